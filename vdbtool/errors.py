@@ -1,0 +1,23 @@
+"""The faults and cautions that users are meant to see. Anything else that escapes is a bug."""
+
+import warnings
+
+
+class VdbtoolError(Exception):
+    """Bad data or a limit reached, in one line: ``FILE: cause; remedy``."""
+
+
+class UsageError(VdbtoolError, ValueError):
+    """An option or argument that could not be right for any input."""
+
+
+class TooLargeError(VdbtoolError):
+    """The work does not fit in the memory that it may use."""
+
+
+class VdbtoolWarning(UserWarning):
+    """The result is usable, but perhaps not what was expected."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, VdbtoolWarning, stacklevel=2)
