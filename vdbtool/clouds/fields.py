@@ -1,0 +1,150 @@
+"""From a table's fields to positions, ``color``, ``normal`` and the other attributes."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vdbtool.clouds import colors, names
+from vdbtool.clouds.source import CHUNK_POINTS, Chunk, Records, Source
+from vdbtool.clouds.stream import Stream
+from vdbtool.clouds.table import Batch, Table
+
+
+@dataclass(frozen=True)
+class _Column:
+    """One array of a chunk, and the fields that it is made from."""
+
+    fields: tuple[str, ...]
+    dtype: np.dtype
+    convert: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def take(self, batch: Batch) -> np.ndarray:
+        parts = [batch[name] for name in self.fields]
+        values = parts[0] if len(parts) == 1 else _side_by_side(parts)
+        if self.convert is not None:
+            return self.convert(values)
+        with np.errstate(invalid="ignore"):  # widening a signalling NaN
+            return values.astype(self.dtype.base, copy=False)
+
+
+class TableSource(Source):
+    """Any format's table, under the names and types that the rest of vdbtool expects."""
+
+    def __init__(self, stream: Stream, table: Table) -> None:
+        self._table = table
+        self._position = _position(stream, table)
+        self._columns = _attributes(stream, table, self._position.fields)
+        self.name = stream.name
+        self.format = table.format
+        self.count = table.count
+        self.crs = table.crs
+        self.position_dtype = self._position.dtype.base
+        self.attributes = {name: column.dtype for name, column in self._columns.items()}
+        self.records = self._records()
+        self.finished = False
+
+    def chunks(
+        self, wanted: Collection[str] | None = None, size: int = CHUNK_POINTS
+    ) -> Iterator[Chunk]:
+        columns = {n: c for n, c in self._columns.items() if wanted is None or n in wanted}
+        fields = {name for c in (self._position, *columns.values()) for name in c.fields}
+        for batch in self._table.batches(fields, size):
+            xyz = self._position.take(batch)
+            values = {name: column.take(batch) for name, column in columns.items()}
+            for start in range(0, len(xyz), size):
+                part = slice(start, start + size)
+                yield Chunk(xyz[part], {name: array[part] for name, array in values.items()})
+        self.finished = True
+
+    def _records(self) -> Records | None:
+        stored = self._table.records
+        if stored is None:
+            return None
+        offsets = {
+            name: tuple(stored.columns[field][0] for field in column.fields)
+            for name, column in {"position": self._position, **self._columns}.items()
+            if column.convert is None
+            and all(self._table.fields[field] == column.dtype.base for field in column.fields)
+        }
+        return replace(stored, columns=offsets) if "position" in offsets else None
+
+
+def _position(stream: Stream, table: Table) -> _Column:
+    fields = names.find(names.POSITION, table.fields)
+    if not fields:
+        present = {names.key(name) for name in table.fields}
+        missing = ", ".join(axis for axis in "xyz" if axis not in present)
+        found = ", ".join(list(table.fields)[:12]) + ", ..." * (len(table.fields) > 12)
+        raise stream.fault(
+            f"points have no {missing} (found {found or 'no fields'}); "
+            "name the fields in order with --columns, such as x,y,z"
+        )
+    return _Column(fields, np.dtype((_float_type(table, fields), 3)))
+
+
+def _attributes(stream: Stream, table: Table, position: tuple[str, ...]) -> dict[str, _Column]:
+    others = [name for name in table.fields if name not in position]
+    vectors = {}
+    if rgb := names.find(names.COLOR, others):
+        vectors["color"] = _color(stream, table, rgb)
+    if normal := names.find(names.NORMAL, others):
+        vectors["normal"] = _Column(normal, np.dtype((_common_type(table, normal), 3)))
+    owners = {field: name for name, column in vectors.items() for field in column.fields}
+    splat = () if rgb else names.find(names.SPLAT_COLOR, others)
+    if splat:
+        vectors["color"] = _Column(splat, np.dtype((np.uint8, 3)), colors.from_harmonics)
+
+    columns = {}
+    for field in others:
+        if field in owners:
+            columns[owners[field]] = vectors[owners[field]]
+        else:
+            columns[_scalar_name(field, others)] = _Column((field,), table.fields[field])
+    return columns | vectors
+
+
+def _scalar_name(field: str, taken: Collection[str]) -> str:
+    """A scalar keeps its name, unless that name promises three components."""
+    if field not in ("position", "color", "normal"):
+        return field
+    name = f"{field}_value"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _color(stream: Stream, table: Table, fields: tuple[str, ...]) -> _Column:
+    stored = _common_type(table, fields)
+    if stored == np.uint8:
+        return _Column(fields, np.dtype((stored, 3)))
+    sample = table.sample(fields)
+    dtype = colors.true_type(np.stack([sample[name] for name in fields], axis=1), stored)
+    convert = None if dtype == stored else colors.Narrowing(stream, dtype)
+    return _Column(fields, np.dtype((dtype, 3)), convert)
+
+
+def _common_type(table: Table, fields: tuple[str, ...]) -> np.dtype:
+    return np.result_type(*(table.fields[name] for name in fields))
+
+
+def _float_type(table: Table, fields: tuple[str, ...]) -> type:
+    narrow = all(table.fields[name] in (np.float16, np.float32) for name in fields)
+    return np.float32 if narrow else np.float64
+
+
+def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
+    """Three columns as (n, 3): a view if they are neighbours in one buffer, or else a copy."""
+    first = parts[0]
+    addresses = [part.ctypes.data for part in parts]
+    neighbours = all(
+        part.base is first.base is not None
+        and (part.dtype, part.strides) == (first.dtype, first.strides)
+        and address == addresses[0] + axis * first.itemsize
+        for axis, (part, address) in enumerate(zip(parts, addresses, strict=True))
+    )
+    if neighbours:
+        strides = (first.strides[0], first.itemsize)
+        return np.lib.stride_tricks.as_strided(first, (len(first), 3), strides)
+    with np.errstate(invalid="ignore"):
+        return np.stack(parts, axis=1)

@@ -1,0 +1,49 @@
+"""Recognising a point file by its content, and handing it to its format's module."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+
+from vdbtool.clouds.fields import TableSource
+from vdbtool.clouds.names import parse_columns
+from vdbtool.clouds.source import Source
+from vdbtool.clouds.stream import Stream, open_stream
+
+_SIGNATURES = {
+    "ply": rb"(?i)\s*ply\s",
+}
+
+
+@contextmanager
+def open_cloud(
+    path: str | os.PathLike[str],
+    *,
+    columns: str | None = None,
+    progress: Callable[[int], None] | None = None,
+) -> Iterator[Source]:
+    """Open a point file of any supported format, gzipped or not. ``-`` is standard input.
+
+    ``columns`` names the file's fields in order, as in ``x,y,z,_,intensity``, in place of its own
+    names. ``progress`` is called with each further number of bytes read from the file.
+    """
+    names = None if columns is None else parse_columns(columns)
+    with open_stream(os.fspath(path), progress) as outer:
+        stream = outer.gunzipped().in_utf8()
+        module = import_module(f"vdbtool.clouds.{_recognise(stream)}")
+        source = TableSource(stream, module.open_table(stream, names))
+        yield source
+        if source.finished and outer.size is None:
+            outer.skip(sys.maxsize)  # so that a pipe's writer is not cut off among the faces
+
+
+def _recognise(stream: Stream) -> str:
+    head = stream.peek(1 << 16)
+    if not head:
+        raise stream.fault("the file is empty; copy or export it again")
+    for module, signature in _SIGNATURES.items():
+        if re.match(signature, head):
+            return module
+    raise stream.fault("not a PLY file")

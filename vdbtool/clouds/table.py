@@ -1,0 +1,31 @@
+"""What a format's module hands over: the file's own fields, under the file's own names."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from vdbtool.clouds.source import Records
+
+#: Consecutive points, indexed by field name: a structured array, or an array for each field.
+Batch = np.ndarray | Mapping[str, np.ndarray]
+
+SAMPLE_POINTS = 1 << 16
+
+
+class Table(ABC):
+    """Scalar fields, read in batches. ``fields.py`` decides what each of them means."""
+
+    format: str
+    fields: Mapping[str, np.dtype]  #: in file order and native byte order
+    count: int | None = None  #: as in ``Source``
+    crs: str | None = None
+    records: Records | None = None  #: with a column for every field
+
+    @abstractmethod
+    def sample(self, names: Collection[str]) -> Batch:
+        """Some points, to judge the fields by. It consumes nothing, and precedes ``batches``."""
+
+    @abstractmethod
+    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+        """Every point, with at least the named fields. ``size`` is a hint."""
