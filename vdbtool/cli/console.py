@@ -1,0 +1,69 @@
+"""What commands say. Results go to stdout; everything else goes to stderr."""
+
+import json
+import logging
+import math
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from vdbtool.errors import UsageError, VdbtoolWarning
+from vdbtool.text import printable
+
+log = logging.getLogger("vdbtool")
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno == logging.WARNING else ""
+        line = f"vdbtool: {prefix}{printable(record.getMessage())}"
+        if "tqdm" in sys.modules:  # write above any progress bar
+            sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
+        else:
+            print(line, file=sys.stderr)
+
+
+def start() -> None:
+    """Send the library's notices and warnings to stderr, a line each."""
+    log.handlers, log.propagate = [_Stderr()], False
+    log.setLevel(logging.INFO)
+    warnings.simplefilter("default", VdbtoolWarning)
+    warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+
+
+def be_quiet(quiet: bool) -> bool:
+    if quiet:
+        log.setLevel(logging.ERROR)
+    return quiet
+
+
+def print_json(value: Any, file: TextIO | None = None) -> None:
+    """One line of strict JSON, in which NaN and infinities are null."""
+    print(json.dumps(_finite(value), allow_nan=False), file=file)
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def refuse_terminal(output: str) -> None:
+    if output == "-" and sys.stdout.isatty():
+        raise UsageError("will not write binary data to a terminal; name a file with -o, or pipe")
+
+
+@contextmanager
+def progress(label: str, total: float | None, unit: str = "B") -> Iterator[Callable[[float], Any]]:
+    """Yield a function that advances a bar, which shows only on a terminal and for slow work."""
+    if not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, total=total, unit=unit, unit_scale=True, leave=False, delay=0.5) as bar:
+        yield bar.update

@@ -1,0 +1,49 @@
+"""Arguments and options that several commands share."""
+
+import math
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from vdbtool.cli import console
+from vdbtool.errors import UsageError
+
+
+class CodecName(StrEnum):
+    none = "none"
+    zip = "zip"
+    blosc = "blosc"
+
+
+GridPath = Annotated[str, typer.Argument(metavar="GRID", help="A .nvdb file, or - for stdin.")]
+GridName = Annotated[
+    str | None, typer.Option("--grid", metavar="NAME", help="Which grid of a file with several.")
+]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        metavar="auto|cpu|cuda[:N]", help="Where to run.  [default: $VDBTOOL_DEVICE, auto]"
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Quiet = Annotated[
+    bool, typer.Option("-q", "--quiet", callback=console.be_quiet, help="Say nothing but errors.")
+]
+Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Say what was done, and how fast.")]
+Codec = Annotated[CodecName, typer.Option(help="How to compress the .nvdb file.")]
+Checksum = Annotated[bool, typer.Option("--checksum", help="Store NanoVDB's full checksum.")]
+Columns = Annotated[
+    str | None,
+    typer.Option(metavar="NAMES", help="Name a point file's columns, as in x,y,z,_,intensity."),
+]
+
+
+def parse_triple(text: str, option: str) -> tuple[float, float, float]:
+    try:
+        x, y, z = map(float, text.split(","))
+    except ValueError:
+        x = y = z = math.nan
+    if not all(map(math.isfinite, (x, y, z))):
+        raise UsageError(f"{option} needs three finite numbers as X,Y,Z, not {text!r}")
+    return x, y, z

@@ -1,0 +1,1 @@
+"""The NanoVDB layout, and grids and files in it."""

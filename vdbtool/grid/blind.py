@@ -1,0 +1,126 @@
+"""Blind arrays: the per-point and per-voxel columns that follow the tree, and our notes on them.
+
+What NanoVDB has no field for goes in a last array named ``vdbtool``, as JSON (docs/format.md).
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vdbtool.errors import VdbtoolError
+from vdbtool.grid.layout import MAX_NAME_BYTES, VALUE_DTYPES, BlindClass, Semantic
+
+NOTES_NAME = "vdbtool"
+NOTES_VERSION = 1
+
+_ITEM_TYPES = {dtype: item_type for item_type, dtype in VALUE_DTYPES.items()}
+_SEMANTICS = {"position": Semantic.POSITION, "color": Semantic.COLOR, "normal": Semantic.NORMAL}
+
+#: Types that the format lacks are stored in a wider one, so that any reader sees the right
+#: numbers. 64-bit integers have none: their values must lie within ``exact_range``.
+_WIDER_SCALAR = {"int8": "int16", "uint16": "uint32", "uint64": "int64"}
+_WIDER_VECTOR = {"int8": "float32", "int16": "float32"} | dict.fromkeys(
+    ("int32", "uint32", "int64", "uint64"), "float64"
+)
+
+
+class BlindArray(NamedTuple):
+    """One array's description. ``dtype`` is that of a row, so a vector's has a shape."""
+
+    name: str
+    dtype: np.dtype  #: as users see it
+    stored: np.dtype  #: as the buffer holds it
+    length: int
+    blind_class: int
+    semantic: int
+    item_type: int
+    notes: Mapping[str, Any]  #: a channel's "source" and "reduce"
+    offset: int = 0  #: from the start of the grid, once the array has a place
+
+    @property
+    def nbytes(self) -> int:
+        return self.length * self.stored.itemsize
+
+
+def new_array(
+    name: str,
+    dtype: np.dtype,
+    count: int,
+    blind_class: BlindClass,
+    semantic: Semantic | None = None,
+    **notes: Any,
+) -> BlindArray:
+    """Describe an array of scalars or 3-vectors that is about to be written."""
+    encode_name(name)
+    stored = storage_dtype(dtype)
+    if semantic is None:
+        meaning = notes.get("source", name) if dtype.shape else None
+        semantic = _SEMANTICS.get(meaning or "", Semantic.UNKNOWN)
+    if stored != dtype:
+        notes["dtype"] = dtype.base.name
+    return BlindArray(name, dtype, stored, count, blind_class, semantic, _ITEM_TYPES[stored], notes)
+
+
+def storage_dtype(dtype: np.dtype) -> np.dtype:
+    if dtype in _ITEM_TYPES:
+        return dtype
+    wider = _WIDER_VECTOR if dtype.shape else _WIDER_SCALAR
+    if dtype.shape not in ((), (3,)) or dtype.base.name not in wider:
+        raise VdbtoolError(f"a grid cannot store {dtype}; use numbers, one or three to a row")
+    return np.dtype((wider[dtype.base.name], dtype.shape))
+
+
+def exact_range(dtype: np.dtype) -> tuple[int, int]:
+    """The least and greatest integer that survives being stored as an integer ``dtype``."""
+    info, stored = np.iinfo(dtype.base), storage_dtype(dtype).base
+    limit = 2**53 if stored.kind == "f" else 2**63
+    return max(info.min, -limit), min(info.max, limit - 1)
+
+
+def encode_name(name: str) -> bytes:
+    encoded = name.encode(errors="surrogateescape")
+    if len(encoded) > MAX_NAME_BYTES or b"\0" in encoded:
+        raise VdbtoolError(
+            f"the name {name[:40]!r} cannot be stored; "
+            f"use at most {MAX_NAME_BYTES} bytes (it has {len(encoded)}) and no NUL"
+        )
+    return encoded
+
+
+def decode_name(raw: bytes) -> str:
+    return raw.partition(b"\0")[0].decode(errors="replace")
+
+
+def encode_notes(notes: Mapping[str, Any], arrays: list[Mapping[str, Any]]) -> bytes:
+    """``arrays`` has an entry for each blind array before the notes, in their order."""
+    return json.dumps(
+        {**notes, "version": NOTES_VERSION, "arrays": arrays}, sort_keys=True
+    ).encode()
+
+
+def decode_notes(raw: bytes) -> dict[str, Any]:
+    """Raises ``ValueError`` unless the keys that we know hold what they should."""
+    try:
+        notes = json.loads(raw)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    if not isinstance(notes, dict) or not isinstance(notes.get("version"), int):
+        raise ValueError("no version")
+    if notes["version"] > NOTES_VERSION:
+        raise ValueError(f"version {notes['version']} needs a newer vdbtool")
+    for key, kind in {"arrays": list, "value": dict, "crs": str, "points": int}.items():
+        if not isinstance(notes.get(key, kind()), kind):
+            raise ValueError(f"{key!r} is not a {kind.__name__}")
+    for entry in (*notes.get("arrays", ()), notes.get("value", {})):
+        if not isinstance(entry, dict) or not all(isinstance(v, str) for v in entry.values()):
+            raise ValueError("an array's description is not a table of strings")
+    return notes
+
+
+def noted_dtype(stored: np.dtype, notes: Mapping[str, Any]) -> np.dtype:
+    """An array's true type, if its notes name one that is widened to ``stored``."""
+    wider = _WIDER_VECTOR if stored.shape else _WIDER_SCALAR
+    name = notes.get("dtype", "")
+    return np.dtype((name, stored.shape)) if wider.get(name) == stored.base.name else stored

@@ -1,0 +1,172 @@
+"""One grid's bytes, on the host or the device, and checked ways into them.
+
+No count or offset in a buffer is trusted: each is held against the buffer's size before use.
+Nothing is parsed until it is asked for, so a mapped file is touched only where it is read.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host, view_rows
+from vdbtool.errors import VdbtoolError
+from vdbtool.grid import layout
+from vdbtool.grid.blind import NOTES_NAME, BlindArray, decode_name, decode_notes, noted_dtype
+from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridFlag, GridType, NodeLayout
+from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.transform import Transform
+
+_SIZED_RECORDS = layout.pack_version(32, 6, 0)  # before it, no item size, and another Index leaf
+
+
+class GridBuffer:
+    """``data`` is a 1-d uint8 array. ``source`` is what messages call the grid."""
+
+    def __init__(self, data: Array, source: str = "grid") -> None:
+        self.data = data
+        self.source = source
+
+    def fault(self, cause: str) -> VdbtoolError:
+        return VdbtoolError(f"{self.source}: damaged grid: {cause}")
+
+    def check_span(self, what: str, offset: int, nbytes: int) -> None:
+        if offset < 0 or offset + nbytes > len(self.data):
+            raise self.fault(
+                f"{what} would take bytes {offset:,} to {offset + nbytes:,} of {len(self.data):,}"
+            )
+
+    def read(self, what: str, offset: int, dtype: np.dtype, count: int = 1) -> np.ndarray:
+        """``count`` items on the host: a view, or a copy if the grid is on the device."""
+        nbytes = count * dtype.itemsize
+        self.check_span(what, offset, nbytes)
+        return view_rows(to_host(self.data[offset : offset + nbytes]), 0, dtype, count)
+
+    @cached_property
+    def header(self) -> np.void:
+        header = self.read("the header", 0, HEADER)[0]
+        major, minor, patch = layout.unpack_version(int(header["version"]))
+        if header["magic"] not in layout.GRID_MAGICS:
+            raise self.fault("it does not start with NanoVDB's magic")
+        if major != 32:
+            raise VdbtoolError(
+                f"{self.source}: NanoVDB version {major}.{minor}.{patch} is not supported, only 32"
+            )
+        if header["grid_size"] != len(self.data):
+            raise self.fault(f"it claims {header['grid_size']:,} bytes and has {len(self.data):,}")
+        return header
+
+    @cached_property
+    def grid_type(self) -> GridType:
+        number = int(self.header["grid_type"])
+        if number not in layout.TREE_TYPES:
+            raise VdbtoolError(f"{self.source}: grid type {number} is not supported")
+        if number == GridType.DENSE_INDEX and self.header["version"] < _SIZED_RECORDS:
+            raise VdbtoolError(
+                f"{self.source}: index grids from before NanoVDB 32.6 are not supported; "
+                "write it again with a newer NanoVDB"
+            )
+        return GridType(number)
+
+    @property
+    def layout(self) -> NodeLayout:
+        return layout.node_layout(self.grid_type)
+
+    @cached_property
+    def name(self) -> str:
+        if self.header["flags"] & GridFlag.LONG_NAME:
+            for array in self._records:
+                if array.blind_class == BlindClass.GRID_NAME:
+                    return decode_name(self._bytes_of(array))
+        return decode_name(self.header["name"])
+
+    @cached_property
+    def transform(self) -> Transform:
+        parts = [self.header[field].copy() for field in ("matrix", "inverse", "translation")]
+        if not all(np.isfinite(part).all() for part in parts):
+            raise self.fault("its transform is not finite")
+        return Transform(*parts)
+
+    @property
+    def counts(self) -> NodeCounts:
+        return NodeCounts(*self.header["node_counts"][::-1].tolist())
+
+    def start(self, level: str) -> int:
+        """Where the ``root``, or the first ``upper``, ``lower`` or ``leaf`` node, claims to be."""
+        place = ("leaf", "lower", "upper", "root").index(level)
+        return int(self.header["node_offsets"][place]) + layout.GRID_HEADER_BYTES
+
+    @cached_property
+    def root(self) -> np.void:
+        return self.read("the root", self.start("root"), self.layout.root)[0]
+
+    @cached_property
+    def root_table(self) -> np.ndarray:
+        start = self.start("root") + self.layout.root.itemsize
+        return self.read("the root table", start, self.layout.entry, int(self.root["table_size"]))
+
+    def nodes(self, level: str) -> np.ndarray:
+        """All ``upper``, ``lower`` or ``leaf`` nodes. FpN leaves vary in size, so cannot be had."""
+        count, dtype = getattr(self.counts, level), getattr(self.layout, level)
+        return self.read(f"the {level} nodes", self.start(level) if count else 0, dtype, count)
+
+    @cached_property
+    def notes(self) -> dict[str, Any]:
+        """The ``vdbtool`` array, parsed. Empty for a grid from another writer."""
+        last = self._records[-1] if self._records else None
+        if not last or (last.name, last.blind_class) != (NOTES_NAME, BlindClass.UNKNOWN):
+            return {}
+        try:
+            return decode_notes(self._bytes_of(last))
+        except ValueError as error:
+            raise self.fault(f"its '{NOTES_NAME}' array cannot be read ({error})") from None
+
+    @cached_property
+    def arrays(self) -> list[BlindArray]:
+        """Every blind array but the notes, with what the notes say of it."""
+        if not self.notes:
+            return self._records
+        records, described = self._records[:-1], self.notes.get("arrays", [])
+        if len(records) != len(described):
+            raise self.fault(f"it has {len(records)} arrays and notes on {len(described)}")
+        return [
+            array._replace(notes=notes, dtype=noted_dtype(array.stored, notes))
+            for array, notes in zip(records, described, strict=True)
+        ]
+
+    @property
+    def channels(self) -> list[BlindArray]:
+        return [array for array in self.arrays if array.blind_class == BlindClass.CHANNEL]
+
+    def rows(self, array: BlindArray) -> Array:
+        """A view of an array's rows, in their stored type, wherever the grid is."""
+        return view_rows(self.data, array.offset, array.stored, array.length)
+
+    def _bytes_of(self, array: BlindArray) -> bytes:
+        return to_host(self.data[array.offset : array.offset + array.nbytes]).tobytes()
+
+    @cached_property
+    def _records(self) -> list[BlindArray]:
+        count = int(self.header["blind_count"])
+        start = int(self.header["blind_offset"]) if count else 0
+        records = self.read("the blind records", start, BLIND_RECORD, count)
+        return [self._parse(r, start + i * BLIND_RECORD.itemsize) for i, r in enumerate(records)]
+
+    def _parse(self, record: np.void, position: int) -> BlindArray:
+        offset, count, item_size, semantic, blind_class, item_type, raw_name = record.item()
+        name, stored = decode_name(raw_name), layout.VALUE_DTYPES.get(item_type)
+        if self.header["version"] < _SIZED_RECORDS:
+            item_size = 1 if stored is None else stored.itemsize
+        if not 0 < item_size <= layout.INT32_MAX:
+            raise self.fault(f"array {name!r} has items of {item_size:,} bytes")
+        if stored is None:  # opaque items are rows of bytes
+            stored = np.dtype(("u1", (item_size,) if item_size > 1 else ()))
+        if item_size != stored.itemsize:
+            raise self.fault(
+                f"array {name!r} has items of {item_size} bytes, not {stored.itemsize}"
+            )
+        offset += position
+        self.check_span(f"array {name!r}", offset, count * item_size)
+        if offset % stored.base.itemsize:
+            raise self.fault(f"array {name!r} is not aligned")
+        return BlindArray(name, stored, stored, count, blind_class, semantic, item_type, {}, offset)

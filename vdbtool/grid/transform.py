@@ -1,0 +1,68 @@
+"""The map between world positions and voxels, and the one rule that picks a position's voxel.
+
+    ijk = floor((p - origin) * (1 / voxel_size) + 0.5)      float64, no fused multiply-add
+
+So voxel ``ijk`` is centred on ``origin + ijk * voxel_size``, and a position on a face belongs to
+the voxel above it. ``kernels/cuda/transform.cuh`` is the same rule in CUDA.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+_IDENTITY = np.eye(3)
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+def nearest_voxel(index: np.ndarray) -> np.ndarray:
+    """Round float64 index-space coordinates to their voxel, still as float64."""
+    return np.floor(index + 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """``world = matrix @ ijk + origin``. Grids that we build have cubic, axis-aligned voxels."""
+
+    matrix: np.ndarray
+    inverse: np.ndarray
+    origin: np.ndarray
+
+    @classmethod
+    def uniform(cls, voxel_size: float, origin: Sequence[float] = (0, 0, 0)) -> "Transform":
+        return cls(_IDENTITY * voxel_size, _IDENTITY * (1 / voxel_size), np.array(origin, float))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Transform)
+            and np.array_equal(self.matrix, other.matrix)
+            and np.array_equal(self.origin, other.origin)
+        )
+
+    @property
+    def axis_aligned(self) -> bool:
+        return np.count_nonzero(self.matrix) == np.count_nonzero(self.matrix.diagonal())
+
+    @property
+    def voxel_size(self) -> np.ndarray:
+        """The length of a voxel's three edges."""
+        return np.hypot.reduce(self.matrix, axis=0)
+
+    def to_index(self, xyz: np.ndarray) -> np.ndarray:
+        """Fractional voxel coordinates of (n, 3) world positions."""
+        return self._apply(self.inverse, xyz - self.origin)
+
+    def to_world(self, ijk: np.ndarray) -> np.ndarray:
+        return self._apply(self.matrix, np.asarray(ijk, np.float64)) + self.origin
+
+    def world_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The (2, 3) world box around the index-space box from ``low`` to ``high``."""
+        corners = self.to_world(np.where(_CORNERS, high, low))
+        return np.stack([corners.min(axis=0), corners.max(axis=0)])
+
+    def _apply(self, matrix: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """Products summed from left to right: ``@`` would leave the rounding to BLAS."""
+        if self.axis_aligned:
+            return v * matrix.diagonal()
+        return v[:, :1] * matrix[:, 0] + v[:, 1:2] * matrix[:, 1] + v[:, 2:] * matrix[:, 2]

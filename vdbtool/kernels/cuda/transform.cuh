@@ -1,0 +1,20 @@
+// The one rule from a position to a voxel. grid/transform.py is the same rule in NumPy.
+//
+//     ijk = floor((p - origin) * (1 / voxel_size) + 0.5)      float64, no fused multiply-add
+#pragma once
+#include "common.cuh"
+
+__device__ inline f64 nearest_voxel(f64 index) { return floor(index + 0.5); }
+
+// Whether a whole number can be a voxel coordinate. NaN cannot.
+__device__ inline bool fits_i32(f64 voxel) { return voxel >= I32_MIN && voxel <= I32_MAX; }
+
+// Cubic, axis-aligned voxels: the transform of every grid that we build.
+struct Lattice {
+    f64 origin[3];
+    f64 voxel_size;
+    f64 inverse;
+
+    __device__ f64 to_index(f64 world, int axis) const { return (world - origin[axis]) * inverse; }
+    __device__ f64 to_world(f64 index, int axis) const { return index * voxel_size + origin[axis]; }
+};

@@ -1,0 +1,1 @@
+"""A launcher for each kernel. Importing any of these modules imports CuPy."""

@@ -1,0 +1,80 @@
+"""Compile ``cuda/*.cu`` with NVRTC, and keep the machine code on disk.
+
+CuPy's own loader would always flush float32 denormals to zero, and would not notice a change to
+one of our headers. Both matter here: the GPU must give NumPy's bytes.
+"""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import cupy
+from cupy.cuda import nvrtc
+
+from vdbtool.errors import VdbtoolError
+from vdbtool.output import open_output
+
+SOURCES = Path(__file__).parent.parent / "cuda"
+OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--generate-line-info")
+
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("VDBTOOL_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vdbtool")
+
+
+def load_cubin(file: str, defines: Mapping[str, object], arch: str) -> bytes:
+    """The machine code of ``file``.cu, from the cache if it is there and intact."""
+    text = repr((_with_headers(f"{file}.cu"), sorted(defines.items()), OPTIONS, cupy.__version__))
+    path = cache_folder() / f"{file}-{arch}-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
+    with suppress(OSError):
+        cached = path.read_bytes()
+        if cached[:32] == hashlib.sha256(cached[32:]).digest():
+            return cached[32:]
+    _announce()
+    cubin = compile_cubin(file, defines, arch)
+    with suppress(OSError, VdbtoolError):  # without a cache, the next run compiles again
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open_output(path) as out:
+            out.write(hashlib.sha256(cubin).digest() + cubin)
+    return cubin
+
+
+def compile_cubin(file: str, defines: Mapping[str, object], arch: str) -> bytes:
+    """Compile for an architecture such as ``sm_90``. This needs no GPU."""
+    options = [*OPTIONS, f"-arch={arch}", f"-I{SOURCES}"]
+    options += [f"-D{name}={value}" for name, value in defines.items()]
+    source = SOURCES / f"{file}.cu"
+    try:
+        program = nvrtc.createProgram(source.read_text("utf-8"), source.name, [], [])
+    except RuntimeError as error:
+        raise VdbtoolError(
+            f"CUDA's compiler library, NVRTC, cannot be loaded ({str(error).splitlines()[0]}); "
+            "install vdbtool with its cu12 or cu13 extra, or use --device cpu"
+        ) from None
+    try:
+        nvrtc.compileProgram(program, options)
+        return nvrtc.getCUBIN(program)
+    except nvrtc.NVRTCError as error:
+        raise RuntimeError(f"{source.name}: {nvrtc.getProgramLog(program)}") from error
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+def _with_headers(name: str) -> list[str]:
+    text = (SOURCES / name).read_text("utf-8")
+    headers = re.findall(r'^#include "(.+)"', text, re.MULTILINE)
+    return [text, *(part for header in headers for part in _with_headers(header))]
+
+
+@cache
+def _announce() -> None:
+    log.info("compiling GPU kernels for first use; they are kept in %s", cache_folder())
