@@ -6,21 +6,23 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from vdbtool.clouds.dialect import Dialect
+from vdbtool.clouds.dialect import MISSING, Dialect
 
 
 def read_columns(
-    text: bytes, dialect: Dialect, width: int, types: Mapping[int, np.dtype]
+    dialect: Dialect, types: Mapping[int, np.dtype], width: int, spare: int, text: bytes
 ) -> dict[int, np.ndarray] | None:
-    """The numbered columns, or None unless every row has ``width`` cells and these are numbers."""
-    if dialect.delimiter == " " and len(types) < width and _has_empty_cells(text):
+    """The numbered columns, or None unless each row is ``width`` cells and ``spare`` empty ones."""
+    spaced = dialect.delimiter == " "
+    if spaced and len(types) < width and _has_empty_cells(text):
         return None
     arrow_types = {str(index): pa.type_for_alias(dtype.name) for index, dtype in types.items()}
+    arrow_types |= {str(width + index): pa.null() for index in range(spare)}
     try:
         table = csv.read_csv(
             pa.BufferReader(text),
             csv.ReadOptions(
-                column_names=[str(index) for index in range(width)],
+                column_names=[str(index) for index in range(width + spare)],
                 use_threads=False,
                 block_size=len(text) + 1,
             ),
@@ -28,13 +30,19 @@ def read_columns(
             csv.ConvertOptions(
                 column_types=arrow_types,
                 include_columns=list(arrow_types),
-                null_values=[],
+                null_values=[] if spaced else list(MISSING),
                 decimal_point=dialect.decimal,
             ),
         )
     except pa.ArrowInvalid:
         return None
-    return {index: _to_numpy(table[str(index)], dtype) for index, dtype in types.items()}
+    columns = {index: table[str(index)] for index in types}
+    if b'"' in text and table.num_rows != len(text.split(b"\n")) - 1:
+        return None  # an unclosed quote swallows the lines after it
+    gaps = [column.null_count and types[index].kind for index, column in columns.items()]
+    if all(gaps) or "i" in gaps or "u" in gaps:  # perhaps a blank row; an integer has no NaN
+        return None
+    return {index: _to_numpy(column, types[index]) for index, column in columns.items()}
 
 
 def _has_empty_cells(text: bytes) -> bool:
@@ -47,5 +55,12 @@ def _has_empty_cells(text: bytes) -> bool:
 
 def _to_numpy(column: pa.ChunkedArray, dtype: np.dtype) -> np.ndarray:
     """By way of the buffers, because Arrow's own conversion imports pandas if it is installed."""
-    parts = [np.frombuffer(c.buffers()[1], dtype, len(c)) for c in column.chunks if len(c)]
-    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, dtype), *parts])
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if not len(array):
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    values = np.frombuffer(data, dtype, len(array))
+    if not array.null_count:
+        return values
+    present = np.unpackbits(np.frombuffer(validity, np.uint8), count=len(array), bitorder="little")
+    return np.where(present, values, np.nan)

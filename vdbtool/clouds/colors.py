@@ -56,3 +56,18 @@ def from_harmonics(coefficients: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         fraction = np.nan_to_num(0.5 + _HARMONIC_0 * coefficients.astype(np.float64))
     return np.rint(fraction.clip(0, 1) * 255).astype(np.uint8)
+
+
+def unpack_rgb(packed: np.ndarray) -> np.ndarray:
+    """Colours from the bits 0xAARRGGBB. As a float they may be a NaN, so they are only moved."""
+    return _bytes_of(packed)[:, 2::-1]
+
+
+def unpack_alpha(packed: np.ndarray) -> np.ndarray:
+    return _bytes_of(packed)[:, 3]
+
+
+def _bytes_of(packed: np.ndarray) -> np.ndarray:
+    """The four bytes of each value, least significant first."""
+    parts = packed[:, None].view(np.uint8)
+    return parts[:, ::-1] if packed.dtype.str[0] == ">" else parts

@@ -14,7 +14,7 @@ _COMMENTS = {
     for mark in (b"#", b"//")
 }
 _QUOTED_OR_WORD = re.compile(r'"([^"]*)"|(\S+)')
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "null", "none"})
+MISSING = frozenset({"", "NA", "N/A", "n/a", "NULL", "null", "None"})
 _WINDOWS_SPECIAL = re.compile(r"[+-]?(?:1\.#(inf|ind|qnan|snan)0*|nan\(\w*\))")
 _SPACE, _NEWLINE = b" \n"
 
@@ -36,6 +36,8 @@ class Dialect:
 
     def number(self, cell: str) -> float | None:
         """A cell's value: NaN if it is marked as missing, and None if it is not a number."""
+        if cell in MISSING:
+            return math.nan
         if self.decimal == ",":
             if "." in cell:  # perhaps a thousands separator
                 return None
@@ -84,8 +86,6 @@ def _without_padding(text: bytes, delimiter: bytes) -> bytes:
 
 
 def _unusual_number(cell: str) -> float | None:
-    if cell in _MISSING:
-        return math.nan
     if special := _WINDOWS_SPECIAL.fullmatch(cell):
         return float(cell.replace("1.#", "").rstrip("0")) if special[1] == "inf" else math.nan
     try:  # a typeset minus sign, or Fortran's exponent letter

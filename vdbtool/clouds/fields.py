@@ -84,24 +84,32 @@ def _position(stream: Stream, table: Table) -> _Column:
 
 
 def _attributes(stream: Stream, table: Table, position: tuple[str, ...]) -> dict[str, _Column]:
+    """In file order, where a column of several fields takes the place of its first."""
     others = [name for name in table.fields if name not in position]
-    vectors = {}
-    if rgb := names.find(names.COLOR, others):
-        vectors["color"] = _color(stream, table, rgb)
+    derived = _color_columns(stream, table, others)
     if normal := names.find(names.NORMAL, others):
-        vectors["normal"] = _Column(normal, np.dtype((_common_type(table, normal), 3)))
-    owners = {field: name for name, column in vectors.items() for field in column.fields}
-    splat = () if rgb else names.find(names.SPLAT_COLOR, others)
-    if splat:
-        vectors["color"] = _Column(splat, np.dtype((np.uint8, 3)), colors.from_harmonics)
-
+        derived["normal"] = _Column(normal, np.dtype((_common_type(table, normal), 3)))
     columns = {}
     for field in others:
-        if field in owners:
-            columns[owners[field]] = vectors[owners[field]]
-        else:
+        made = {name: column for name, column in derived.items() if field in column.fields}
+        if not made or field.lower().startswith("f_dc"):  # a splat's colour is only approximate
             columns[_scalar_name(field, others)] = _Column((field,), table.fields[field])
-    return columns | vectors
+        columns |= made
+    return columns
+
+
+def _color_columns(stream: Stream, table: Table, others: list[str]) -> dict[str, _Column]:
+    if fields := names.find(names.COLOR, others):
+        return {"color": _color(stream, table, fields)}
+    if fields := names.find(names.SPLAT_COLOR, others):
+        return {"color": _Column(fields, np.dtype((np.uint8, 3)), colors.from_harmonics)}
+    fields = names.find(names.PACKED_COLOR, others)
+    if not fields or table.fields[fields[0]].itemsize != 4:
+        return {}
+    columns = {"color": _Column(fields, np.dtype((np.uint8, 3)), colors.unpack_rgb)}
+    if names.key(fields[0]) == "rgba" and "alpha" not in others:
+        columns["alpha"] = _Column(fields, np.dtype(np.uint8), colors.unpack_alpha)
+    return columns
 
 
 def _scalar_name(field: str, taken: Collection[str]) -> str:
@@ -134,17 +142,15 @@ def _float_type(table: Table, fields: tuple[str, ...]) -> type:
 
 
 def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
-    """Three columns as (n, 3): a view if they are neighbours in one buffer, or else a copy."""
+    """Three columns as (n, 3): a view if they are evenly spaced in one buffer, or else a copy."""
     first = parts[0]
-    addresses = [part.ctypes.data for part in parts]
-    neighbours = all(
+    step, next_step = np.diff([part.ctypes.data for part in parts])
+    alike = all(
         part.base is first.base is not None
         and (part.dtype, part.strides) == (first.dtype, first.strides)
-        and address == addresses[0] + axis * first.itemsize
-        for axis, (part, address) in enumerate(zip(parts, addresses, strict=True))
+        for part in parts
     )
-    if neighbours:
-        strides = (first.strides[0], first.itemsize)
-        return np.lib.stride_tricks.as_strided(first, (len(first), 3), strides)
+    if alike and step == next_step:
+        return np.lib.stride_tricks.as_strided(first, (len(first), 3), (first.strides[0], step))
     with np.errstate(invalid="ignore"):
-        return np.stack(parts, axis=1)
+        return np.stack(parts).T

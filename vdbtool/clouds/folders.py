@@ -15,7 +15,7 @@ EXTENSIONS = (
 def find_clouds(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """Replace each folder by the point files below it, sorted. Other paths stay as they are."""
     found = []
-    for path in map(os.fspath, paths):
+    for path in (os.fspath(given) for given in paths):
         if path == "-" or not os.path.isdir(path):
             found.append(path)
         elif inside := sorted(_point_files(path)):

@@ -9,14 +9,14 @@ from vdbtool.errors import UsageError
 
 SKIP = "_"
 
-Triple = tuple[str, str, str]
-
 
 def _spelled(template: str, parts: Iterable[str]) -> tuple[str, ...]:
     return tuple(template.format(part) for part in parts)
 
 
 _RGB = ("red", "green", "blue")
+
+POSITION_ARRAYS = ("xyz", "points", "positions", "position", "pos", "coords", "coord", "vertices")
 
 # Best first, and in the form that ``key`` gives.
 POSITION = (
@@ -27,13 +27,18 @@ POSITION = (
         for plan in (("easting", "northing"), ("east", "north"), ("e", "n"), ("x", "y"))
         for height in ("elevation", "height", "altitude", "elev", "alt", "h", "z")
     ),
-    _spelled("points{}", "012"),
+    *(_spelled(f"{name}{{}}", "012") for name in POSITION_ARRAYS),
 )
 COLOR = (
     *(_spelled(form, _RGB) for form in ("{}", "diffuse{}", "color{}", "scalar{}")),
     *(_spelled(form, "rgb") for form in ("{}", "{}f", "color{}")),
+    *(_spelled(f"{name}{{}}", "012") for name in ("color", "colors", "colour", "rgb", "rgba")),
 )
-NORMAL = tuple(_spelled(form, "xyz") for form in ("n{}", "normal{}", "{}normal"))
+NORMAL = (
+    *(_spelled(form, "xyz") for form in ("n{}", "normal{}", "{}normal")),
+    *(_spelled(f"{name}{{}}", "012") for name in ("normal", "normals")),
+)
+PACKED_COLOR = (("rgba",), ("rgb",))
 SPLAT_COLOR = (_spelled("fdc{}", "012"),)
 
 _LABELS = frozenset(
@@ -60,6 +65,13 @@ def find(spellings: Iterable[Sequence[str]], names: Iterable[str]) -> tuple[str,
 def is_label(name: str) -> bool:
     """Whether the name says that the values are whole numbers, such as classes."""
     return key(name).removeprefix("scalar") in _LABELS or name.lower().endswith(("_id", "_label"))
+
+
+def components(name: str, count: int) -> list[str]:
+    """Names for the scalars of a field that holds ``count`` of them."""
+    if count == 1:
+        return [name]
+    return [SKIP if name == SKIP else f"{name}_{index}" for index in range(count)]
 
 
 def parse_columns(text: str) -> list[str]:

@@ -8,12 +8,23 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from vdbtool.clouds.fields import TableSource
+from vdbtool.clouds.folders import extension
 from vdbtool.clouds.names import parse_columns
 from vdbtool.clouds.source import Source
 from vdbtool.clouds.stream import Stream, open_stream
 
 _SIGNATURES = {
     "ply": rb"(?i)\s*ply\s",
+    "las": rb"LASF",
+    "npy": rb"\x93NUMPY",
+    "npz": rb"PK\x03\x04",
+    "pcd": rb"(?i)(?:\s*+(?:#|VERSION\s)[^\r\n]*+)*+\s*+(?:FIELDS|COLUMNS)[ \t][^\r\n]*+\s*+SIZE\s",
+}
+_UNSUPPORTED = {
+    rb"ASTM-E57": "an E57 file; export it as LAZ or PLY",
+    rb"CCB\d": "a CloudCompare project; export it as LAZ or PLY",
+    rb"NanoVDB| BDV\0": "a grid, not a point file; export its points first",
+    rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not by gzip; unpack it",
 }
 
 
@@ -31,7 +42,9 @@ def open_cloud(
     """
     names = None if columns is None else parse_columns(columns)
     with open_stream(os.fspath(path), progress) as outer:
-        stream = outer.gunzipped().in_utf8()
+        stream = outer.gunzipped()
+        if extension(stream.name) != ".bin":  # bare floats may begin like a byte order mark
+            stream = stream.in_utf8()
         module = import_module(f"vdbtool.clouds.{_recognise(stream)}")
         source = TableSource(stream, module.open_table(stream, names))
         yield source
@@ -41,9 +54,18 @@ def open_cloud(
 
 def _recognise(stream: Stream) -> str:
     head = stream.peek(1 << 16)
-    if not head:
-        raise stream.fault("the file is empty; copy or export it again")
     for module, signature in _SIGNATURES.items():
         if re.match(signature, head):
             return module
-    raise stream.fault("not a PLY file")
+    for signature, cause in _UNSUPPORTED.items():
+        if re.match(signature, head):
+            raise stream.fault(f"this is {cause}")
+    if not head:
+        raise stream.fault("the file is empty; copy or export it again")
+    if extension(stream.name) == ".bin":
+        return "kitti"
+    if b"\0" in head:
+        raise stream.fault(
+            "not a point file: expected PLY, LAS, LAZ, PCD, NPY, NPZ, text, or KITTI named *.bin"
+        )
+    return "delimited"

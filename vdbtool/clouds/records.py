@@ -30,12 +30,26 @@ def record_dtype(fields: Sequence[tuple], size: int) -> np.dtype:
     return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": size})
 
 
+def layout(record: np.dtype) -> list[tuple[str, np.dtype, int]]:
+    """The name, type and offset of each field: the inverse of ``record_dtype``."""
+    assert record.names is not None and record.fields is not None
+    return [(name, record[name], record.fields[name][1]) for name in record.names]
+
+
+def batch_points(record_size: int) -> int:
+    """The most records of this size that one batch may hold."""
+    return max(1, _BATCH_BYTES // record_size)
+
+
 def native_fields(record: np.dtype) -> dict[str, np.dtype]:
     return {name: record[name].newbyteorder("=") for name in record.names or ()}
 
 
 class RecordTable(Table):
-    """``declared`` records from the stream's position on, or with None as many as there are."""
+    """``declared`` records from the stream's position on, or with None as many as there are.
+
+    ``end`` is the offset at which something else begins in a plain file.
+    """
 
     def __init__(
         self,
@@ -45,6 +59,7 @@ class RecordTable(Table):
         declared: int | None,
         *,
         noun: str = "points",
+        end: int | None = None,
         check_tail: TailCheck | None = None,
     ) -> None:
         self.format = format
@@ -55,10 +70,11 @@ class RecordTable(Table):
         self._noun = noun
         self._check_tail = check_tail or self._refuse_more
         self._start = stream.position
-        if stream.size is not None and record.itemsize:
-            self.count = self._check_size(stream.size - self._start)
-            end = self._start + self.count * record.itemsize
-            self._check_tail(stream.read_at(end, TAIL_BYTES), end)
+        self._end = end or stream.size
+        if self._end is not None and record.itemsize:
+            self.count = self._check_size(self._end - self._start)
+            last = self._start + self.count * record.itemsize
+            self._check_tail(stream.read_at(last, min(TAIL_BYTES, self._end - last)), last)
             self.records = self._describe(self.count)
 
     def sample(self, names: Collection[str]) -> Batch:
@@ -77,7 +93,7 @@ class RecordTable(Table):
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
         record_size = self._record.itemsize
-        step = max(1, min(size, _BATCH_BYTES // record_size))
+        step = min(size, batch_points(record_size))
         total = self._declared if self.count is None else self.count
         done = 0
         while done != total:
@@ -89,7 +105,8 @@ class RecordTable(Table):
                 if done != total or self.count is not None:
                     raise self._stream.fault("the file shrank while it was being read")
             yield data.view(self._record)
-        self._check_tail(self._stream.peek(TAIL_BYTES), self._stream.position)
+        if self.count is None:
+            self._check_tail(self._stream.peek(TAIL_BYTES), self._stream.position)
 
     def _check_size(self, found: int) -> int:
         """The number of records, given that the body is ``found`` bytes long."""
@@ -102,8 +119,9 @@ class RecordTable(Table):
                 )
             return found // size
         if found < self._declared * size:
+            there = f"{found // size:,} {'complete' if found % size else 'found'}"
             raise self._stream.fault(
-                f"truncated: {self._declared:,} {self._noun} declared, {found // size:,} complete "
+                f"truncated: {self._declared:,} {self._noun} declared, {there} "
                 f"({self._declared * size:,} bytes expected, {found:,} found); copy it again"
             )
         return self._declared
@@ -112,11 +130,11 @@ class RecordTable(Table):
         refuse_more(self._stream, f"{self._declared or 0:,} {self._noun}", tail, offset)
 
     def _describe(self, count: int) -> Records | None:
-        fields = self._record.fields or {}
-        orders = {field[0].str[0] for field in fields.values()} - {"|"}
+        fields = layout(self._record)
+        orders = {dtype.str[0] for _, dtype, _ in fields} - {"|"}
         if len(orders) > 1 or self._stream.path is None:
             return None
-        offsets = {name: (field[1],) for name, field in fields.items()}
+        offsets = {name: (offset,) for name, _, offset in fields}
         size = self._record.itemsize
         return Records(self._stream.path, self._start, count, size, orders == {">"}, offsets)
 

@@ -33,6 +33,7 @@ class RowParser:
     names: Sequence[str | None]  #: None for a column to skip
     dtypes: Sequence[np.dtype]
     pick: Callable[[list[str]], list[str]] | None = None  #: drops the lists from a ragged row
+    spare: int = 0  #: the empty cells that usually end a row
     _padded: bool = False  # the last block needed tidying, so the next probably does
 
     def parse(self, block: Block, wanted: Collection[str]) -> Columns:
@@ -47,7 +48,7 @@ class RowParser:
             return None
         chosen = self._chosen(wanted)
         types = {index: _parsed_type(self.dtypes[index]) for index in chosen}
-        read = partial(read_columns, dialect=self.dialect, width=len(self.names), types=types)
+        read = partial(read_columns, self.dialect, types, len(self.names), self.spare)
         values = None if self._padded else read(text)
         if values is None:
             values = read(self.dialect.tidy(text))

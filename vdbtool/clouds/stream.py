@@ -23,16 +23,20 @@ class Stream:
     """Bytes in order. A read comes up short only at the end.
 
     ``path`` and ``size`` are set for a *plain* file: one that holds on disk the very bytes that
-    are read here. ``cleanup`` closes whatever a reader opens on top.
+    are read here. ``cleanup`` closes whatever a format opens on top, and ``errors`` are what
+    ``reader`` raises on damaged data.
     """
 
-    def __init__(self, name: str, reader: Any, cleanup: ExitStack) -> None:
+    def __init__(
+        self, name: str, reader: Any, cleanup: ExitStack, errors: tuple[type[Exception], ...] = ()
+    ) -> None:
         self.name = name
         self.cleanup = cleanup
         self.path: Path | None = None
         self.size: int | None = None
         self.position = 0
         self._reader = reader
+        self._errors: tuple[type[Exception], ...] = (OSError, zlib.error, *errors)
         self._ahead = b""
 
     def fault(self, message: str) -> VdbtoolError:
@@ -77,36 +81,48 @@ class Stream:
             file.seek(min(offset, self.size))
             return file.read(count)
 
-    def seekable(self) -> BinaryIO:
-        """All the bytes as a file, for formats that keep an index at their end."""
-        with self._reading():
-            if self.path is not None:
-                self._reader.seek(0)
-                return self._reader
-            import shutil
-            import tempfile
+    def on_disk(self) -> "Stream":
+        """The rest as a plain file, copying it if need be, for formats that are not sequential."""
+        if self.path is not None:
+            return self
+        import tempfile
 
-            copy = self.cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            shutil.copyfileobj(self, copy, BLOCK_BYTES)  # type: ignore[misc]
-            copy.seek(0)
-            return copy
+        with self._reading():
+            folder = self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vdbtool-"))
+            path = Path(folder, "cloud")
+            with path.open("wb") as copy:
+                copy.writelines(self._blocks())
+        stream = self.cleanup.enter_context(open_stream(str(path)))
+        stream.name = self.name
+        return stream
+
+    def file(self) -> BinaryIO:
+        """A plain file from its first byte, for a library to seek in. Do not read here again."""
+        self._reader.seek(0)
+        return self._reader
 
     def gunzipped(self) -> "Stream":
-        if self.peek(2) != b"\x1f\x8b":
+        if self.peek(3) != b"\x1f\x8b\x08":
             return self
         import gzip
 
-        return Stream(self.name, gzip.GzipFile(fileobj=self, mode="rb"), self.cleanup)  # type: ignore[call-overload]
+        compressed: Any = self  # GzipFile needs only ``read``
+        return Stream(self.name, gzip.GzipFile(fileobj=compressed, mode="rb"), self.cleanup)
 
     def in_utf8(self) -> "Stream":
         """Drop a byte order mark, and recode the text if the mark says UTF-16."""
         if self.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            blocks = iter(lambda: self.read(BLOCK_BYTES), b"")
-            recoded = (text.encode() for text in codecs.iterdecode(blocks, "utf-16", "replace"))
+            recoded = (
+                text.encode() for text in codecs.iterdecode(self._blocks(), "utf-16", "replace")
+            )
             return Stream(self.name, io.BufferedReader(_Joined(recoded)), self.cleanup)
         if self.peek(3) == codecs.BOM_UTF8:
             self.skip(3)
         return self
+
+    def _blocks(self) -> Iterator[bytes]:
+        while block := self.read(BLOCK_BYTES):
+            yield block
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -114,7 +130,7 @@ class Stream:
             yield
         except EOFError:
             raise self.fault("truncated: the compressed data ends early; copy it again") from None
-        except (OSError, zlib.error) as error:
+        except self._errors as error:
             cause = getattr(error, "strerror", None) or f"damaged data ({error}); copy it again"
             raise self.fault(cause) from None
 

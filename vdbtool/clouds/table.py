@@ -10,8 +10,6 @@ from vdbtool.clouds.source import Records
 #: Consecutive points, indexed by field name: a structured array, or an array for each field.
 Batch = np.ndarray | Mapping[str, np.ndarray]
 
-SAMPLE_POINTS = 1 << 16
-
 
 class Table(ABC):
     """Scalar fields, read in batches. ``fields.py`` decides what each of them means."""

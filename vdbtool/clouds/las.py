@@ -1,0 +1,158 @@
+"""LAS 1.0 to 1.4, LAZ and COPC. laspy knows the header and the fields of each point format."""
+
+import io
+import logging
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import laspy
+import numpy as np
+from laspy.point.dims import DimensionInfo
+
+from vdbtool.clouds import limits, names
+from vdbtool.clouds.crs import coordinate_system
+from vdbtool.clouds.records import RecordTable
+from vdbtool.clouds.stream import Stream
+from vdbtool.clouds.table import Batch, Table
+
+_PROJECTION = "LASF_Projection"
+_HEADER_BYTES = 16 * limits.HEADER_BYTES  # variable-length records count as header
+_SMALLEST_HEADER, _VLR_HEADER = 227, 54
+_EVLR_HEADER = struct.Struct("<2x16sHQ32x")
+
+# Without a handler, Python would print what laspy logs about records that it cannot parse.
+logging.getLogger("laspy").addHandler(logging.NullHandler())
+
+
+def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+    if columns is not None:
+        stream.warn("--columns is ignored: a LAS file's fields have fixed meanings")
+    stream = stream.on_disk()
+    header = _read_header(stream)
+    record = header.point_format.dtype()
+    if header.are_points_compressed:
+        from vdbtool.clouds.laz import LazTable
+
+        stored: Table = LazTable(stream, header)
+    else:
+        stream.skip(header.offset_to_point_data)
+        stored = RecordTable(
+            stream, "las", record, header.point_count, end=_points_end(stream, header)
+        )
+    return _LasTable(stream, header, stored)
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    dimension: DimensionInfo
+    element: int
+
+    @property
+    def dtype(self) -> np.dtype:
+        if self.dimension.is_scaled:
+            return np.dtype(np.float64)
+        return np.dtype(np.uint8) if self.dimension.dtype is None else self.dimension.dtype.base
+
+    def decode(self, points: laspy.PackedPointRecord) -> np.ndarray:
+        dimension = self.dimension
+        bit_field = dimension.dtype is None
+        values = np.asarray(points[dimension.name]) if bit_field else points.array[dimension.name]
+        if values.ndim == 2:
+            values = values[:, self.element]
+        if dimension.scales is not None and dimension.offsets is not None:
+            return values * dimension.scales[self.element] + dimension.offsets[self.element]
+        return values
+
+
+class _LasTable(Table):
+    """Stored records with their coordinates scaled and their bit fields taken apart."""
+
+    def __init__(self, stream: Stream, header: laspy.LasHeader, stored: Table) -> None:
+        self._header = header
+        self._stored = stored
+        self._scalars = _scalars(stream, header.point_format)
+        self.format = stored.format
+        self.count = stored.count
+        self.crs = coordinate_system(_projection_records(stream, header))
+        self.fields = dict.fromkeys("xyz", np.dtype(np.float64))
+        self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}
+
+    def sample(self, names: Collection[str]) -> Batch:
+        return self._decode(self._stored.sample(names), names)
+
+    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+        for records in self._stored.batches(names, size):
+            yield self._decode(records, names)
+
+    def _decode(self, records: Batch, names: Collection[str]) -> Batch:
+        assert isinstance(records, np.ndarray)
+        points = laspy.PackedPointRecord(records, self._header.point_format)
+        xyz = np.empty((3, len(records)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            for axis, name in enumerate("XYZ"):
+                np.multiply(records[name], self._header.scales[axis], out=xyz[axis])
+                xyz[axis] += self._header.offsets[axis]
+            values = {n: s.decode(points) for n, s in self._scalars.items() if n in names}
+        return dict(zip("xyz", xyz, strict=True)) | values
+
+
+def _scalars(stream: Stream, point_format: laspy.PointFormat) -> dict[str, _Scalar]:
+    scalars: dict[str, _Scalar] = {}
+    for dimension in point_format.dimensions[3:]:
+        names.check_field_count(stream, len(scalars) + dimension.num_elements)
+        for element, name in enumerate(names.components(dimension.name, dimension.num_elements)):
+            while name in ("", "x", "y", "z") or name in scalars:
+                name = f"extra_{name}"
+            scalars[name] = _Scalar(dimension, element)
+    return scalars
+
+
+def _read_header(stream: Stream) -> laspy.LasHeader:
+    """laspy believes the sizes that it reads, so they are checked first."""
+    start = stream.peek(_SMALLEST_HEADER)
+    size, record_count = struct.unpack_from("<II", start.ljust(_SMALLEST_HEADER, b"\0"), 96)
+    if size > _HEADER_BYTES:
+        raise stream.fault(f"a header of {size:,} bytes is over the limit of {_HEADER_BYTES:,}")
+    data = stream.peek(size)
+    if len(start) < _SMALLEST_HEADER or len(data) < size:
+        raise stream.fault(
+            f"truncated: it ends in the header, at byte {stream.size:,}; copy it again"
+        )
+    try:
+        if record_count * _VLR_HEADER > size:
+            raise ValueError(f"{record_count:,} records cannot fit in {size:,} bytes")
+        header = laspy.LasHeader.read_from(io.BytesIO(data))
+        header.point_format.dtype()
+        if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+            raise ValueError(f"scales {header.scales}, offsets {header.offsets}")
+    except Exception as error:  # laspy lets through whatever its parsing runs into
+        cause = f"{type(error).__name__}: {str(error)[:80]}"
+        raise stream.fault(f"the LAS header is damaged ({cause}); export it again") from None
+    return header
+
+
+def _points_end(stream: Stream, header: laspy.LasHeader) -> int:
+    """Where the extended records or the waveforms begin, or else the end of the file."""
+    assert stream.size is not None
+    later = [header.start_of_first_evlr] if header.number_of_evlrs else []
+    if header.global_encoding.waveform_data_packets_internal:
+        later.append(header.start_of_waveform_data_packet_record)
+    return min([stream.size, *(start for start in later if start >= header.offset_to_point_data)])
+
+
+def _projection_records(stream: Stream, header: laspy.LasHeader) -> dict[int, bytes]:
+    """Extended records are walked here, since laspy would load them all, waveforms included."""
+    found = {vlr.record_id: vlr.record_data_bytes() for vlr in header.vlrs.get_by_id(_PROJECTION)}
+    offset = header.start_of_first_evlr
+    for _ in range(min(header.number_of_evlrs, limits.FIELDS)):
+        data = stream.read_at(offset, _EVLR_HEADER.size)
+        if len(data) < _EVLR_HEADER.size:
+            stream.warn("the records after the points are cut off; a coordinate system may be lost")
+            break
+        user, number, size = _EVLR_HEADER.unpack(data)
+        offset += _EVLR_HEADER.size
+        if user.startswith(_PROJECTION.encode()):
+            found[number] = stream.read_at(offset, min(size, limits.HEADER_BYTES))
+        offset += size
+    return found

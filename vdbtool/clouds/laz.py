@@ -1,0 +1,130 @@
+"""The compressed points of LAZ and COPC, unpacked on every core by lazrs."""
+
+import struct
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import laspy
+import lazrs
+import numpy as np
+
+from vdbtool.clouds.records import batch_points, native_fields
+from vdbtool.clouds.stream import Stream
+from vdbtool.clouds.table import Batch, Table
+from vdbtool.errors import VdbtoolError
+
+_SAMPLE_POINTS = 1 << 16
+_PARALLEL_CHUNK_BYTES = 1 << 27  # the parallel decompressor holds whole chunks in memory
+_UNCHUNKED = b"\x01\x00"  # the compressor of LASzip 1
+_CHUNK_SIZE = slice(12, 16)  # its place in the LASzip record
+
+
+class LazTable(Table):
+    """LAS records, as the file held them before it was compressed."""
+
+    format = "laz"
+
+    def __init__(self, stream: Stream, header: laspy.LasHeader) -> None:
+        self._stream = stream
+        self._record = header.point_format.dtype()
+        self._start = header.offset_to_point_data
+        self._declared = header.point_count
+        self._done = 0
+        self._sampled = np.empty(0, self._record)
+        self.fields = native_fields(self._record)
+        if self._declared:
+            with self._unpacking():
+                self._decompressor = self._open(_settings(header))
+        if self._declared <= (stream.size or 0):  # no real point packs into less than a byte
+            self.count = self._declared
+
+    def sample(self, names: Collection[str]) -> Batch:
+        if not self._done:
+            self._sampled = self._read(_SAMPLE_POINTS)
+        return self._sampled
+
+    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+        yield self._sampled
+        while self._done < self._declared:
+            yield self._read(max(size, _SAMPLE_POINTS))
+
+    def _read(self, most: int) -> np.ndarray:
+        count = min(most, batch_points(self._record.itemsize), self._declared - self._done)
+        data = np.empty(count * self._record.itemsize, np.uint8)
+        if count:
+            with self._unpacking():
+                self._decompressor.decompress_many(data)
+        self._done += count
+        return data.view(self._record)
+
+    def _open(self, settings: bytes) -> Any:
+        if lazrs.LazVlr(settings).item_size() != self._record.itemsize:
+            raise ValueError("the LASzip record does not match the point format")
+        if settings.startswith(_UNCHUNKED):
+            # One long chunk, and lazrs panics unless it is told the length.
+            patched = bytearray(settings)
+            patched[_CHUNK_SIZE] = struct.pack("<I", min(self._declared, 2**32 - 2))
+            settings, parallel = bytes(patched), False
+        else:
+            largest = max(self._chunk_sizes(lazrs.LazVlr(settings)))
+            parallel = largest * self._record.itemsize <= _PARALLEL_CHUNK_BYTES
+        decompressor = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor
+        return decompressor(self._points(), settings)
+
+    def _points(self) -> Any:
+        file = self._stream.file()
+        file.seek(self._start)
+        return file
+
+    def _chunk_sizes(self, settings: lazrs.LazVlr) -> list[int]:
+        """The points in each chunk. lazrs allocates what the table says, so it is checked first."""
+        room = self._chunk_table_offset() - self._start
+        count = int.from_bytes(self._stream.read_at(self._start + room + 4, 4), "little")
+        if count * self._record.itemsize > room + self._record.itemsize:
+            raise ValueError(f"{count:,} chunks cannot fit in {room:,} bytes")
+        table = lazrs.read_chunk_table(self._points(), settings)
+        if sum(size for _, size in table) > room:
+            raise ValueError("the chunks are larger than the file")
+        sizes = [points for points, _ in table]
+        most = sum(sizes)
+        exact = settings.uses_variable_size_chunks() or not sizes
+        least = most if exact else most - sizes[-1] + 1
+        if not least <= self._declared <= most:
+            found = f"{most:,}" if exact else f"{least:,} to {most:,}"
+            raise self._stream.fault(
+                f"{self._declared:,} points declared, {found} found; correct the header's count"
+            )
+        return sizes
+
+    def _chunk_table_offset(self) -> int:
+        size = self._stream.size or 0
+        offset = int.from_bytes(self._stream.read_at(self._start, 8), "little", signed=True)
+        if offset == -1:  # written to a pipe, so the offset comes last
+            offset = int.from_bytes(self._stream.read_at(size - 8, 8), "little", signed=True)
+        if not self._start + 8 <= offset <= size - 8:
+            raise self._stream.fault(
+                f"truncated: the table of chunks should be at byte {offset:,}, "
+                f"but the file has {size:,}; copy it again"
+            )
+        return offset
+
+    @contextmanager
+    def _unpacking(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:  # a panic in Rust is not an Exception
+            panic = type(error).__name__ == "PanicException"
+            if isinstance(error, VdbtoolError) or not (panic or isinstance(error, Exception)):
+                raise
+            raise self._stream.fault(
+                f"the compressed points are corrupt, or fewer than the {self._declared:,} "
+                f"declared, after point {self._done:,} ({error}); copy the file again"
+            ) from None
+
+
+def _settings(header: laspy.LasHeader) -> bytes:
+    records = header.vlrs.get("LasZipVlr")
+    if not records:
+        raise ValueError("there is no LASzip record")
+    return records[0].record_data

@@ -1,0 +1,140 @@
+"""The layout of delimited text: its dialect, its header or count, and where its rows begin."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from vdbtool.clouds import names
+from vdbtool.clouds.dialect import Dialect, without_comments
+from vdbtool.clouds.lines import Block, whole_number
+
+_SAMPLE_LINES = 400
+_SAMPLE_BYTES = 1 << 17
+# Where two read the same rows, the earlier wins.
+_DELIMITERS = (";", "\t", ",", "|", " ")
+_BRACKETED_UNIT = re.compile(r"\s+(?=[(\[])")
+_COMMENT_LEAD = re.compile(r"^\s*(?:#|//|%)[#/%\s]*(?:[\w ]+[:=]\s*)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    header: list[str] | None
+    count: int | None  #: declared on a line of its own
+    first_line: int  #: of the rows
+    rows: list[list[str]]  #: the cells of the first of them
+    width: int  #: their usual number of cells
+
+
+@dataclass(frozen=True)
+class _Line:
+    number: int
+    text: str  #: with no comment
+    original: str
+
+
+def sniff(block: Block) -> Layout:
+    lines = _first_lines(block)
+    texts = [line.text for line in lines if line.text.strip()]
+    dialect, width = _best_dialect(texts)
+    header = count = None
+    first_line = lines[-1].number + 1 if lines else block.first_line
+    for line in lines:
+        cells = dialect.split(line.text)
+        if found := _header(line, dialect, width):
+            header = found
+        elif len(cells := _trimmed(cells)) == 1 and whole_number(cells[0]) is not None:
+            if count is not None:  # a second count is a short row
+                first_line = line.number
+                break
+            count = whole_number(cells[0])
+        elif _is_row(cells, dialect, width):
+            first_line = line.number
+            break
+        elif header is None and _is_foreign_header(cells, dialect, width):
+            header = cells
+    rows = [dialect.split(line.text) for line in lines if line.number >= first_line]
+    return Layout(dialect, header, count, first_line, [row for row in rows if row], width)
+
+
+def _first_lines(block: Block) -> list[_Line]:
+    text = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
+    bare = Block(without_comments(text), block.first_line).numbered()
+    whole = Block(text, block.first_line).numbered()
+    lines = (_Line(n, kept, original) for (n, kept), (_, original) in zip(bare, whole, strict=True))
+    return list(islice((line for line in lines if line.original.strip()), _SAMPLE_LINES))
+
+
+def _best_dialect(texts: list[str]) -> tuple[Dialect, int]:
+    """The dialect in which most lines are rows of one width, and that width."""
+    present = [d for d in _DELIMITERS if d == " " or any(d in text for text in texts)]
+    best, best_score = (Dialect(present[0]), 0), 0
+    for delimiter in present:
+        score, _, width, dialect = max(
+            (_score(Dialect(delimiter, decimal), texts) for decimal in ".,"), key=lambda s: s[:2]
+        )
+        if score > best_score:
+            best, best_score = (dialect, width), score
+    return best
+
+
+def _score(dialect: Dialect, texts: list[str]) -> tuple[int, int, int, Dialect]:
+    """How many rows have the usual width, the numbers in all the rows, and that width."""
+    widths: Counter[int] = Counter()
+    total = 0
+    for cells in map(dialect.split, texts):
+        numbers = _count_numbers(cells, dialect)
+        if numbers >= 3 and not any(_holds_numbers(cell, dialect) for cell in cells):
+            widths[len(cells)] += 1
+            total += numbers
+    width, score = widths.most_common(1)[0] if widths else (0, 0)
+    return score, total, width, dialect
+
+
+def _count_numbers(cells: list[str], dialect: Dialect) -> int:
+    return sum(bool(cell) and dialect.number(cell) is not None for cell in cells)
+
+
+def _holds_numbers(cell: str, dialect: Dialect) -> bool:
+    """Whether a cell is several numbers, which a better delimiter would have split."""
+    words = cell.split()
+    return len(words) > 1 and _count_numbers(words, dialect) == len(words)
+
+
+def _is_row(cells: list[str], dialect: Dialect, width: int) -> bool:
+    """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
+    numbers = _count_numbers(cells, dialect)
+    if not numbers:
+        return False
+    if dialect.number(cells[0]) is not None and 2 * numbers > len(cells):
+        return True
+    return numbers >= 2 and (len(cells) == width or dialect.delimiter != " ")
+
+
+def _header(line: _Line, dialect: Dialect, width: int) -> list[str] | None:
+    """The names on a line that has x, y and z. In a comment, they must match the rows."""
+    text = _COMMENT_LEAD.sub("", line.original) if not line.text.strip() else line.text
+    text = _BRACKETED_UNIT.sub("", text.lstrip("%"))
+    own = dialect.split(text)
+    loose = re.split(r"[\s,;|]+", text.strip())
+    for cells in (own, loose):
+        fits = len(cells) == width or (cells is own and (bool(line.text.strip()) or not width))
+        if fits and names.find(names.POSITION, cells):
+            return cells
+    return None
+
+
+def _is_foreign_header(cells: list[str], dialect: Dialect, width: int) -> bool:
+    """Whether a line names every column, though not as x, y and z. Words alone may be a title."""
+    if len(cells) != width or not all(cells[1:]):
+        return False
+    known = {"x", "y", "z", "lat", "lon", "latitude", "longitude"}
+    return dialect.delimiter != " " or any(names.key(cell) in known for cell in cells)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells that a spreadsheet pads a short line with."""
+    while cells and not cells[-1]:
+        cells = cells[:-1]
+    return cells
