@@ -5,11 +5,11 @@ Nothing is parsed until it is asked for, so a mapped file is touched only where 
 """
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host, view_rows
+from vdbtool.arrays import Array, on_gpu, to_host, view_rows
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid import layout
 from vdbtool.grid.blind import NOTES_NAME, BlindArray, decode_name, decode_notes, noted_dtype
@@ -18,6 +18,19 @@ from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
 
 _SIZED_RECORDS = layout.pack_version(32, 6, 0)  # before it, no item size, and another Index leaf
+
+
+class RootIndex(NamedTuple):
+    """The root table by ascending key. Of equal keys the first counts, as it does in NanoVDB."""
+
+    keys: np.ndarray
+    targets: np.ndarray  #: an upper node's offset, or for a constant tile minus its entry's offset
+
+
+def narrow(rows: Array, array: BlindArray) -> Array:
+    """Stored rows in the array's true type."""
+    with np.errstate(invalid="ignore"):  # only a damaged array holds what its true type cannot
+        return rows.astype(array.dtype.base, copy=False)
 
 
 class GridBuffer:
@@ -41,6 +54,17 @@ class GridBuffer:
         nbytes = count * dtype.itemsize
         self.check_span(what, offset, nbytes)
         return view_rows(to_host(self.data[offset : offset + nbytes]), 0, dtype, count)
+
+    def gather(self, offsets: np.ndarray, dtype: np.dtype | str) -> np.ndarray:
+        """One item from each of many byte offsets, which must have been checked. Host only."""
+        item = np.dtype(dtype)
+        whole = np.dtype(f"V{item.itemsize}") if item.shape else item
+        starts = max(0, len(self.data) - item.itemsize + 1)
+        items = np.ndarray(starts, whole, self.data, strides=(1,))[offsets]
+        return items.view(item.base).reshape(len(offsets), *item.shape)
+
+    def on_host(self) -> "GridBuffer":
+        return GridBuffer(to_host(self.data), self.source) if on_gpu(self.data) else self
 
     @cached_property
     def header(self) -> np.void:
@@ -98,12 +122,57 @@ class GridBuffer:
 
     @cached_property
     def root(self) -> np.void:
-        return self.read("the root", self.start("root"), self.layout.root)[0]
+        return self.read("the root", self._aligned_start("root"), self.layout.root)[0]
 
     @cached_property
     def root_table(self) -> np.ndarray:
         start = self.start("root") + self.layout.root.itemsize
         return self.read("the root table", start, self.layout.entry, int(self.root["table_size"]))
+
+    @cached_property
+    def root_index(self) -> RootIndex:
+        keys, entries = np.unique(self.root_table["key"], return_index=True)
+        root, children = self.start("root"), self.root_table["child"][entries]
+        self.check_children("upper", root + children[children != 0])
+        entry_offsets = root + self.layout.root.itemsize + entries * self.layout.entry.itemsize
+        return RootIndex(keys, np.where(children, root + children, -entry_offsets))
+
+    def extent(self, level: str) -> tuple[int, int]:
+        """The least and the greatest offset at which a node of a level may start."""
+        count, size = getattr(self.counts, level), getattr(self.layout, level).itemsize
+        if not count:
+            return 0, -1
+        first = self._aligned_start(level)
+        self.check_span(f"the {level} nodes", first, count * size)
+        if level == "leaf" and self.grid_type == GridType.FPN:
+            return first, len(self.data) - size
+        return first, first + (count - 1) * size
+
+    def check_children(self, level: str, offsets: np.ndarray) -> None:
+        """Raise unless a whole node of ``level`` can be read at each offset."""
+        first, last = self.extent(level)
+        sound = ((offsets >= first) & (offsets <= last) & (offsets % layout.ALIGNMENT == 0)).all()
+        if sound and level == "leaf" and self.grid_type == GridType.FPN:
+            bits = self.code_bits(offsets)
+            ends = offsets + self.layout.leaf.itemsize + bits * (layout.LEAF.slots // 8)
+            sound = ((bits <= 16) & (ends <= len(self.data))).all()
+        if not sound:
+            raise self.stray_child()
+
+    def stray_child(self) -> VdbtoolError:
+        return self.fault("a child's offset does not lead to a node")
+
+    def code_bits(self, leaves: np.ndarray) -> np.ndarray:
+        """The width of the codes in each of a quantized grid's leaves."""
+        if bits := layout.CODE_BITS[self.grid_type]:
+            return np.full(len(leaves), bits)
+        flags = self.gather(leaves + layout.offset_of(self.layout.leaf, "flags"), "u1")
+        return 1 << (flags >> 5).astype(np.int64)
+
+    def _aligned_start(self, level: str) -> int:
+        if self.start(level) % layout.ALIGNMENT:
+            raise self.fault(f"its {level} level starts at a byte that is not a multiple of 32")
+        return self.start(level)
 
     def nodes(self, level: str) -> np.ndarray:
         """All ``upper``, ``lower`` or ``leaf`` nodes. FpN leaves vary in size, so cannot be had."""
@@ -141,6 +210,18 @@ class GridBuffer:
     def rows(self, array: BlindArray) -> Array:
         """A view of an array's rows, in their stored type, wherever the grid is."""
         return view_rows(self.data, array.offset, array.stored, array.length)
+
+    def take(self, array: BlindArray, index: np.ndarray | None = None) -> Array:
+        """An array's rows in their true type: all of them, or on the host those at ``index``."""
+        rows = self.rows(array)
+        if index is not None:
+            if len(index) and index.max() >= array.length:
+                raise self.missing_row(array)
+            rows = rows[index]
+        return narrow(rows, array)
+
+    def missing_row(self, array: BlindArray) -> VdbtoolError:
+        return self.fault(f"a voxel refers past the {array.length:,} rows of {array.name!r}")
 
     def _bytes_of(self, array: BlindArray) -> bytes:
         return to_host(self.data[array.offset : array.offset + array.nbytes]).tobytes()

@@ -1,0 +1,87 @@
+"""Lookups in NumPy: every voxel descends at once, a level at a time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vdbtool.grid import layout
+from vdbtool.grid.access import RUN, Cache, Depth, Found
+from vdbtool.grid.blind import BlindArray
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.grid.values import (
+    Places,
+    read_active,
+    read_bits,
+    read_children,
+    read_values,
+    value_dtype,
+)
+from vdbtool.grid.walk import LEVELS
+
+
+def to_voxels(
+    positions: np.ndarray, transform: Transform, whole: bool = False
+) -> tuple[np.ndarray, int | None]:
+    """Each position's voxel as int32, and the first row that has none, if there is such a row.
+
+    With ``whole``, a position that is not a voxel's centre has none either.
+    """
+    with np.errstate(all="ignore"):
+        index = transform.to_index(positions)
+        voxel = nearest_voxel(index)
+        fits = (voxel >= layout.INT32_MIN) & (voxel <= layout.INT32_MAX)
+        if whole:
+            fits &= voxel == index
+        return voxel.astype(np.int32), None if fits.all() else int(fits.argmin()) // 3
+
+
+def descend(grid: GridBuffer, ijk: np.ndarray) -> Iterator[tuple[np.ndarray, Places]]:
+    """For each depth from the background to the leaves: the rows that end there, and where."""
+    keys, targets = grid.root_index
+    wanted = layout.root_key(ijk)
+    entry = np.searchsorted(keys, wanted)
+    target = np.append(targets, 0)[entry] * (np.append(keys, np.uint64(0))[entry] == wanted)
+    for depth, ended in ((Depth.BACKGROUND, target == 0), (Depth.ROOT, target < 0)):
+        yield np.flatnonzero(ended), Places(depth, -target[ended], np.zeros_like(target[ended]))
+    rows = np.flatnonzero(target > 0)
+    node, axes = target[rows], np.ascontiguousarray(ijk.T)
+    for depth in (Depth.UPPER, Depth.LOWER):
+        slot = LEVELS[depth].slot(*(axis[rows] for axis in axes)).astype(np.int64)
+        deeper = read_bits(grid, Places(depth, node, slot), "child_mask")
+        yield rows[~deeper], Places(depth, node[~deeper], slot[~deeper])
+        rows, node = rows[deeper], read_children(grid, Places(depth, node[deeper], slot[deeper]))
+    slot = layout.LEAF.slot(*(axis[rows] for axis in axes)).astype(np.int64)
+    yield rows, Places(Depth.LEAF, node, slot)
+
+
+def lookup(grid: GridBuffer, ijk: np.ndarray, cache: Cache = Cache.NONE) -> Found:
+    """What the grid holds at (n, 3) int32 voxels. ``cache`` changes nothing but ``start``."""
+    depth, active = np.empty(len(ijk), np.uint8), np.empty(len(ijk), bool)
+    value = np.empty(len(ijk), value_dtype(grid))
+    for rows, places in descend(grid, ijk):
+        depth[rows] = places.depth
+        active[rows] = read_active(grid, places)
+        value[rows] = read_values(grid, places)
+    return Found(depth, active, value, cache_starts(ijk, depth, cache))
+
+
+def cache_starts(ijk: np.ndarray, depth: np.ndarray, cache: Cache, run: int = RUN) -> np.ndarray:
+    """Where each descent begins when every ``run`` consecutive lookups share an accessor.
+
+    A level remembers the last node that a descent passed through there. Lookups that a level
+    below has answered never come to it, so the levels can be settled from the leaf up.
+    """
+    start = np.full(len(ijk), Depth.ROOT, np.uint8)
+    missed = np.ones(len(ijk), bool)
+    for level in map(Depth, range(cache)):
+        rows = np.flatnonzero(missed & (depth <= level))
+        node = ijk[rows] & -LEVELS[level].span
+        hits = rows[1:][(node[1:] == node[:-1]).all(axis=1) & (np.diff(rows // run) == 0)]
+        start[hits], missed[hits] = level, False
+    return start
+
+
+def take_rows(grid: GridBuffer, array: BlindArray, index: np.ndarray) -> np.ndarray:
+    """A channel's rows at uint64 ``index``, in its true type."""
+    return grid.take(array, index)

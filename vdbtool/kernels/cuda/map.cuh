@@ -1,0 +1,24 @@
+// From positions of any type to fractional voxel coordinates, for any grid's transform. This is
+// `Transform.to_index`, operation for operation.
+#pragma once
+#include "accessor.cuh"
+#include "transform.cuh"
+
+struct Positions {
+    const u8* rows;  // (n, 3)
+    Scalar scalar;
+    f64 inverse[3][3];
+    f64 origin[3];
+    i64 axis_aligned;
+
+    __device__ void to_index(i64 row, f64 (&index)[3]) const {
+        f64 v[3];
+        for (int axis = 0; axis < 3; ++axis)
+            v[axis] = load_number(rows, 3 * row + axis, scalar) - origin[axis];
+        for (int axis = 0; axis < 3; ++axis) {
+            const f64* m = inverse[axis];
+            index[axis] =
+                axis_aligned ? v[axis] * m[axis] : v[0] * m[0] + v[1] * m[1] + v[2] * m[2];
+        }
+    }
+};

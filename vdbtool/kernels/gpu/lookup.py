@@ -1,0 +1,49 @@
+"""Launchers for ``cuda/lookup.cu``. ``cpu/lookup.py`` says what each gives."""
+
+import cupy
+import numpy as np
+
+from vdbtool.arrays import Array
+from vdbtool.grid.access import RUN, Cache, Found
+from vdbtool.grid.blind import BlindArray
+from vdbtool.grid.buffer import GridBuffer, narrow
+from vdbtool.grid.transform import Transform
+from vdbtool.grid.values import value_dtype
+from vdbtool.kernels.gpu.accessor import Fault, positions_argument, tree_argument
+from vdbtool.kernels.gpu.launch import launch
+
+
+def to_voxels(
+    positions: Array, transform: Transform, whole: bool = False
+) -> tuple[Array, int | None]:
+    count, fault = len(positions), Fault()
+    ijk = cupy.empty((count, 3), np.int32)
+    arguments = positions_argument(positions, transform), count, int(whole), ijk, fault.word
+    launch("lookup.to_voxels", count, *arguments, CACHE=0)
+    return ijk, fault.row()
+
+
+def lookup(grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found:
+    count, dtype, fault = len(ijk), value_dtype(grid), Fault()
+    found = Found(
+        depth=cupy.empty(count, np.uint8),
+        active=cupy.empty(count, bool),
+        value=cupy.empty((count, *dtype.shape), dtype.base),
+        start=cupy.empty(count, np.uint8),
+    )
+    run = RUN if cache else 1  # with no cache to share, neighbouring threads coalesce instead
+    arguments = tree_argument(grid), ijk, count, run, *found, fault.word
+    launch("lookup.look_up", -(-count // run), *arguments, CACHE=int(cache))
+    if fault.row() is not None:
+        raise grid.stray_child()
+    return found
+
+
+def take_rows(grid: GridBuffer, array: BlindArray, index: Array) -> Array:
+    count, stored, fault = len(index), array.stored, Fault()
+    taken = cupy.empty((count, *stored.shape), stored.base)
+    rows = grid.data[array.offset :], array.length, stored.itemsize, stored.base.itemsize
+    launch("lookup.take_rows", count, *rows, index, count, taken, fault.word, CACHE=0)
+    if fault.row() is not None:
+        raise grid.missing_row(array)
+    return narrow(taken, array)
