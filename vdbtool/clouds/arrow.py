@@ -37,7 +37,7 @@ def read_columns(
     except pa.ArrowInvalid:
         return None
     columns = {index: table[str(index)] for index in types}
-    if b'"' in text and table.num_rows != len(text.split(b"\n")) - 1:
+    if b'"' in text and table.num_rows != _count_rows(text):
         return None  # an unclosed quote swallows the lines after it
     gaps = [column.null_count and types[index].kind for index, column in columns.items()]
     if all(gaps) or "i" in gaps or "u" in gaps:  # perhaps a blank row; an integer has no NaN
@@ -51,6 +51,12 @@ def _has_empty_cells(text: bytes) -> bool:
     gap, space = codes <= ord(" "), codes == ord(" ")
     doubled = (space[1:] & gap[:-1]).any() or (space[:-1] & gap[1:]).any()
     return bool(doubled) or text.startswith(b" ") or b"\t" in text
+
+
+def _count_rows(text: bytes) -> int:
+    codes = np.frombuffer(text, np.uint8)
+    ends = (codes == ord("\n")) | (codes == ord("\r"))
+    return int(np.count_nonzero(ends[1:] > ends[:-1]))
 
 
 def _to_numpy(column: pa.ChunkedArray, dtype: np.dtype) -> np.ndarray:

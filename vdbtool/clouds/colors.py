@@ -69,5 +69,4 @@ def unpack_alpha(packed: np.ndarray) -> np.ndarray:
 
 def _bytes_of(packed: np.ndarray) -> np.ndarray:
     """The four bytes of each value, least significant first."""
-    parts = packed[:, None].view(np.uint8)
-    return parts[:, ::-1] if packed.dtype.str[0] == ">" else parts
+    return packed.astype(packed.dtype.newbyteorder("<"), copy=False)[:, None].view(np.uint8)

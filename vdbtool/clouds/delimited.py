@@ -6,14 +6,13 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from vdbtool.clouds import names
+from vdbtool.clouds.dialect import looks_numeric
 from vdbtool.clouds.guess import guess_names, placeholders
 from vdbtool.clouds.lines import Lines, whole_number
 from vdbtool.clouds.rows import RowParser, RowTable, next_row
 from vdbtool.clouds.sniff import Layout, sniff
 from vdbtool.clouds.stream import Stream
 from vdbtool.clouds.table import Batch, Table
-
-_GROUPED_NUMBER = re.compile(r"[+-]?\d{1,3}([.,' ]\d{3})*([.,]\d+)?")
 
 
 def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
@@ -70,7 +69,7 @@ class _Sample:
     def is_text(self, index: int) -> bool:
         """Whether most cells are words. A few among numbers are faults, and reported as such."""
         pairs = zip(self.cells[index], self._numbers[index], strict=True)
-        words = [n is None and not _GROUPED_NUMBER.fullmatch(cell) for cell, n in pairs if cell]
+        words = [n is None and not looks_numeric(cell) for cell, n in pairs if cell]
         return 2 * sum(words) > len(words)
 
     def dtype(self, index: int, name: str | None) -> np.dtype:

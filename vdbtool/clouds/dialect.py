@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# A mark opens a comment at the start of a line or after a space. One pattern for each, because a
-# pattern that begins with a literal is searched for many times faster.
-_COMMENTS = {
-    mark: re.compile(re.escape(mark) + rb"(?<!\S" + re.escape(mark) + rb")[^\n]*")
-    for mark in (b"#", b"//")
+SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
+MISSING = frozenset({"", "NA", "N/A", "n/a", "NULL", "null", "None", *SHEET_ERRORS})
+
+_QUOTED_OR_WORD = re.compile(r'"([^"]*)"|(\S+)', re.ASCII)
+# Thousands separators are certain only where the decimal mark follows them.
+_GROUPED = {
+    mark: re.compile(rf"[+-]?\d{{1,3}}(?:[{other}'\xa0\u202f]\d{{3}})+[{mark}]\d+")
+    for mark, other in ((".", ","), (",", "."))
 }
-_QUOTED_OR_WORD = re.compile(r'"([^"]*)"|(\S+)')
-MISSING = frozenset({"", "NA", "N/A", "n/a", "NULL", "null", "None"})
-_WINDOWS_SPECIAL = re.compile(r"[+-]?(?:1\.#(inf|ind|qnan|snan)0*|nan\(\w*\))")
+_WINDOWS_SPECIAL = re.compile(r"[+-]?(?:1[.,]#(inf|ind|qnan|snan)0*|nan\(\w*\))")
 _SPACE, _NEWLINE = b" \n"
 
 
@@ -27,7 +28,7 @@ class Dialect:
     def split(self, line: str) -> list[str]:
         """The cells of a line that has no comment. A blank row has none."""
         if self.delimiter == " ":
-            if '"' not in line:
+            if line.isascii() and '"' not in line:
                 return line.split()
             return [quoted or word for quoted, word in _QUOTED_OR_WORD.findall(line)]
         rows = csv.reader([line], delimiter=self.delimiter, skipinitialspace=True)
@@ -38,14 +39,25 @@ class Dialect:
         """A cell's value: NaN if it is marked as missing, and None if it is not a number."""
         if cell in MISSING:
             return math.nan
-        if self.decimal == ",":
-            if "." in cell:  # perhaps a thousands separator
-                return None
-            cell = cell.replace(",", ".")
         try:
-            return None if "_" in cell else float(cell)
+            return self._plain_number(cell)
         except ValueError:
-            return _unusual_number(cell.lower())
+            return self._unusual_number(cell.lower().replace("\N{MINUS SIGN}", "-"))
+
+    def _plain_number(self, cell: str) -> float:
+        if "_" in cell or (self.decimal == "," and "." in cell):
+            raise ValueError(cell)
+        return float(cell.replace(self.decimal, "."))
+
+    def _unusual_number(self, cell: str) -> float | None:
+        if special := _WINDOWS_SPECIAL.fullmatch(cell):
+            return math.nan if special[1] != "inf" else -math.inf if cell[0] == "-" else math.inf
+        if _GROUPED[self.decimal].fullmatch(cell):
+            cell = re.sub(rf"[^\d{self.decimal}-]", "", cell)
+        try:
+            return self._plain_number(cell.replace("d", "e"))  # Fortran's exponent letter
+        except ValueError:
+            return None
 
     def tidy(self, text: bytes) -> bytes:
         """The same rows with no padding, and with one delimiter between cells."""
@@ -62,11 +74,9 @@ class Dialect:
         return (codes[~indent] if indent.any() else codes).tobytes()
 
 
-def without_comments(text: bytes) -> bytes:
-    for mark, pattern in _COMMENTS.items():
-        if mark[:1] in text:
-            text = pattern.sub(b"", text)
-    return text
+def looks_numeric(cell: str) -> bool:
+    """Whether a cell is meant as a number, in this dialect or in another."""
+    return bool(re.fullmatch(r"[+-]?\d{1,3}(?:[.,'\s]\d{3})*(?:[.,]\d+)?|[+-]?\d+[.,]\d+", cell))
 
 
 def decimal_mark(text: bytes) -> str:
@@ -83,12 +93,3 @@ def _without_padding(text: bytes, delimiter: bytes) -> bytes:
     beside[1:] = edge[:-1]
     beside[:-1] |= edge[1:]
     return codes[~(beside & (codes == _SPACE))].tobytes()
-
-
-def _unusual_number(cell: str) -> float | None:
-    if special := _WINDOWS_SPECIAL.fullmatch(cell):
-        return float(cell.replace("1.#", "").rstrip("0")) if special[1] == "inf" else math.nan
-    try:  # a typeset minus sign, or Fortran's exponent letter
-        return float(cell.replace("\N{MINUS SIGN}", "-").replace("d", "e"))
-    except ValueError:
-        return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vdbtool.clouds import colors, names
+from vdbtool.clouds.parallel import map_ahead
 from vdbtool.clouds.source import CHUNK_POINTS, Chunk, Records, Source
 from vdbtool.clouds.stream import Stream
 from vdbtool.clouds.table import Batch, Table
@@ -21,11 +22,9 @@ class _Column:
 
     def take(self, batch: Batch) -> np.ndarray:
         parts = [batch[name] for name in self.fields]
-        values = parts[0] if len(parts) == 1 else _side_by_side(parts)
         if self.convert is not None:
-            return self.convert(values)
-        with np.errstate(invalid="ignore"):  # widening a signalling NaN
-            return values.astype(self.dtype.base, copy=False)
+            return self.convert(_gather(parts, np.result_type(*parts)))
+        return _gather(parts, self.dtype.base)
 
 
 class TableSource(Source):
@@ -49,9 +48,12 @@ class TableSource(Source):
     ) -> Iterator[Chunk]:
         columns = {n: c for n, c in self._columns.items() if wanted is None or n in wanted}
         fields = {name for c in (self._position, *columns.values()) for name in c.fields}
-        for batch in self._table.batches(fields, size):
-            xyz = self._position.take(batch)
-            values = {name: column.take(batch) for name, column in columns.items()}
+
+        def take(batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            batch = self._table.decode(batch, fields)
+            return self._position.take(batch), {n: c.take(batch) for n, c in columns.items()}
+
+        for xyz, values in map_ahead(take, self._table.batches(fields, size)):
             for start in range(0, len(xyz), size):
                 part = slice(start, start + size)
                 yield Chunk(xyz[part], {name: array[part] for name, array in values.items()})
@@ -141,16 +143,18 @@ def _float_type(table: Table, fields: tuple[str, ...]) -> type:
     return np.float32 if narrow else np.float64
 
 
-def _side_by_side(parts: list[np.ndarray]) -> np.ndarray:
-    """Three columns as (n, 3): a view if they are evenly spaced in one buffer, or else a copy."""
+def _gather(parts: list[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """One column as (n,), or three as (n, 3). It is a view wherever that is possible."""
     first = parts[0]
-    step, next_step = np.diff([part.ctypes.data for part in parts])
-    alike = all(
-        part.base is first.base is not None
-        and (part.dtype, part.strides) == (first.dtype, first.strides)
-        for part in parts
-    )
-    if alike and step == next_step:
-        return np.lib.stride_tricks.as_strided(first, (len(first), 3), (first.strides[0], step))
-    with np.errstate(invalid="ignore"):
-        return np.stack(parts).T
+    with np.errstate(invalid="ignore"):  # widening a signalling NaN
+        if len(parts) == 1:
+            return first.astype(dtype, copy=False)
+        step, next_step = np.diff([part.ctypes.data for part in parts])
+        in_one_buffer = all(
+            part.base is first.base is not None
+            and (part.dtype, part.strides) == (dtype, first.strides)
+            for part in parts
+        )
+        if in_one_buffer and step == next_step:
+            return np.lib.stride_tricks.as_strided(first, (len(first), 3), (first.strides[0], step))
+        return np.stack(parts, dtype=dtype).T

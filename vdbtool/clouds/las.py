@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import laspy
 import numpy as np
-from laspy.point.dims import DimensionInfo
+from laspy.point.dims import COMPOSED_FIELDS, DimensionInfo
 
 from vdbtool.clouds import limits, names
 from vdbtool.clouds.crs import coordinate_system
@@ -47,6 +47,8 @@ def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
 class _Scalar:
     dimension: DimensionInfo
     element: int
+    field: str  #: of the stored record
+    mask: int = 0  #: its bits, where it shares a byte
 
     @property
     def dtype(self) -> np.dtype:
@@ -54,15 +56,15 @@ class _Scalar:
             return np.dtype(np.float64)
         return np.dtype(np.uint8) if self.dimension.dtype is None else self.dimension.dtype.base
 
-    def decode(self, points: laspy.PackedPointRecord) -> np.ndarray:
-        dimension = self.dimension
-        bit_field = dimension.dtype is None
-        values = np.asarray(points[dimension.name]) if bit_field else points.array[dimension.name]
-        if values.ndim == 2:
-            values = values[:, self.element]
-        if dimension.scales is not None and dimension.offsets is not None:
-            return values * dimension.scales[self.element] + dimension.offsets[self.element]
-        return values
+    def decode(self, stored: np.ndarray) -> np.ndarray:
+        """The values, given those of the stored field that holds them."""
+        if self.mask:
+            return (stored & self.mask) // (self.mask & -self.mask)
+        values = stored[:, self.element] if stored.ndim == 2 else stored
+        scales, offsets = self.dimension.scales, self.dimension.offsets
+        if scales is None or offsets is None:
+            return values
+        return values * scales[self.element] + offsets[self.element]
 
 
 class _LasTable(Table):
@@ -79,32 +81,41 @@ class _LasTable(Table):
         self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}
 
     def sample(self, names: Collection[str]) -> Batch:
-        return self._decode(self._stored.sample(names), names)
+        return self.decode(self._stored.sample(names), names)
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
-        for records in self._stored.batches(names, size):
-            yield self._decode(records, names)
+        return self._stored.batches(names, size)
 
-    def _decode(self, records: Batch, names: Collection[str]) -> Batch:
-        assert isinstance(records, np.ndarray)
-        points = laspy.PackedPointRecord(records, self._header.point_format)
-        xyz = np.empty((3, len(records)))
+    def decode(self, batch: Batch, names: Collection[str]) -> Batch:
+        scalars = {name: scalar for name, scalar in self._scalars.items() if name in names}
+        stored = {scalar.field: batch[scalar.field] for scalar in scalars.values()}
+        for field in {scalar.field for scalar in scalars.values() if scalar.mask}:
+            stored[field] = stored[field].copy()  # gathered once, for all the bits in it
+        x = batch["X"]  # Y and Z follow it in every point format
+        steps = np.lib.stride_tricks.as_strided(x, (3, len(x)), (x.itemsize, *x.strides))
+        xyz = steps.astype(np.float64, order="C")
         with np.errstate(over="ignore", invalid="ignore"):
-            for axis, name in enumerate("XYZ"):
-                np.multiply(records[name], self._header.scales[axis], out=xyz[axis])
-                xyz[axis] += self._header.offsets[axis]
-            values = {n: s.decode(points) for n, s in self._scalars.items() if n in names}
+            xyz *= self._header.scales[:, None]
+            xyz += self._header.offsets[:, None]
+            values = {name: scalar.decode(stored[scalar.field]) for name, scalar in scalars.items()}
         return dict(zip("xyz", xyz, strict=True)) | values
 
 
 def _scalars(stream: Stream, point_format: laspy.PointFormat) -> dict[str, _Scalar]:
+    bits = {
+        part.name: (field, part.mask)
+        for field, parts in COMPOSED_FIELDS[point_format.id].items()
+        for part in parts
+    }
     scalars: dict[str, _Scalar] = {}
     for dimension in point_format.dimensions[3:]:
         names.check_field_count(stream, len(scalars) + dimension.num_elements)
         for element, name in enumerate(names.components(dimension.name, dimension.num_elements)):
             while name in ("", "x", "y", "z") or name in scalars:
                 name = f"extra_{name}"
-            scalars[name] = _Scalar(dimension, element)
+            scalars[name] = _Scalar(
+                dimension, element, *bits.get(dimension.name, (dimension.name, 0))
+            )
     return scalars
 
 

@@ -9,12 +9,13 @@ import laspy
 import lazrs
 import numpy as np
 
-from vdbtool.clouds.records import batch_points, native_fields
+from vdbtool.clouds.records import native_fields
 from vdbtool.clouds.stream import Stream
 from vdbtool.clouds.table import Batch, Table
 from vdbtool.errors import VdbtoolError
 
-_SAMPLE_POINTS = 1 << 16
+_SAMPLE_BYTES = 1 << 21
+_BATCH_BYTES = 1 << 25  # some twenty of the usual chunks, so that every core has one
 _PARALLEL_CHUNK_BYTES = 1 << 27  # the parallel decompressor holds whole chunks in memory
 _UNCHUNKED = b"\x01\x00"  # the compressor of LASzip 1
 _CHUNK_SIZE = slice(12, 16)  # its place in the LASzip record
@@ -41,16 +42,16 @@ class LazTable(Table):
 
     def sample(self, names: Collection[str]) -> Batch:
         if not self._done:
-            self._sampled = self._read(_SAMPLE_POINTS)
+            self._sampled = self._read(_SAMPLE_BYTES)
         return self._sampled
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
         yield self._sampled
         while self._done < self._declared:
-            yield self._read(max(size, _SAMPLE_POINTS))
+            yield self._read(_BATCH_BYTES)
 
-    def _read(self, most: int) -> np.ndarray:
-        count = min(most, batch_points(self._record.itemsize), self._declared - self._done)
+    def _read(self, most_bytes: int) -> np.ndarray:
+        count = min(most_bytes // self._record.itemsize, self._declared - self._done)
         data = np.empty(count * self._record.itemsize, np.uint8)
         if count:
             with self._unpacking():

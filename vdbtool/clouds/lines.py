@@ -1,27 +1,51 @@
 """Text as numbered lines, whichever of LF, CRLF and CR ends them."""
 
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from vdbtool.clouds import limits
+from vdbtool.clouds.dialect import SHEET_ERRORS
 from vdbtool.clouds.stream import BLOCK_BYTES, Stream
 from vdbtool.errors import VdbtoolError
 
+_SHEET_ERROR = "|".join(re.escape(error[1:]) for error in SHEET_ERRORS).encode()
+# A mark opens a comment at the start of a line or after a space, unless it is a spreadsheet's
+# error value. A pattern that begins with a literal is searched for many times faster.
+_COMMENTS = {
+    b"#": re.compile(rb"#(?<!\S#)(?!%b)[^\n]*" % _SHEET_ERROR),
+    b"/": re.compile(rb"//(?<!\S//)[^\n]*"),
+}
 _HEADER_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
 
 
 @dataclass(frozen=True)
 class Block:
-    """Whole lines, each ending in LF."""
+    """Whole lines, each ending in LF or CRLF."""
 
     text: bytes
     first_line: int
 
     def numbered(self) -> Iterator[tuple[int, str]]:
-        return enumerate(decode(self.text).split("\n")[:-1], self.first_line)
+        lines = (decode(line.rstrip(b"\r\n")) for line in io.BytesIO(self.text))
+        return enumerate(lines, self.first_line)
+
+    def first(self, count: int | None) -> "Block":
+        """The first ``count`` lines, or with None all of them."""
+        if count is None or count >= len(self.text):
+            return self
+        return Block(b"".join(islice(io.BytesIO(self.text), count)), self.first_line)
+
+    def without_comments(self) -> "Block":
+        text = self.text
+        for mark, pattern in _COMMENTS.items():
+            if mark in text:
+                text = pattern.sub(b"", text)
+        return Block(text, self.first_line)
 
 
 class Lines:
@@ -59,7 +83,7 @@ class Lines:
         data = self.stream.read(BLOCK_BYTES)
         if data.endswith(b"\r") and self.stream.peek(1) == b"\n":
             data += self.stream.read(1)
-        if b"\r" in data:
+        if b"\r" in data and _has_bare_cr(data):
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         text = self._partial + data
         if not self.stream.peek(1):
@@ -110,6 +134,11 @@ def decode(text: bytes) -> str:
 def whole_number(word: str) -> int | None:
     """The value of a count in a header, or None if it is not one."""
     return int(word) if re.fullmatch(r"\+?[0-9]{1,19}", word) else None
+
+
+def _has_bare_cr(text: bytes) -> bool:
+    codes = np.frombuffer(text + b" ", np.uint8)
+    return bool(((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any())
 
 
 def _too_long(stream: Stream, line: int) -> VdbtoolError:

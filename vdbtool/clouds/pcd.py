@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vdbtool.clouds import names, records
-from vdbtool.clouds.dialect import Dialect, decimal_mark, without_comments
+from vdbtool.clouds.dialect import Dialect, decimal_mark
 from vdbtool.clouds.lines import Header, Lines, read_header, whole_number
 from vdbtool.clouds.planes import Plane, PlaneTable
 from vdbtool.clouds.rows import RowParser, RowTable
@@ -96,7 +96,7 @@ def _scalars(fields: list[_Field]) -> tuple[list[str | None], list[np.dtype]]:
 
 
 def _text_table(lines: Lines, fields: list[_Field], count: int) -> Table:
-    text = without_comments(lines.peek().text)
+    text = lines.peek().without_comments().text
     rows = [cells for line in text.split(b"\n", 1000)[:-1] if (cells := line.split())]
     columns, dtypes = _scalars(fields)
     if rows and len(rows[0]) < len(columns):  # some writers leave the padding out of the rows

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from vdbtool.clouds import ply_lists, records
-from vdbtool.clouds.dialect import Dialect, decimal_mark, without_comments
+from vdbtool.clouds.dialect import Dialect, decimal_mark
 from vdbtool.clouds.lines import Lines, whole_number
 from vdbtool.clouds.names import POSITION, field_names, find
 from vdbtool.clouds.ply_header import Element, read_ply_header
@@ -57,7 +57,7 @@ class _TextVertices(RowTable):
     def __init__(
         self, lines: Lines, vertices: Element, names: list[str | None], after: list[Element]
     ) -> None:
-        dialect = Dialect(decimal=decimal_mark(without_comments(lines.peek().text)))
+        dialect = Dialect(decimal=decimal_mark(lines.peek().without_comments().text))
         pick = partial(_scalar_cells, vertices) if vertices.has_lists else None
         dtypes = [p.dtype for p in vertices.scalars]
         parser = RowParser(lines.stream, dialect, names, dtypes, pick)
@@ -96,7 +96,7 @@ def _skip_text(lines: Lines, element: Element) -> None:
         if not next_row(lines, Dialect()):
             raise _ends_early(lines.stream, element)
         for block in lines.take(left):
-            left -= sum(map(bool, map(bytes.strip, without_comments(block.text).split(b"\n"))))
+            left -= sum(bool(text.strip()) for _, text in block.without_comments().numbered())
 
 
 def _skip_binary(stream: Stream, element: Element) -> None:

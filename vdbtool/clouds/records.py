@@ -9,7 +9,7 @@ from vdbtool.clouds.source import Records
 from vdbtool.clouds.stream import BLOCK_BYTES, Stream
 from vdbtool.clouds.table import Batch, Table
 
-_BATCH_BYTES = 1 << 26
+_BATCH_BYTES = 1 << 22  # small enough to stay in the cache while it is taken apart
 _SAMPLE_PLACES = 16
 TAIL_BYTES = 1 << 13
 

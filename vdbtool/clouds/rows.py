@@ -4,24 +4,20 @@
 takes every block on which it would agree, many times faster.
 """
 
-import os
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from vdbtool.clouds.dialect import Dialect, without_comments
+from vdbtool.clouds.dialect import Dialect, looks_numeric
 from vdbtool.clouds.lines import Block, Lines
+from vdbtool.clouds.parallel import map_ahead
 from vdbtool.clouds.stream import Stream
 from vdbtool.clouds.table import Batch, Table
 from vdbtool.errors import VdbtoolError
 
 Columns = dict[str, np.ndarray]
-
-_THREADS = min(8, os.cpu_count() or 1)
 
 
 @dataclass
@@ -37,7 +33,7 @@ class RowParser:
     _padded: bool = False  # the last block needed tidying, so the next probably does
 
     def parse(self, block: Block, wanted: Collection[str]) -> Columns:
-        block = Block(without_comments(block.text), block.first_line)
+        block = block.without_comments()
         return self.quickly(block.text, wanted) or self.slowly(block, wanted)
 
     def quickly(self, text: bytes, wanted: Collection[str]) -> Columns | None:
@@ -88,8 +84,7 @@ class RowParser:
     def _float(self, cell: str, name: str, line: int) -> float:
         value = self.dialect.number(cell)
         if value is None:
-            mixed = self.dialect.number(cell.replace(".", "").replace(",", "")) is not None
-            hint = " (use one decimal mark, and no thousands separator)" if mixed else ""
+            hint = f" where {self.dialect.decimal!r} marks decimals" if looks_numeric(cell) else ""
             raise self._fault(line, f"{name} is {cell[:40]!r}, not a number{hint}")
         return value
 
@@ -124,7 +119,7 @@ class RowTable(Table):
         self.noun = noun
 
     def sample(self, names: Collection[str]) -> Batch:
-        return self.parser.parse(first_lines(self.lines.peek(), self.declared), names)
+        return self.parser.parse(self.lines.peek().first(self.declared), names)
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
         if self.declared is None:
@@ -161,32 +156,17 @@ class RowTable(Table):
         )
 
     def _parse(self, blocks: Iterable[Block], names: Collection[str]) -> Iterator[Columns]:
-        """Parse on several threads, in order, while this one reads and inflates."""
-        pending: deque[Future[Columns]] = deque()
-        with ThreadPoolExecutor(_THREADS) as pool:
-            for block in blocks:
-                pending.append(pool.submit(self.parser.parse, block, names))
-                if len(pending) > 2 * _THREADS:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        return map_ahead(partial(self.parser.parse, wanted=names), blocks)
 
 
 def next_row(lines: Lines, dialect: Dialect) -> list[str]:
     while (block := lines.peek()).text:
-        for line, text in Block(without_comments(block.text), block.first_line).numbered():
+        for line, text in block.without_comments().numbered():
             if cells := dialect.split(text):
                 lines.skip_to(line)
                 return cells
         lines.skip_to(line + 1)
     return []
-
-
-def first_lines(block: Block, count: int | None) -> Block:
-    if count is None or count >= len(block.text):
-        return block
-    rest = block.text.split(b"\n", count)[-1]
-    return Block(block.text[: len(block.text) - len(rest)], block.first_line)
 
 
 def _parsed_type(dtype: np.dtype) -> np.dtype:

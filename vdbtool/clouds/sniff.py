@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from vdbtool.clouds import names
-from vdbtool.clouds.dialect import Dialect, without_comments
+from vdbtool.clouds.dialect import Dialect, looks_numeric
 from vdbtool.clouds.lines import Block, whole_number
 
 _SAMPLE_LINES = 400
@@ -60,9 +60,9 @@ def sniff(block: Block) -> Layout:
 
 def _first_lines(block: Block) -> list[_Line]:
     text = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
-    bare = Block(without_comments(text), block.first_line).numbered()
-    whole = Block(text, block.first_line).numbered()
-    lines = (_Line(n, kept, original) for (n, kept), (_, original) in zip(bare, whole, strict=True))
+    start = Block(text, block.first_line)
+    pairs = zip(start.without_comments().numbered(), start.numbered(), strict=True)
+    lines = (_Line(number, kept, original) for (number, kept), (_, original) in pairs)
     return list(islice((line for line in lines if line.original.strip()), _SAMPLE_LINES))
 
 
@@ -104,12 +104,10 @@ def _holds_numbers(cell: str, dialect: Dialect) -> bool:
 
 def _is_row(cells: list[str], dialect: Dialect, width: int) -> bool:
     """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
-    numbers = _count_numbers(cells, dialect)
-    if not numbers:
-        return False
-    if dialect.number(cells[0]) is not None and 2 * numbers > len(cells):
+    numeric = [looks_numeric(cell) or _count_numbers([cell], dialect) for cell in cells]
+    if cells and numeric[0] and 2 * sum(numeric) > len(cells):
         return True
-    return numbers >= 2 and (len(cells) == width or dialect.delimiter != " ")
+    return sum(numeric) >= 2 and (len(cells) == width or dialect.delimiter != " ")
 
 
 def _header(line: _Line, dialect: Dialect, width: int) -> list[str] | None:

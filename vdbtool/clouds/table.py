@@ -27,3 +27,7 @@ class Table(ABC):
     @abstractmethod
     def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
         """Every point, with at least the named fields. ``size`` is a hint."""
+
+    def decode(self, batch: Batch, names: Collection[str]) -> Batch:
+        """Finish a batch from ``batches``. This runs on other threads, while the next is read."""
+        return batch
