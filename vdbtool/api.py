@@ -1,6 +1,19 @@
-"""The ``Grid`` that the public API gives and takes."""
+"""The public API. It takes and gives NumPy or CuPy arrays, and never prints or exits.
 
-from vdbtool.arrays import on_gpu
+``device`` is ``auto``, ``cpu``, ``cuda`` or ``cuda:N``; None reads ``VDBTOOL_DEVICE``, then means
+``auto``. Faults are ``VdbtoolError`` and cautions are ``VdbtoolWarning``.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from vdbtool.arrays import Array, on_gpu
+from vdbtool.builder.attach import attach_channel
+from vdbtool.builder.build import build_grid
+from vdbtool.builder.channel_specs import parse_channels
+from vdbtool.builder.cloud import PointCloud, on_backend
+from vdbtool.builder.inputs import Inputs
+from vdbtool.builder.limits import warn_of_points
+from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec, label
@@ -43,12 +56,74 @@ class Grid:
         with backend.active():
             return Grid(GridBuffer(backend.asarray(self._buffer.data), self._buffer.source))
 
+    def with_channel(self, name: str, values: Array) -> "Grid":
+        """A copy of this index grid with a channel added or replaced, in the type of ``values``.
+
+        Row ``i - 1`` belongs to the voxel whose index is ``i``. With one row more, row ``i`` does,
+        and row 0 is the background. A row is one number or three.
+        """
+        backend = select(self.device)
+        with backend.active():
+            return Grid(attach_channel(self._buffer, name, values, backend))
+
     def save(self, path: StrPath, *, codec: str = "none", checksum: bool = False) -> None:
         """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
         if codec.upper() not in Codec.__members__:
             raise UsageError(f"unknown codec {codec!r}; use none, zip or blosc")
-        with open_output(path) as file:
-            write_grid(file, self._buffer, codec=Codec[codec.upper()], checksum=checksum)
+        backend = select(self.device)
+        with backend.active(), open_output(path) as file:
+            chosen, pieces = Codec[codec.upper()], backend.transfer.pieces
+            write_grid(file, self._buffer, codec=chosen, checksum=checksum, pieces=pieces)
+
+
+def read_points(*paths: StrPath, columns: str | None = None, device: str = "cpu") -> PointCloud:
+    """Read point files, or folders of them, as one cloud. Non-finite points stay in place."""
+    backend = select(device)
+    with backend.active(), Inputs(paths, columns) as inputs:
+        inputs.warn_of_partial()
+        return inputs.read(inputs.attributes, backend)
+
+
+def build(
+    points: PointCloud | Array,
+    voxel_size: float | None = None,
+    *,
+    resolution: int | None = None,
+    points_per_voxel: int | None = None,
+    origin: Sequence[float] = (0.0, 0.0, 0.0),
+    type: str = "auto",
+    encoding: str = "auto",
+    attributes: Mapping[str, Array] | None = None,
+    channels: str | Sequence[str] = (),
+    sort: str = "auto",
+    sort_threshold: int | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Grid:
+    """Build a grid from a cloud or an (n, 3) array, with the options of ``vdbtool build``.
+
+    ``attributes`` are added to the cloud's own. The grid stays on the device that built it.
+    """
+    options = BuildOptions(
+        voxel_size,
+        resolution,
+        points_per_voxel,
+        tuple(origin),
+        type,
+        encoding,
+        parse_channels([channels] if isinstance(channels, str) else channels),
+        sort,
+        sort_threshold,
+        name,
+    )
+    cloud = points if isinstance(points, PointCloud) else PointCloud(points)
+    if attributes:
+        cloud = PointCloud(cloud.xyz, {**cloud.attributes, **attributes}, cloud.crs)
+    backend = select(device, like=cloud.xyz)
+    with backend.active():
+        built = build_grid(on_backend(cloud, backend), options, backend)
+    warn_of_points("", built.totals.points, built.dropped)
+    return Grid(built.grid)
 
 
 def load(path: StrPath, *, grid: str | None = None, device: str = "cpu") -> Grid:

@@ -1,6 +1,8 @@
 """The faults and cautions that users are meant to see. Anything else that escapes is a bug."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class VdbtoolError(Exception):
@@ -17,6 +19,16 @@ class TooLargeError(VdbtoolError):
 
 class VdbtoolWarning(UserWarning):
     """The result is usable, but perhaps not what was expected."""
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Start the message of a fault in this block with the file that it concerns."""
+    try:
+        yield
+    except VdbtoolError as error:
+        error.args = (f"{file}: {error}",)
+        raise
 
 
 def warn(message: str) -> None:

@@ -52,6 +52,10 @@ class Backend:
         if self.is_gpu:
             self.xp.cuda.get_current_stream().synchronize()
 
+    def has_room(self, size: int) -> bool:
+        pooled = self.xp.get_default_memory_pool().free_bytes() if self.is_gpu else 0
+        return size <= pooled or size <= self.free_memory()
+
     def free_memory(self) -> int:
         """Bytes that can still be allocated here."""
         if not self.is_gpu:

@@ -9,6 +9,13 @@ __device__ inline f64 nearest_voxel(f64 index) { return floor(index + 0.5); }
 // Whether a whole number can be a voxel coordinate. NaN cannot.
 __device__ inline bool fits_i32(f64 voxel) { return voxel >= I32_MIN && voxel <= I32_MAX; }
 
+// The same rounding, straight to an integer. False if the voxel does not fit in one.
+__device__ inline bool nearest_voxel(f64 index, i32& voxel) {
+    const f64 shifted = index + 0.5;
+    voxel = __double2int_rd(shifted);
+    return shifted >= f64(I32_MIN) && shifted < -f64(I32_MIN);
+}
+
 // Cubic, axis-aligned voxels: the transform of every grid that we build.
 struct Lattice {
     f64 origin[3];

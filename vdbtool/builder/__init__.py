@@ -1,0 +1,1 @@
+"""From points to grids. Each step is written once, against the back ends in ``kernels``."""

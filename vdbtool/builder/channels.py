@@ -1,0 +1,116 @@
+"""Work out a channel: one value for each voxel, from the points in it."""
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.builder.channel_specs import COUNT, Channel
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.ordering import order_by_words
+from vdbtool.builder.voxels import Voxels
+from vdbtool.errors import VdbtoolError
+from vdbtool.grid.blind import exact_range
+from vdbtool.kernels.device import Backend
+from vdbtool.kernels.reductions import Pick
+
+_FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
+
+
+def fill_channel(channel: Channel, cloud: PointCloud, voxels: Voxels, out: Array) -> None:
+    """``out`` has a row for each voxel, in the type in which the channel is stored."""
+    if not len(voxels):
+        return
+    if channel.source == COUNT:
+        values = voxels.counts
+    else:
+        rows = cloud.xyz if channel.attribute is None else cloud.attributes[channel.attribute]
+        rows = rows.reshape(len(rows), -1)
+        if channel.column is not None:
+            rows = voxels.backend.asarray(rows[:, channel.column : channel.column + 1])
+        with np.errstate(all="ignore"):
+            values = _reduce(channel, rows, voxels)
+    store(
+        values.reshape(out.shape), channel.dtype, out, f"channel {channel.name!r}", voxels.backend
+    )
+
+
+def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backend) -> None:
+    """Convert ``values`` to ``dtype``, held in ``out``. One that does not fit is an error."""
+    limits = None if dtype.base.kind == "f" else exact_range(dtype)
+    misfit = backend.rows.store(values, limits, out)
+    if misfit is None:
+        return
+    value = to_host(values.ravel()[misfit : misfit + 1]).item()
+    if value != value:
+        raise VdbtoolError(f"{what}: a voxel has no value but NaN; use float32 or float64")
+    raise VdbtoolError(f"{what}: {value} does not fit in {dtype.base}; use a wider type")
+
+
+def _reduce(channel: Channel, rows: Array, voxels: Voxels) -> Array:
+    """(voxels, width) results in a 64-bit type. A voxel with only NaN gives NaN, or a sum of 0."""
+    if channel.reduce == "sum":
+        return _sums(channel, rows, voxels)
+    if channel.reduce == "mean":
+        return _means(rows, voxels, unit=channel.attribute == "normal" and rows.shape[1] == 3)
+    columns = [_select(channel, rows, column, voxels) for column in range(rows.shape[1])]
+    return columns[0] if len(columns) == 1 else voxels.backend.xp.stack(columns, axis=1)
+
+
+def _sums(channel: Channel, rows: Array, voxels: Voxels) -> Array:
+    backend, (order, starts) = voxels.backend, voxels.runs
+    rows = backend.rows.gather(rows, order)
+    if rows.dtype.kind == "f":
+        return backend.reduce.sum_runs(rows, starts, _FLOAT)
+    sums = backend.reduce.sum_runs(rows, starts, _INTEGER)
+    if len(rows) << 8 * rows.dtype.itemsize >= 2**63:  # a sum that wrapped is 2^64 from the truth
+        rough = backend.reduce.sum_runs(rows, starts, _FLOAT)
+        wrapped = abs(rough - sums) > 2.0**63
+        if channel.dtype.base.kind == "f":
+            return backend.xp.where(wrapped, rough, sums)
+        if wrapped.any():
+            raise VdbtoolError(
+                f"channel {channel.name!r}: a sum does not fit in int64; use float64"
+            )
+    return sums
+
+
+def _means(rows: Array, voxels: Voxels, unit: bool) -> Array:
+    backend, (order, starts) = voxels.backend, voxels.runs
+    rows = backend.rows.gather(rows, order)
+    sums = backend.reduce.sum_runs(rows, starts, _FLOAT)
+    if rows.dtype.kind == "f":
+        sums /= backend.reduce.sum_runs(rows, starts, _FLOAT, count_only=True)
+    else:
+        sums /= voxels.counts[:, None]
+    if unit:  # normals that cancel out stay zero
+        squares = sums * sums
+        length = backend.xp.sqrt(squares[:, :1] + squares[:, 1:2] + squares[:, 2:])
+        sums /= backend.xp.where(length > 0, length, 1.0)
+    return sums
+
+
+def _select(channel: Channel, rows: Array, column: int, voxels: Voxels) -> Array:
+    """The reductions that choose among a voxel's values."""
+    backend, dtype = voxels.backend, rows.dtype
+    reduce, keys = backend.reduce, backend.reduce.to_keys(rows, column)
+    if channel.reduce not in ("mode", "median"):
+        keys, pick = backend.rows.gather(keys, voxels.runs.order), Pick[channel.reduce.upper()]
+        return reduce.from_keys(reduce.pick_runs(keys, voxels.runs.starts, pick, dtype), dtype)
+    numbers, keys = _ascending_in_voxels(keys, 8 * dtype.itemsize, voxels)
+    if channel.reduce == "mode":
+        return reduce.from_keys(reduce.modes(keys, numbers, len(voxels), dtype), dtype)
+    middles = reduce.middles(keys, backend.sort.run_starts(numbers, len(voxels)), dtype)
+    lower, upper = (reduce.from_keys(middle, dtype) for middle in middles)
+    if channel.is_label:  # halfway between two classes is a third
+        return lower
+    return backend.xp.where(lower == upper, lower, lower * 0.5 + upper * 0.5)
+
+
+def _ascending_in_voxels(keys: Array, bits: int, voxels: Voxels) -> tuple[Array, Array]:
+    """Voxel numbers and keys, sorted by the key and then, stably, by the voxel."""
+    backend = voxels.backend
+    if bits <= 32:  # each rides along as the other's value, so nothing is gathered
+        keys, numbers = backend.sort.sort_pairs(keys, voxels.numbers, bits)
+        return voxels.by_voxel(numbers, keys)
+    order = order_by_words(keys, backend)
+    numbers, order = voxels.by_voxel(backend.rows.gather(voxels.numbers, order), order)
+    return numbers, backend.rows.gather(keys, order)

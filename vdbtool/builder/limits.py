@@ -1,0 +1,111 @@
+"""The limits of a build, each said with what was found and what to do."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.errors import TooLargeError, VdbtoolError, warn
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
+from vdbtool.grid.plan import NodeCounts, plan_tree
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.kernels.device import Backend
+from vdbtool.kernels.threads import blocks
+from vdbtool.text import byte_size
+
+_NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
+
+#: The masks that count a grid's nodes take a fraction of its size. So counting goes on until the
+#: grid is this many times too large, and most refusals can state its exact size.
+_COUNT_ON = 8
+
+
+class LeafOverflowError(VdbtoolError):
+    """More points in one leaf than a point grid can hold."""
+
+
+def check_leaf_points(points: int) -> None:
+    if points > MAX_LEAF_POINTS:
+        raise LeafOverflowError(
+            f"one leaf of 8³ voxels has {points:,} points, and a point grid holds at most "
+            f"{MAX_LEAF_POINTS:,}; use a smaller voxel size, or --type index"
+        )
+
+
+class MemoryBudget:
+    """Refuses a grid before it is allocated. ``limit`` applies if it is less than what is free."""
+
+    def __init__(self, backend: Backend, grid_type: GridType, limit: int | None = None) -> None:
+        self._backend, self._grid_type, self._limit = backend, grid_type, limit
+
+    def allow_nodes(self, counts: NodeCounts) -> None:
+        size = plan_tree(self._grid_type, counts).end
+        if not self._fits(size // _COUNT_ON):
+            raise self._refusal(f"at least {byte_size(size)}")
+
+    def allow_grid(self, size: int) -> None:
+        if not self._fits(size):
+            raise self._refusal(byte_size(size))
+
+    def _fits(self, size: int) -> bool:
+        if self._limit is not None and size > self._limit:
+            return False
+        return size < _NOT_WORTH_ASKING or self._backend.has_room(size)
+
+    def _refusal(self, size: str) -> TooLargeError:
+        room = min(self._backend.free_memory(), self._limit or 2**63)
+        return TooLargeError(
+            f"the grid would take {size}, and {byte_size(room)} of memory is available on "
+            f"{self._backend.name}; use a larger voxel size"
+        )
+
+
+def finite_bounds(xyz: Array) -> np.ndarray | None:
+    """The (2, 3) float64 box of the finite points, or None if there are none."""
+    return join_bounds(_block_bounds(to_host(xyz[span])) for span in blocks(len(xyz), 1 << 18))
+
+
+def join_bounds(boxes: Iterable[np.ndarray | None]) -> np.ndarray | None:
+    found = np.array([box for box in boxes if box is not None], np.float64)
+    return np.stack([found[:, 0].min(axis=0), found[:, 1].max(axis=0)]) if len(found) else None
+
+
+def _block_bounds(xyz: np.ndarray) -> np.ndarray | None:
+    columns = np.ascontiguousarray(xyz.T)
+    if not np.isfinite(columns).all():
+        columns = columns[:, np.isfinite(columns).all(axis=0)]
+    return np.stack([columns.min(axis=1), columns.max(axis=1)]) if columns.size else None
+
+
+def out_of_range(xyz: Array, transform: Transform) -> VdbtoolError:
+    bounds = finite_bounds(xyz)
+    assert bounds is not None
+    with np.errstate(over="ignore"):
+        voxels = nearest_voxel(transform.to_index(bounds))
+    excess = np.maximum(INT32_MIN - voxels, voxels - INT32_MAX)
+    worst = np.unravel_index(excess.argmax(), excess.shape)
+    return VdbtoolError(
+        f"at voxel size {transform.voxel_size[0]:g}, {'xyz'[worst[1]]} = {bounds[worst]:.10g} has "
+        f"voxel index {voxels[worst]:.3g}, beyond the 32-bit range (±2.1e+09); use a larger voxel "
+        "size, or an --origin near the points"
+    )
+
+
+def warn_of_points(name: str, kept: int, dropped: int) -> None:
+    prefix = f"{name}: " if name else ""
+    if dropped:
+        points = "point" if dropped == 1 else "points"
+        warn(f"{prefix}dropped {dropped:,} {points} with a coordinate that is not finite")
+    if not kept:
+        warn(f"{prefix}no points, so the grid is empty")
+
+
+def warn_of_float32(name: str, world_box: np.ndarray, voxel_size: float) -> None:
+    """Float32 positions this far out cannot tell neighbouring voxels apart."""
+    reach = np.abs(world_box).max()
+    step = float(np.spacing(np.float32(min(reach, 3e38))))
+    if step > voxel_size:
+        warn(
+            f"{name}: positions are float32, whose steps of {step:g} near {reach:.6g} are coarser "
+            f"than the voxel size {voxel_size:g}; save them as double, or use larger voxels"
+        )

@@ -1,0 +1,101 @@
+"""What to build, checked before any work starts."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdbtool.builder.channel_specs import COUNT, Channel, ChannelSpec, resolve_channel
+from vdbtool.errors import UsageError
+from vdbtool.grid.blind import encode_name
+from vdbtool.grid.encodings import ENCODINGS, Encoding
+
+TYPES = ("auto", "points", "index", "float")
+SORTS = ("auto", "per-tile", "segmented")
+DEFAULT_NAMES = {"points": "points", "index": "index", "float": "density"}
+COUNT_CHANNEL = ChannelSpec(COUNT, COUNT)
+
+#: A grid also stores its transform in float32, which must hold the size, its inverse and the origin.
+SMALLEST, LARGEST = 1e-30, 1e30
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """The options of ``vdbtool build``, under the same names."""
+
+    voxel_size: float | None = None
+    resolution: int | None = None
+    points_per_voxel: int | None = None
+    origin: tuple[float, ...] = (0.0, 0.0, 0.0)
+    type: str = "auto"
+    encoding: str = "auto"
+    channels: tuple[ChannelSpec, ...] = ()
+    sort: str = "auto"
+    sort_threshold: int | None = None
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        for what, known in (("type", TYPES), ("sort", SORTS), ("encoding", ("auto", *ENCODINGS))):
+            if getattr(self, what) not in known:
+                raise UsageError(f"unknown {what} {getattr(self, what)!r}; use {', '.join(known)}")
+        self._check_lattice()
+        if self.sort_threshold is not None and (self.sort != "auto" or self.sort_threshold < 1):
+            raise UsageError("--sort-threshold is a count of tiles, at least 1, for --sort auto")
+        if self.channels and self.type == "points":
+            raise UsageError("a point grid keeps attributes, not channels; use --type index")
+        if self.type == "float" and len(self.channels) > 1:
+            raise UsageError("a float grid holds one channel; use --type index for several")
+        if self.encoding != "auto" and self.grid_type != "points":
+            raise UsageError("--encoding is for point grids; leave it out, or use --type points")
+        if self.name is not None:
+            encode_name(self.name)
+
+    def _check_lattice(self) -> None:
+        size = self.voxel_size
+        if (size, self.resolution, self.points_per_voxel).count(None) < 2:
+            raise UsageError("give only one of --voxel-size, --resolution and --points-per-voxel")
+        if size is not None and not SMALLEST <= size <= LARGEST:
+            raise UsageError(
+                f"the voxel size must be a positive number from {SMALLEST:g} to {LARGEST:g}, "
+                f"not {size:g}"
+            )
+        if self.resolution is not None and not 2 <= self.resolution <= 2**31:
+            raise UsageError(f"--resolution must be from 2 to 2^31, not {self.resolution}")
+        if self.points_per_voxel is not None and self.points_per_voxel < 1:
+            raise UsageError(f"--points-per-voxel must be at least 1, not {self.points_per_voxel}")
+        if len(self.origin) != 3 or not all(math.fabs(c) <= LARGEST for c in self.origin):
+            raise UsageError(f"the origin must be three numbers within ±{LARGEST:g}")
+
+    @property
+    def grid_type(self) -> str:
+        """``type``, with ``auto`` read as what it tries first."""
+        if self.type != "auto":
+            return self.type
+        return "index" if self.channels else "points"
+
+    def resolve_encoding(self, position_dtype: np.dtype) -> Encoding:
+        lossless = "world64" if position_dtype == np.float64 else "world32"
+        return ENCODINGS[lossless if self.encoding == "auto" else self.encoding]
+
+    def resolve_channels(
+        self, position_dtype: np.dtype, attributes: Mapping[str, np.dtype]
+    ) -> list[Channel]:
+        if self.type != "float":
+            return [resolve_channel(spec, position_dtype, attributes) for spec in self.channels]
+        [spec] = self.channels or [COUNT_CHANNEL]
+        spec = spec._replace(dtype=spec.dtype or np.dtype(np.float32))
+        channel = resolve_channel(spec, position_dtype, attributes)
+        if channel.dtype.shape:
+            raise UsageError(
+                f"a float grid holds one number for each voxel, and {spec.source} has three; "
+                "name one of them, or use --type index"
+            )
+        return [channel]
+
+    def wanted(self, position_dtype: np.dtype, attributes: Mapping[str, np.dtype]) -> set[str]:
+        """The attributes that the build reads."""
+        if self.grid_type == "points":
+            return set(attributes)
+        channels = self.resolve_channels(position_dtype, attributes)
+        return {channel.attribute for channel in channels if channel.attribute is not None}

@@ -1,0 +1,145 @@
+"""``vdbtool build``"""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from vdbtool.cli import console, options
+from vdbtool.text import byte_size
+
+if TYPE_CHECKING:
+    from vdbtool.builder.job import Report
+
+
+def _choice(*names: str, help: str) -> Any:
+    flag, *values = names
+    return Option(flag, metavar="|".join(values), help=help, autocompletion=lambda: values)
+
+
+def command(
+    inputs: Annotated[
+        list[str], typer.Argument(metavar="INPUT...", help="Point files, folders, or - for stdin.")
+    ],
+    output: Annotated[
+        str | None,
+        Option("-o", "--output", metavar="OUT", help="A .nvdb file, or -.  [default: INPUT.nvdb]"),
+    ] = None,
+    voxel_size: Annotated[
+        float | None,
+        Option("-s", "--voxel-size", metavar="S", help="[default: from the points' spacing]"),
+    ] = None,
+    resolution: Annotated[
+        int | None, Option(metavar="N", help="Make the longest side N voxels long.")
+    ] = None,
+    points_per_voxel: Annotated[
+        int | None, Option(metavar="N", help="At most N distinct positions in any voxel.")
+    ] = None,
+    origin: Annotated[str, Option(metavar="X,Y,Z", help="The centre of voxel 0,0,0.")] = "0,0,0",
+    grid_type: Annotated[
+        str,
+        _choice("--type", "auto", "points", "index", "float", help="Keep points, or only voxels."),
+    ] = "auto",
+    encoding: Annotated[
+        str,
+        _choice(
+            *"--encoding auto id world64 world32 grid64 grid32 voxel32 voxel16 voxel8".split(),  # noqa: SIM905
+            help="How a point grid stores positions. auto loses nothing.",
+        ),
+    ] = "auto",
+    channel: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[NAME=]SOURCE[:REDUCE[:DTYPE]]",
+            help="A value for each voxel, such as count, color or top=z:max. Repeatable.",
+        ),
+    ] = None,
+    sort: Annotated[
+        str, _choice("--sort", "auto", "per-tile", "segmented", help="The result is the same.")
+    ] = "auto",
+    sort_threshold: Annotated[
+        int | None, Option(metavar="TILES", help="auto sorts segmented from this many tiles up.")
+    ] = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="The grid's name.")] = None,
+    columns: options.Columns = None,
+    codec: options.Codec = options.CodecName.none,
+    checksum: options.Checksum = False,
+    device: options.Device = None,
+    json: options.Json = False,
+    verbose: options.Verbose = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Turn point clouds into a NanoVDB grid.
+
+    \b
+    vdbtool build samples/knot.ply -s 0.01 -o knot.nvdb
+    vdbtool build samples/terrain.ply --channel classification --channel top=z:max
+    """
+    from vdbtool.builder.channel_specs import parse_channels
+    from vdbtool.builder.inputs import Inputs
+    from vdbtool.builder.job import Destination, build_file, default_output
+    from vdbtool.builder.options import BuildOptions
+    from vdbtool.grid.layout import Codec
+    from vdbtool.kernels.device import select
+    from vdbtool.output import check_output
+
+    settings = BuildOptions(
+        voxel_size,
+        resolution,
+        points_per_voxel,
+        options.parse_triple(origin, "--origin"),
+        grid_type,
+        encoding,
+        parse_channels(channel or ()),
+        sort,
+        sort_threshold,
+        name,
+    )
+    files = Inputs(inputs, columns)
+    destination = Destination(output or default_output(inputs[0]), Codec[codec.upper()], checksum)
+    console.refuse_terminal(destination.path)
+    check_output(destination.path, files.paths)
+    backend = select(device)
+    size = sum(map(os.path.getsize, files.paths)) if files.rereadable else None
+    with console.progress("reading", size) as files.progress:
+        report, seconds = build_file(files, settings, destination, backend)
+
+    if json:
+        stream = sys.stderr if destination.path == "-" else sys.stdout
+        console.print_json(_as_json(report, backend.name, seconds), stream)
+    elif destination.path != "-" or voxel_size is None or verbose:
+        console.log.info(
+            _summary(report, "stdout" if destination.path == "-" else destination.path)
+        )
+    if verbose:
+        sorting = ": ".join(report.sort) if report.sort else "none was needed"
+        console.log.info(f"device: {backend.name}; sort: {sorting}")
+        for stage, taken in {**seconds, "total": sum(seconds.values())}.items():
+            console.log.info(f"  {stage:<9}{1000 * taken:10,.1f} ms")
+
+
+def _summary(report: "Report", path: str) -> str:
+    nodes, voxels, points = report.totals
+    return (
+        f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
+        f"{points:,} points in {voxels:,} voxels of size {report.voxel_size:g}; "
+        f"{nodes.upper:,} / {nodes.lower:,} / {nodes.leaf:,} nodes"
+    )
+
+
+def _as_json(report: "Report", device: str, seconds: dict[str, float]) -> dict[str, Any]:
+    return {
+        "type": report.grid_type.name.lower(),
+        "points": report.totals.points,
+        "dropped": report.dropped,
+        "voxel_size": report.voxel_size,
+        "active_voxels": report.totals.voxels,
+        "nodes": report.totals.nodes._asdict(),
+        "bytes": report.grid_bytes,
+        "device": device,
+        "sort": report.sort and report.sort.strategy,
+        "workers": report.workers,
+        "seconds": seconds,
+    }

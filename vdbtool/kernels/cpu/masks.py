@@ -1,0 +1,41 @@
+"""Ranked words (see ``Topology``): made from sorted slots, and read back."""
+
+import numpy as np
+
+from vdbtool.grid.layout import Level
+
+
+def run_heads(keys: np.ndarray) -> np.ndarray:
+    """True where a sorted array takes a new value."""
+    heads = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=heads[1:])
+    return heads
+
+
+def ranked_words(level: Level, paths: np.ndarray) -> np.ndarray:
+    """The words of the nodes that hold ``paths``: distinct, ascending, each ending in its slot."""
+    first = np.flatnonzero(run_heads(paths >> 5))  # each occupied word's first path
+    word_paths, words_per_node = paths[first] >> 5, level.slots // 32
+    new_node = run_heads(word_paths // words_per_node)
+    place = (np.cumsum(new_node) - 1) * words_per_node + (word_paths % words_per_node).view("i8")
+    words = np.zeros((np.count_nonzero(new_node) * words_per_node, 2), np.uint32)
+    if len(paths):
+        bits = np.uint32(1) << (paths.astype(np.uint32) & 31)
+        words[place, 0] = np.bitwise_or.reduceat(bits, first)
+        np.cumsum(np.bitwise_count(words[:-1, 0]), dtype=np.uint32, out=words[1:, 1])
+    return words
+
+
+def child_numbers(
+    level: Level, words: np.ndarray, node: np.ndarray, slot: np.ndarray
+) -> np.ndarray:
+    """The number of the child in each occupied slot."""
+    found = words.take(node.astype(np.intp) * (level.slots // 32) + (slot >> 5), axis=0)
+    return found[:, 1] + np.bitwise_count(found[:, 0] & ((np.uint32(1) << (slot & 31)) - 1))
+
+
+def child_places(level: Level, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The node and the slot of every child, in the children's order."""
+    occupied = np.flatnonzero(words[:, 0])
+    bits = np.flatnonzero(np.unpackbits(words[occupied, 0].view("u1"), bitorder="little").view("?"))
+    return np.divmod(occupied[bits >> 5] * 32 + (bits & 31), level.slots)

@@ -1,0 +1,125 @@
+"""From ranked masks to NanoVDB's nodes, in a buffer that starts as zeros."""
+
+import numpy as np
+
+from vdbtool.arrays import view_rows
+from vdbtool.grid import layout
+from vdbtool.grid.layout import HEADER, LEAF, LOWER, NODE_HAS_BOX, UPPER, GridType, Level
+from vdbtool.grid.plan import TreePlan, stored_world_box
+from vdbtool.grid.transform import Transform
+from vdbtool.kernels.cpu.masks import child_places, run_heads
+from vdbtool.kernels.threads import blocks, in_threads
+from vdbtool.kernels.topology import Topology
+
+_BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_LOWEST, _HIGHEST = _BYTE_BITS.argmax(axis=1), 7 - _BYTE_BITS[:, ::-1].argmax(axis=1)
+_LEAVES_AT_ONCE = 2048
+
+
+def allocate(size: int) -> np.ndarray:
+    return np.zeros(size, np.uint8)
+
+
+def write_nodes(
+    data: np.ndarray, plan: TreePlan, topology: Topology, payload: np.ndarray | None = None
+) -> None:
+    """``payload`` is each voxel's first point (and the end), its float32 value, or None."""
+    nodes = layout.node_layout(plan.grid_type)
+    uppers = view_rows(data, plan.upper, nodes.upper, plan.counts.upper)
+    lowers = view_rows(data, plan.lower, nodes.lower, plan.counts.lower)
+    leaves = view_rows(data, plan.leaf, nodes.leaf, plan.counts.leaf)
+    if not len(leaves):
+        return
+    in_upper, in_lower = child_places(UPPER, topology.upper), child_places(LOWER, topology.lower)
+    origins = layout.root_origin(topology.tile_keys)[in_upper[0]] + UPPER.slot_offset(in_upper[1])
+    origins = origins[in_lower[0]] + LOWER.slot_offset(in_lower[1])
+    words = topology.leaf.reshape(len(leaves), -1, 2)
+    in_threads(
+        lambda span: write_leaves(
+            leaves[span], plan.grid_type, origins[span], words[span], payload
+        ),
+        blocks(len(leaves), _LEAVES_AT_ONCE),
+    )
+    boxes = np.stack([leaves["box_min"], leaves["box_min"] + leaves["box_extent"]], axis=1)
+    write_internal(lowers, LOWER, boxes, plan.leaf - plan.lower, leaves.itemsize)
+    write_internal(uppers, UPPER, lowers["box"], plan.lower - plan.upper, lowers.itemsize)
+
+
+def write_leaves(
+    leaves: np.ndarray,
+    grid_type: GridType,
+    origins: np.ndarray,
+    words: np.ndarray,
+    payload: np.ndarray | None,
+) -> None:
+    """A mask is 8 planes of constant x. In a plane, a byte is a y and a bit of it a z."""
+    planes = np.ascontiguousarray(words[..., 0]).view(np.uint64)
+    rows = np.bitwise_or.reduce(planes, axis=1)[:, None].view(np.uint8)
+    xs, ys = (np.packbits(part != 0, bitorder="little") for part in (planes, rows))
+    used = np.stack([xs, ys, np.bitwise_or.reduce(rows, axis=1)], axis=1)
+    leaves["box_min"] = origins + _LOWEST[used]
+    leaves["box_extent"] = _HIGHEST[used] - _LOWEST[used]
+    leaves["flags"] = NODE_HAS_BOX
+    leaves["mask"] = planes
+
+    first = words[:, 0, 1].astype(np.int64)
+    if payload is None:
+        before = (words[:, 2::2, 1] - words[:, :1, 1]).astype(np.uint64)
+        leaves["first"] = first + 1
+        leaves["counts"] = (before << np.arange(0, 63, 9, dtype=np.uint64)).sum(axis=1)
+        return
+    active = np.unpackbits(planes.view(np.uint8), axis=1, bitorder="little").view(bool)
+    voxels = slice(first[0], first[0] + np.count_nonzero(active))
+    if grid_type == GridType.FLOAT:
+        leaves["values"][active] = payload[voxels]
+        return
+    counts = np.zeros((len(leaves), LEAF.slots), np.uint16)
+    counts[active] = payload[1:][voxels] - payload[voxels]
+    leaves["totals"] = np.cumsum(counts, axis=1, out=counts)
+    leaves["first"] = payload[first]
+    leaves["count"] = counts[:, -1]
+
+
+def write_internal(
+    nodes: np.ndarray, level: Level, boxes: np.ndarray, distance: int, child_size: int
+) -> None:
+    """Fill the parents of children that have these (n, 2, 3) ``boxes`` and are in tree order.
+
+    The first child lies ``distance`` bytes after the first of ``nodes``.
+    """
+    corner = boxes[:, 0]
+    cell = corner >> level.bits + level.shift
+    heads = run_heads(cell[:, 0]) | run_heads(cell[:, 1]) | run_heads(cell[:, 2])
+    first, node, slot = np.flatnonzero(heads), np.cumsum(heads) - 1, level.slot(*corner.T)
+    nodes["box"][:, 0] = np.minimum.reduceat(corner, first)
+    nodes["box"][:, 1] = np.maximum.reduceat(boxes[:, 1], first)
+    nodes["flags"] = NODE_HAS_BOX
+    words = np.flatnonzero(heads | run_heads(slot >> 6))
+    bits = np.bitwise_or.reduceat(np.uint64(1) << (slot & 63).astype(np.uint64), words)
+    nodes["child_mask"][node[words], slot[words] >> 6] = bits
+    offsets = distance + np.arange(len(boxes)) * child_size - node * nodes.itemsize
+    nodes["table"]["child"][node, slot] = offsets
+
+
+def write_root(
+    data: np.ndarray, plan: TreePlan, tile_keys: np.ndarray, transform: Transform
+) -> None:
+    """Write the root and its table, and the world box into the header, which must be in place."""
+    nodes = layout.node_layout(plan.grid_type)
+    boxes = view_rows(data, plan.upper, nodes.upper, len(tile_keys))["box"]
+    write_root_table(data, plan, boxes, transform)
+
+
+def write_root_table(
+    data: np.ndarray, plan: TreePlan, boxes: np.ndarray, transform: Transform
+) -> None:
+    """``write_root`` from the upper nodes' boxes, for a buffer that may end where they begin."""
+    nodes = layout.node_layout(plan.grid_type)
+    root = view_rows(data, plan.root, nodes.root, 1)[0]
+    root["box"][0] = boxes[:, 0].min(axis=0, initial=layout.INT32_MAX)
+    root["box"][1] = boxes[:, 1].max(axis=0, initial=layout.INT32_MIN)
+    root["table_size"] = len(boxes)
+    table = view_rows(data, plan.root + nodes.root.itemsize, nodes.entry, len(boxes))
+    table["key"] = layout.root_key(boxes[:, 0])
+    table["child"] = plan.upper - plan.root + np.arange(len(boxes)) * nodes.upper.itemsize
+    view_rows(data, 0, HEADER, 1)["world_box"] = stored_world_box(transform, root["box"])

@@ -1,0 +1,93 @@
+"""Reduce runs of values. ``starts`` says where each run begins, and where the last one ends.
+
+Functions that take keys also take the ``dtype`` of the values that the keys stand for.
+"""
+
+import numpy as np
+
+from vdbtool.kernels.cpu.masks import run_heads
+from vdbtool.kernels.reductions import SUM_GROUP, Pick, key_dtype, wide_dtype
+
+
+def to_keys(rows: np.ndarray, column: int) -> np.ndarray:
+    """The keys of one column of (n, width) values."""
+    values, sign = rows[:, column], _sign(rows.dtype)
+    if values.dtype.kind != "f":
+        return values.astype(sign.dtype) + sign
+    bits = values.view(sign.dtype)
+    keys = np.where(bits & sign, ~bits, bits | sign)
+    keys[np.isnan(values)] = np.iinfo(keys.dtype).max
+    return keys
+
+
+def from_keys(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The values again, in their wide type."""
+    sign = _sign(dtype)
+    if dtype.kind != "f":
+        return (keys - sign).astype(dtype).astype(wide_dtype(dtype))
+    return np.where(keys & sign, keys ^ sign, ~keys).view(dtype).astype(np.float64)
+
+
+def sum_runs(
+    rows: np.ndarray, starts: np.ndarray, wide: np.dtype, count_only: bool = False
+) -> np.ndarray:
+    """(runs, width) sums that leave NaN out. With ``count_only``, every other value is 1."""
+    if len(starts) == 1:
+        return np.empty((0, rows.shape[1]), wide)
+    if count_only:
+        rows = rows == rows
+    elif rows.dtype.kind == "f":
+        rows = np.where(np.isnan(rows), 0, rows)
+    if wide.kind != "f" or rows.itemsize <= 2:  # exact, so in any order
+        return np.stack([np.add.reduceat(c, starts[:-1], dtype=wide) for c in rows.T], axis=1)
+    lengths = np.diff(starts).astype(np.int64)
+    while True:  # bincount adds one value after another; reduceat would add pairwise
+        groups = -(-lengths // SUM_GROUP)
+        sizes = np.full(groups.sum(), SUM_GROUP)
+        sizes[np.cumsum(groups) - 1] = (lengths - 1) % SUM_GROUP + 1
+        group_of = np.repeat(np.arange(len(sizes)), sizes)
+        rows = np.stack([np.bincount(group_of, column) for column in rows.T], axis=1)
+        if len(rows) == len(lengths):
+            return rows
+        lengths = groups
+
+
+def pick_runs(keys: np.ndarray, starts: np.ndarray, pick: Pick, dtype: np.dtype) -> np.ndarray:
+    if len(starts) == 1:
+        return keys
+    begins, present = starts[:-1], _present(keys, dtype)
+    if pick == Pick.MIN:
+        return np.minimum.reduceat(keys, begins)
+    if pick == Pick.MAX:
+        turn = keys.dtype.type(dtype.kind == "f")  # takes NaN's key round to 0
+        return np.maximum.reduceat(keys + turn, begins) - turn
+    places = np.flatnonzero(np.concatenate([[True], present, [True]])) - 1
+    if pick == Pick.FIRST:
+        return keys[np.minimum(places[np.searchsorted(places, begins)], starts[1:] - 1)]
+    return keys[np.maximum(places[np.searchsorted(places, starts[1:]) - 1], begins)]
+
+
+def middles(keys: np.ndarray, starts: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """The two middle keys of each ascending run, which are one if its length is odd."""
+    present = sum_runs(_present(keys, dtype)[:, None], starts, np.dtype(np.int64))
+    count = np.maximum(present[:, 0], 1)
+    return keys[starts[:-1] + (count - 1) // 2], keys[starts[:-1] + count // 2]
+
+
+def modes(keys: np.ndarray, run_of: np.ndarray, runs: int, dtype: np.dtype) -> np.ndarray:
+    """The commonest key of each ascending run, and the smallest of those that tie."""
+    if not runs:
+        return keys
+    streaks = np.flatnonzero(run_heads(keys) | run_heads(run_of))
+    lengths = np.diff(streaks, append=len(keys)) * _present(keys[streaks], dtype)
+    votes = lengths.astype(np.uint64) << 32 | ~streaks.astype(np.uint32)
+    best = np.maximum.reduceat(votes, np.flatnonzero(run_heads(run_of[streaks])))
+    return keys[~best.astype(np.uint32)]
+
+
+def _sign(dtype: np.dtype) -> np.unsignedinteger:
+    return key_dtype(dtype).type(0 if dtype.kind == "u" else 1 << 8 * dtype.itemsize - 1)
+
+
+def _present(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return (keys != np.iinfo(keys.dtype).max) | (dtype.kind != "f")

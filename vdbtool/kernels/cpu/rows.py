@@ -1,0 +1,48 @@
+"""Reorder, encode and convert columns of (n,) or (n, 3) numbers."""
+
+import numpy as np
+
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.kernels.threads import blocks, in_threads
+
+
+def gather(rows: np.ndarray, order: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """``rows[order]``, cast into ``out`` if that is given."""
+    result = np.empty((len(order), *rows.shape[1:]), rows.dtype) if out is None else out
+
+    def move(span: slice) -> None:
+        result[span] = rows.take(order[span], axis=0)
+
+    in_threads(move, blocks(len(order)))
+    return result
+
+
+def encode(
+    xyz: np.ndarray, order: np.ndarray, transform: Transform, within_voxel: bool, out: np.ndarray
+) -> None:
+    """``xyz[order]`` in voxel coordinates: whole, or as offsets from their voxels' centres."""
+
+    def move(span: slice) -> None:
+        index = transform.to_index(np.array(xyz.take(order[span], axis=0), np.float64, order="F"))
+        if within_voxel:
+            index -= nearest_voxel(index)
+        out[span] = index if out.dtype.kind == "f" else np.iinfo(out.dtype).max * (index + 0.5)
+
+    in_threads(move, blocks(len(order)))
+
+
+def store(rows: np.ndarray, limits: tuple[int, int] | None, out: np.ndarray) -> int | None:
+    """Convert into ``out``, rounding to whole numbers within ``limits`` if there are any.
+
+    Gives the flat index of the first number that does not fit, or None if all do.
+    """
+    with np.errstate(over="ignore", invalid="ignore"):
+        if limits is None:
+            out[...] = rows
+            out[np.isnan(out)] = np.nan  # one bit pattern
+            fits = np.isfinite(out) | ~np.isfinite(rows)
+        else:
+            whole = np.rint(rows, dtype=np.float64) if rows.dtype.kind == "f" else rows
+            out[...] = whole
+            fits = (whole >= limits[0]) & (whole < limits[1] + 1)
+    return None if fits.all() else int(fits.argmin())

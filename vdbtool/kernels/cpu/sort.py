@@ -1,0 +1,58 @@
+"""A stable sort of pairs, and the runs of equal keys that it leaves."""
+
+import numpy as np
+
+from vdbtool.grid.layout import LEAF
+from vdbtool.kernels.cpu.masks import run_heads
+from vdbtool.kernels.cpu.rows import gather
+from vdbtool.kernels.threads import blocks, in_threads, thread_count
+
+_WORTH_SPLITTING = 1 << 20
+
+
+def sort_in_place(keys: np.ndarray) -> np.ndarray:
+    """Split at the median until each core has a part, then sort the parts."""
+
+    def halve(part: np.ndarray) -> list[np.ndarray]:
+        part.partition(len(part) // 2)
+        return np.split(part, [len(part) // 2])
+
+    parts = [keys]
+    while 2 * len(parts) <= thread_count() and len(parts[0]) > _WORTH_SPLITTING:
+        parts = [half for halves in in_threads(halve, parts) for half in halves]
+    in_threads(np.ndarray.sort, parts)
+    return keys
+
+
+def sort_pairs(
+    keys: np.ndarray, values: np.ndarray | None, bits: int, base: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """New uint32 arrays, stably ordered by keys that lie in [base, base + 2^bits).
+
+    With None for ``values``, each key's row takes their place.
+    """
+    # With its row in the low half, a key sorts stably under NumPy's fast, unstable sort.
+    halves = np.empty((len(keys), 2), np.uint32)
+
+    def pack(span: slice) -> None:
+        halves[span, 0] = np.arange(span.start, span.stop, dtype=np.uint32)
+        halves[span, 1] = keys[span]
+
+    in_threads(pack, blocks(len(keys)))
+    sort_in_place(halves.view(np.uint64)[:, 0])
+    order, ordered = in_threads(np.ascontiguousarray, halves.T)
+    return ordered, order if values is None else gather(values, order)
+
+
+def run_starts(keys: np.ndarray, count: int) -> np.ndarray:
+    """Where 0, 1, ... ``count`` begin in sorted keys that take every value below ``count``."""
+    return np.append(np.flatnonzero(run_heads(keys)), len(keys))[: count + 1].astype(np.uint32)
+
+
+def longest_run(starts: np.ndarray) -> int:
+    return int(np.diff(starts).max(initial=0))
+
+
+def fullest_leaf(starts: np.ndarray, leaf: np.ndarray) -> int:
+    """The most points in any leaf, given each voxel's first point and the leaves' ranked words."""
+    return longest_run(np.append(starts[leaf[:: LEAF.slots // 32, 1]], starts[-1]))

@@ -1,0 +1,31 @@
+"""Files into columns, and grids into pieces."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vdbtool.grid.writer import host_pieces
+from vdbtool.kernels.records import RecordRun
+from vdbtool.kernels.threads import blocks, in_threads
+
+_STAGE_BYTES = 1 << 20
+
+pieces = host_pieces
+
+
+def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str, np.ndarray]:
+    """The run's columns."""
+    out = {name: np.empty(run.length, column.dtype) for name, column in run.columns.items()}
+    order = ">" if run.big_endian else "<"
+
+    def carry(rows: slice) -> None:
+        count = rows.stop - rows.start
+        raw = run.read(rows, np.empty(count * run.size, np.uint8))
+        for name, (dtype, offsets) in run.columns.items():
+            stored, numbers = dtype.base.newbyteorder(order), out[name][rows].reshape(count, -1)
+            for place, offset in enumerate(offsets):
+                numbers[:, place] = np.ndarray(count, stored, raw.data, offset, (run.size,))
+        progress(len(raw))
+
+    in_threads(carry, blocks(run.length, max(1, _STAGE_BYTES // run.size)))
+    return out

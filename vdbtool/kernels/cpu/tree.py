@@ -1,0 +1,156 @@
+"""From points to ranked masks. Where the GPU sets bits, NumPy sorts one key for each point:
+
+    | tile: 28 bits | upper slot: 15 | lower slot: 12 | leaf slot: 9 |
+
+Ascending keys are NanoVDB's voxel order, and a key's high bits are the path to its node.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from vdbtool.grid import layout
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, LOWER, TILE_SHIFT, UPPER
+from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.kernels.cpu.masks import child_numbers, ranked_words, run_heads
+from vdbtool.kernels.cpu.sort import sort_in_place
+from vdbtool.kernels.threads import blocks, in_threads
+from vdbtool.kernels.topology import Topology, VoxelRangeError
+
+_LOWER_BIT, _UPPER_BIT, _TILE_BIT = 9, 21, 36
+_DROPPED = np.uint64(2**64 - 1)
+_SIGN_BITS = np.uint64(1 << 61 | 1 << 40 | 1 << 19)  # flipped, they make root keys sort as signed
+_SMALL_BOX = 1 << 12  # tiles; a block within so few numbers them by their place in its box
+
+
+class Voxelizer:
+    """Call the three ``find`` methods in order."""
+
+    def __init__(self, xyz: np.ndarray, transform: Transform) -> None:
+        self._xyz, self._transform = xyz, transform
+        self._keys = np.empty(len(xyz), np.uint64)
+        self.dropped = 0
+
+    def find_lowers(self, allow: Callable[[NodeCounts], None]) -> NodeCounts:
+        """Find the tiles and their lower nodes. ``allow`` may refuse a count before it is met."""
+        spans = blocks(len(self._xyz))
+        found = in_threads(self._make_keys, spans)
+        tiles = np.concatenate([np.empty(0, np.uint64), *(tiles for tiles, _, _ in found)])
+        tiles.sort()
+        tiles = tiles[run_heads(tiles)]
+        allow(NodeCounts(len(tiles)))
+        in_threads(lambda i: self._number_tiles(spans[i], *found[i], tiles), range(len(spans)))
+        self._tile_keys = tiles ^ _SIGN_BITS
+        self.dropped = sum(len(dropped) for _, _, dropped in found)
+
+        ordered = sort_in_place(self._keys.copy())[: len(self._keys) - self.dropped]
+        self._heads = run_heads(ordered)
+        self._voxels = ordered[self._heads]
+        self._leaves = _distinct(self._voxels >> _LOWER_BIT)
+        self._lowers = _distinct(self._leaves >> _UPPER_BIT - _LOWER_BIT)
+        return NodeCounts(len(tiles), len(self._lowers))
+
+    def find_leaves(self) -> NodeCounts:
+        return NodeCounts(len(self._tile_keys), len(self._lowers), len(self._leaves))
+
+    def find_voxels(self) -> Topology:
+        paths = (UPPER, self._lowers), (LOWER, self._leaves), (LEAF, self._voxels)
+        upper, lower, leaf = (ranked_words(*level) for level in paths)
+        counts, voxels = self.find_leaves(), len(self._voxels)
+        del self._lowers, self._leaves, self._voxels
+        self._topology = Topology(self._tile_keys, upper, lower, leaf, counts, voxels)
+        return self._topology
+
+    def number_points(self) -> np.ndarray:
+        """Each point's voxel number as uint32; the count of voxels for a dropped point."""
+        tree = self._topology
+        numbers = np.full(len(self._keys), tree.voxels, np.uint32)
+        path = (
+            (UPPER, tree.upper, _UPPER_BIT),
+            (LOWER, tree.lower, _LOWER_BIT),
+            (LEAF, tree.leaf, 0),
+        )
+
+        def descend(span: slice) -> None:
+            kept = self._keys[span] != _DROPPED if self.dropped else slice(None)
+            keys = self._keys[span][kept]
+            node = keys >> _TILE_BIT
+            for level, words, bit in path:
+                slot = (keys >> bit).astype(np.uint32) & level.slots - 1
+                node = child_numbers(level, words, node, slot)
+            numbers[span][kept] = node
+
+        in_threads(descend, blocks(len(numbers)))
+        return numbers
+
+    def count_points(self) -> np.ndarray:
+        """Each voxel's count of points as uint32."""
+        return np.diff(np.flatnonzero(self._heads), append=len(self._heads)).astype(np.uint32)
+
+    def _make_keys(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Key a block's points, with tile codes of its own.
+
+        Gives the block's tiles as sortable root keys, their codes, and its dropped rows.
+        """
+        ijk, dropped = _quantize(self._xyz[span], self._transform)
+        if len(dropped) == ijk.shape[1]:
+            self._keys[span] = 0
+            return np.empty(0, np.uint64), np.empty(0, np.intp), dropped
+        tiles, codes, code = _block_tiles(ijk)
+        keys = self._keys[span]
+        keys[:] = code
+        keys <<= _TILE_BIT - _UPPER_BIT
+        keys |= UPPER.slot(*ijk).view(np.uint32)
+        keys <<= _UPPER_BIT
+        keys |= (LOWER.slot(*ijk) << _LOWER_BIT | LEAF.slot(*ijk)).view(np.uint32)
+        return tiles ^ _SIGN_BITS, codes, dropped
+
+    def _number_tiles(
+        self,
+        span: slice,
+        own: np.ndarray,
+        codes: np.ndarray,
+        dropped: np.ndarray,
+        tiles: np.ndarray,
+    ) -> None:
+        """Replace a block's tile codes by the tiles' numbers."""
+        keys = self._keys[span]
+        change = np.zeros(codes.max(initial=0) + 1, np.int64)
+        change[codes] = (np.searchsorted(tiles, own) - codes) << _TILE_BIT
+        if change.any():
+            keys += change.view(np.uint64).take((keys >> _TILE_BIT).view(np.int64))
+        keys[dropped] = _DROPPED
+
+
+def _quantize(xyz: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
+    """(3, n) int32 voxels, and the rows that are not finite, which repeat a kept row's voxel."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        voxel = nearest_voxel(transform.to_index(np.array(xyz, np.float64, order="F"))).T
+    dropped = np.empty(0, np.intp)
+    if not (voxel.min() >= INT32_MIN and voxel.max() <= INT32_MAX):
+        finite = np.isfinite(xyz).all(axis=1)
+        dropped = np.flatnonzero(~finite)
+        voxel[:, dropped] = voxel[:, [finite.argmax()]] if finite.any() else 0
+        if voxel.min() < INT32_MIN or voxel.max() > INT32_MAX:
+            raise VoxelRangeError
+    return voxel.astype(np.int32, order="C"), dropped
+
+
+def _block_tiles(ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The root keys of the distinct tiles, a small code for each, and each voxel's code."""
+    tile = ijk >> TILE_SHIFT
+    low = tile.min(axis=1, keepdims=True)
+    nx, ny, nz = (tile.max(axis=1) - low[:, 0] + 1).tolist()
+    if nx * ny * nz > _SMALL_BOX:
+        keys, code = np.unique(layout.root_key(ijk.T), return_inverse=True)
+        return keys, np.arange(len(keys)), code
+    tile -= low
+    code = (tile[0] * ny + tile[1]) * nz + tile[2]
+    codes = np.flatnonzero(np.bincount(code))
+    origins = (np.array(np.unravel_index(codes, (nx, ny, nz))) + low) << TILE_SHIFT
+    return layout.root_key(origins.T), codes, code
+
+
+def _distinct(ascending: np.ndarray) -> np.ndarray:
+    return ascending[run_heads(ascending)]

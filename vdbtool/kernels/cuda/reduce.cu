@@ -1,0 +1,134 @@
+// Reduce each voxel's run of values to one.
+//
+// In: values in voxel order, and starts[r], where run r begins. Out: a result for each run.
+// A thread walks a whole run, so the host first cuts long runs into groups (split_runs) and then
+// reduces the groups' results. That also fixes the order of every float sum.
+//
+// All but sums work on *keys*: unsigned integers that sort as the values do, with NaN last.
+//
+// variants: VALUE=u8|i8|i16|u16|i32|u32|f32|i64|u64|f64 WIDE=f64|i64|i64|i64|i64|i64|f64|i64|u64|f64
+#include "common.cuh"
+
+template <int BYTES> struct KeyOf { using Type = u32; };
+template <> struct KeyOf<8> { using Type = u64; };
+using Key = KeyOf<sizeof(VALUE)>::Type;
+
+constexpr bool HAS_NAN = VALUE(0.5) != VALUE(0);
+constexpr Key NAN_KEY = ~Key(0);
+constexpr Key SIGN = VALUE(-1) < VALUE(0) ? Key(1) << (8 * sizeof(VALUE) - 1) : 0;
+
+enum Pick { MIN, MAX, FIRST, LAST };
+enum Term { NUMBERS, ONES, SUBTOTALS };  // a NaN is left out, unless a subtotal came to be one
+
+__device__ inline bool is_absent(Key key) { return HAS_NAN && key == NAN_KEY; }
+
+__device__ inline Key to_key(VALUE value) {
+    if (!HAS_NAN) return Key(value) + SIGN;
+    if (value != value) return NAN_KEY;
+    const Key bits = sizeof(VALUE) > 4 ? Key(__double_as_longlong(value)) : __float_as_uint(value);
+    return bits & SIGN ? ~bits : bits | SIGN;
+}
+
+__device__ inline VALUE from_key(Key key) {
+    if (!HAS_NAN) return VALUE(key - SIGN);
+    const Key bits = key & SIGN ? key ^ SIGN : ~key;
+    return sizeof(VALUE) > 4 ? VALUE(__longlong_as_double(bits)) : VALUE(__uint_as_float(bits));
+}
+
+// The first place in [low, high) where `holds` fails, given that it fails from there on.
+template <typename Test>
+__device__ inline i64 partition_point(i64 low, i64 high, Test holds) {
+    while (low < high) {
+        const i64 middle = (low + high) / 2;
+        if (holds(middle)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
+}
+
+KERNEL make_keys(const VALUE* __restrict__ rows, i64 n, i64 width, i64 column, Key* keys) {
+    const i64 i = thread_index();
+    if (i < n) keys[i] = to_key(rows[i * width + column]);
+}
+
+KERNEL read_keys(const Key* __restrict__ keys, i64 n, WIDE* values) {
+    const i64 i = thread_index();
+    if (i < n) values[i] = from_key(keys[i]);
+}
+
+// Run r gets the groups from r + starts[r] / size on. That leaves room for all of its values, and
+// needs no prefix sum; the price is that a run may end in an empty group.
+KERNEL split_runs(const u32* __restrict__ starts, i64 runs, i64 size, i64 groups,
+                  u32* __restrict__ group_starts, u32* __restrict__ first_groups) {
+    const i64 group = thread_index();
+    if (group > groups) return;
+    const auto first_group = [&](i64 run) { return run + starts[run] / u32(size); };
+    const i64 run = partition_point(0, runs + 1, [&](i64 r) { return first_group(r) <= group; }) - 1;
+    const i64 within = group - first_group(run);
+    group_starts[group] = min(starts[run] + within * size, i64(starts[min(run + 1, runs)]));
+    if (!within) first_groups[run] = group;
+}
+
+// A thread owns one column of one run.
+KERNEL sum_runs(const VALUE* __restrict__ rows, i64 width, const u32* __restrict__ starts,
+                i64 runs, i64 term, WIDE* sums) {
+    const i64 run = thread_index() / width, column = thread_index() % width;
+    if (run >= runs) return;
+    WIDE sum = 0;
+    for (i64 i = starts[run], end = starts[run + 1]; i < end; ++i) {
+        const VALUE value = rows[i * width + column];
+        if (value == value || term == SUBTOTALS) sum += term == ONES ? WIDE(1) : WIDE(value);
+    }
+    sums[thread_index()] = sum;
+}
+
+// An empty group repeats the key before it, which changes none of these picks.
+KERNEL pick_runs(const Key* __restrict__ keys, const u32* __restrict__ starts, i64 runs, i64 pick,
+                 Key* picked) {
+    const i64 run = thread_index();
+    if (run >= runs) return;
+    const i64 end = starts[run + 1], begin = min(i64(starts[run]), end - 1);
+    Key best = keys[begin];
+    for (i64 i = begin + 1; i < end; ++i) {
+        const Key key = keys[i];
+        const bool better = pick == MIN ? key < best : pick == MAX ? key > best : pick == LAST;
+        if (!is_absent(key) && (better || is_absent(best))) best = key;
+    }
+    picked[run] = best;
+}
+
+// From here on, each run's keys are ascending.
+
+KERNEL find_middles(const Key* __restrict__ keys, const u32* __restrict__ starts, i64 runs,
+                    Key* lower, Key* upper) {
+    const i64 run = thread_index();
+    if (run >= runs) return;
+    const i64 begin = starts[run];
+    const i64 end = partition_point(begin + 1, starts[run + 1], [&](i64 i) {
+        return !is_absent(keys[i]);
+    });
+    lower[run] = keys[(begin + end - 1) / 2];
+    upper[run] = keys[(begin + end) / 2];
+}
+
+// A thread owns a key. The first of equal keys measures their streak by doubling, and offers
+// | length: 32 | ~place: 32 | to its run, so the longest wins, and of those the smallest key.
+KERNEL vote_modes(const Key* __restrict__ keys, const u32* __restrict__ run_of, i64 n, u64* votes) {
+    const i64 first = thread_index();
+    if (first >= n) return;
+    const Key key = keys[first];
+    const u32 run = run_of[first];
+    const auto same = [&](i64 i) { return keys[i] == key && run_of[i] == run; };
+    if (first && same(first - 1)) return;
+    i64 reach = 1;
+    while (first + reach < n && same(first + reach)) reach *= 2;
+    const i64 end = partition_point(first + reach / 2 + 1, min(first + reach, n), same);
+    const u64 vote = u64(is_absent(key) ? 0 : end - first) << 32 | ~u32(first);
+    if (vote > votes[run]) atomicMax(votes + run, vote);
+}
+
+KERNEL elect_modes(const Key* __restrict__ keys, const u64* __restrict__ votes, i64 runs,
+                   Key* modes) {
+    const i64 run = thread_index();
+    if (run < runs) modes[run] = keys[~u32(votes[run])];
+}

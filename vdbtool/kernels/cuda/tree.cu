@@ -1,0 +1,270 @@
+// Find the tree of a point cloud without sorting it, then number each point's voxel.
+//
+// In: n points. Out: the tiles in order, and each level's child masks (see masks.cuh).
+// Every pass quantizes the points afresh, which costs less than writing a key and reading it
+// back. Bits are only ever set, so no result depends on the order of the atomics.
+//
+// variants: REAL=f32|f64
+#include "masks.cuh"
+#include "transform.cuh"
+
+constexpr int POINTS_PER_THREAD = 4;
+constexpr int MAX_PROBES = 64;
+constexpr u64 OCCUPIED = 1ull << 63;
+constexpr u64 SIGN_BITS = 1ull << 61 | 1ull << 40 | 1ull << 19;  // of a root key's three fields
+constexpr u32 NO_ENTRY = 0xFFFFFFFFu;
+
+// An entry of the hash table of tiles, which has a power of two of them, zeroed at first.
+struct __align__(16) Tile {
+    u64 key;  // root key | OCCUPIED
+    u32 number;
+};
+
+struct Tally {
+    u32 tiles;
+    u32 lowers;
+    u32 dropped;
+    u32 out_of_range;
+    u32 table_full;
+};
+
+struct Point {
+    i64 row;
+    int3 ijk;
+    bool kept;     // it exists, and has a voxel
+    bool present;  // row < n
+    bool finite;
+};
+
+// Calls visit(Point) with whole warps. A thread's loads are all issued before the first is used,
+// and are marked as streaming, so that they do not push the masks out of the caches.
+template <typename Visit>
+__device__ inline void for_each_point(const REAL* __restrict__ xyz, i64 n, const Lattice& lattice,
+                                      Visit visit) {
+    constexpr int STEP = BLOCK * POINTS_PER_THREAD;
+    for (i64 base = i64(blockIdx.x) * STEP; base < n; base += i64(gridDim.x) * STEP) {
+        const REAL* block_xyz = xyz + 3 * base;
+        const int last = min(n - base, i64(STEP)) - 1;
+        REAL p[POINTS_PER_THREAD][3];
+#pragma unroll
+        for (int item = 0; item < POINTS_PER_THREAD; ++item)
+#pragma unroll
+            for (int axis = 0; axis < 3; ++axis)
+                p[item][axis] =
+                    __ldcs(block_xyz + 3 * min(int(item * BLOCK + threadIdx.x), last) + axis);
+#pragma unroll
+        for (int item = 0; item < POINTS_PER_THREAD; ++item) {
+            const int local = item * BLOCK + threadIdx.x;
+            Point point{base + local, {}, local <= last, local <= last, true};
+            i32 voxel[3];
+#pragma unroll
+            for (int axis = 0; axis < 3; ++axis) {
+                point.kept &= nearest_voxel(lattice.to_index(p[item][axis], axis), voxel[axis]);
+                point.finite &= p[item][axis] - p[item][axis] == 0;
+            }
+            point.ijk = make_int3(voxel[0], voxel[1], voxel[2]);
+            visit(point);
+        }
+    }
+}
+
+// Most bits are set already, so test first. A stale cache line only costs a needless atomic.
+__device__ inline void set_bit(u32* word, u32 slot) {
+    const u32 bit = 1u << slot % 32;
+    if (!(*word & bit)) atomicOr(word, bit);
+}
+
+__device__ inline u32 tile_hash(int3 ijk) {
+    return u32(ijk.x >> TILE_SHIFT) * 0x9E3779B1u + u32(ijk.y >> TILE_SHIFT) * 0x85EBCA77u +
+           u32(ijk.z >> TILE_SHIFT) * 0xC2B2AE3Du;
+}
+
+// The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table is too full.
+__device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u64* found, Tally* tally) {
+    const u64 key = root_key(ijk) | OCCUPIED;
+    u32 entry = __umulhi(tile_hash(ijk), capacity);
+#pragma unroll 1
+    for (int probe = 0; probe < MAX_PROBES; ++probe, entry = (entry + 1) & (capacity - 1)) {
+        u64 held = table[entry].key;
+        if (held == 0) {  // at launch every thread lands here, so one lane claims for its peers
+            const u32 peers = __match_any_sync(__activemask(), entry);
+            const int leader = __ffs(peers) - 1;
+            if (lane_index() == leader && !(held = atomicCAS(&table[entry].key, 0ull, key))) {
+                found[atomicAdd(&tally->tiles, 1u)] = key;
+                held = key;
+            }
+            held = __shfl_sync(peers, held, leader);
+        }
+        if (held == key) return entry;
+    }
+    return NO_ENTRY;
+}
+
+// The entry of a tile that is known to be in the table.
+__device__ inline u32 find_tile(const Tile* table, u32 capacity, int3 ijk, u32& number) {
+    const u64 key = root_key(ijk) | OCCUPIED;
+    for (u32 entry = __umulhi(tile_hash(ijk), capacity);; entry = (entry + 1) & (capacity - 1)) {
+        const uint4 tile = reinterpret_cast<const uint4*>(table)[entry];
+        number = tile.z;
+        if (tile.x == u32(key) && tile.y == u32(key >> 32)) return entry;
+    }
+}
+
+// The levels found so far, from the tile table down.
+struct Tree {
+    const Tile* table;
+    i64 capacity;
+    const Word* upper;
+    const Word* lower;
+    const Word* leaf;
+
+    __device__ u32 lower_number(int3 ijk) const {
+        u32 tile;
+        find_tile(table, capacity, ijk, tile);
+        return child_number<Upper>(upper, tile, Upper::slot(ijk));
+    }
+    __device__ u32 leaf_number(int3 ijk) const {
+        return child_number<Lower>(lower, lower_number(ijk), Lower::slot(ijk));
+    }
+    __device__ u32 voxel_number(int3 ijk) const {
+        return child_number<Leaf>(leaf, leaf_number(ijk), Leaf::slot(ijk));
+    }
+};
+
+// ---- Tiles and lower nodes ----------------------------------------------------------------------
+
+// Tiles have no order yet, so each table entry has an upper mask of its own. That lets one pass
+// find both the tiles (listed in `found`) and their lower nodes.
+KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 capacity,
+                   u32* entry_masks, u64* found, Tally* tally) {
+    if (__any_sync(ALL_LANES, tally->table_full)) return;  // the host will try a larger table
+    u32 dropped = 0;
+    for_each_point(xyz, n, lattice, [&](const Point& point) {
+        if (!point.kept) {
+            dropped += point.present && !point.finite;
+            if (point.present && point.finite) tally->out_of_range = 1;
+            return;
+        }
+        const u32 entry = insert_tile(table, capacity, point.ijk, found, tally);
+        if (entry == NO_ENTRY) {
+            tally->table_full = 1;
+            return;
+        }
+        const u32 slot = Upper::slot(point.ijk), bit = 1u << slot % 32;
+        u32* word = entry_masks + i64(entry) * Upper::WORDS + slot / 32;
+        if (!(*word & bit) && !(atomicOr(word, bit) & bit)) atomicAdd(&tally->lowers, 1u);
+    });
+    if (__any_sync(ALL_LANES, dropped)) {
+        dropped = warp_sum(dropped);
+        if (lane_index() == 0) atomicAdd(&tally->dropped, dropped);
+    }
+}
+
+// A block owns a tile: it counts the tiles before it, and moves its mask to that place. Quadratic,
+// but every tile also costs a 270 kB node, which takes longer for any count that fits in memory.
+KERNEL order_tiles(const u64* __restrict__ found, Tile* table, i64 capacity,
+                   const u32* __restrict__ entry_masks, u64* tile_keys, Word* upper) {
+    const u64 key = found[blockIdx.x];
+    u32 share = 0, number;
+    for (u32 other = threadIdx.x; other < gridDim.x; other += BLOCK)
+        share += (found[other] ^ SIGN_BITS) < (key ^ SIGN_BITS);
+    block_exclusive_sum(share, number);
+
+    u32 unnumbered;
+    const u32 entry = find_tile(table, capacity, root_origin(key), unnumbered);
+    for (int word = threadIdx.x; word < Upper::WORDS; word += BLOCK)
+        upper[i64(number) * Upper::WORDS + word] = {entry_masks[i64(entry) * Upper::WORDS + word], 0};
+    if (threadIdx.x == 0) {
+        table[entry].number = number;
+        tile_keys[number] = key & ~OCCUPIED;
+    }
+}
+
+// ---- Leaves and voxels, a pass for each ---------------------------------------------------------
+
+KERNEL mark_leaves(const REAL* xyz, i64 n, Lattice lattice, Tree tree, Word* lower) {
+    for_each_point(xyz, n, lattice, [&](const Point& point) {
+        if (!point.kept) return;
+        const u32 slot = Lower::slot(point.ijk);
+        set_bit(&lower[i64(tree.lower_number(point.ijk)) * Lower::WORDS + slot / 32].bits, slot);
+    });
+}
+
+KERNEL mark_voxels(const REAL* xyz, i64 n, Lattice lattice, Tree tree, Word* leaf) {
+    for_each_point(xyz, n, lattice, [&](const Point& point) {
+        if (!point.kept) return;
+        const u32 slot = Leaf::slot(point.ijk);
+        set_bit(&leaf[i64(tree.leaf_number(point.ijk)) * Leaf::WORDS + slot / 32].bits, slot);
+    });
+}
+
+// ---- Leaves and voxels in one pass, when lower nodes are few ------------------------------------
+//
+// `volume` holds a leaf mask for every slot of every lower node, so a point needs no leaf number
+// to set its bit. Only the occupied masks are touched, and those stay in the L2 cache.
+
+struct LeafMask {
+    uint4 quarters[Leaf::WORDS / 4];
+};
+
+KERNEL mark_volume(const REAL* xyz, i64 n, Lattice lattice, Tree tree, u32* volume) {
+    for_each_point(xyz, n, lattice, [&](const Point& point) {
+        if (!point.kept) return;
+        const i64 mask = i64(tree.lower_number(point.ijk)) * Lower::SLOTS + Lower::slot(point.ijk);
+        const u32 slot = Leaf::slot(point.ijk);
+        set_bit(volume + mask * Leaf::WORDS + slot / 32, slot);
+    });
+}
+
+// A thread owns a slot of a lower node, so a warp owns a word of its mask.
+KERNEL spot_leaves(const LeafMask* __restrict__ volume, Word* lower) {
+    u32 any = 0;
+    for (const uint4 bits : volume[thread_index()].quarters)
+        any |= bits.x | bits.y | bits.z | bits.w;
+    const u32 occupied = __ballot_sync(ALL_LANES, any);
+    if (lane_index() == 0) lower[thread_index() / WARP] = {occupied, 0};
+}
+
+// A thread owns a slot of a lower node, and moves its mask, if any, to the leaf's place.
+KERNEL collect_leaves(const LeafMask* __restrict__ volume, const Word* __restrict__ lower,
+                      Word* leaf) {
+    const Word word = lower[thread_index() / WARP];
+    if (!(word.bits >> lane_index() & 1)) return;
+    const i64 number = word.rank + __popc(bits_below(word.bits, lane_index()));
+    uint4* pairs = reinterpret_cast<uint4*>(leaf + number * Leaf::WORDS);
+    for (const uint4 bits : volume[thread_index()].quarters) {
+        *pairs++ = make_uint4(bits.x, 0, bits.y, 0);
+        *pairs++ = make_uint4(bits.z, 0, bits.w, 0);
+    }
+}
+
+// ---- Each point's voxel -------------------------------------------------------------------------
+
+// A dropped point gets the number after the last voxel, so that it sorts to the end.
+KERNEL number_points(const REAL* xyz, i64 n, Lattice lattice, Tree tree, i64 voxel_count,
+                     u32* __restrict__ numbers) {
+    for_each_point(xyz, n, lattice, [&](const Point& point) {
+        const u32 number = point.kept ? tree.voxel_number(point.ijk) : u32(voxel_count);
+        if (point.present) __stcs(numbers + point.row, number);
+    });
+}
+
+// Atomics on one address run one at a time. So lanes in the same voxel add as one, and a voxel
+// that a warp meets twice is counted in a register until another such voxel displaces it.
+KERNEL count_points(const REAL* xyz, i64 n, Lattice lattice, Tree tree, u32* counts) {
+    u32 held = NO_ENTRY, held_count = 0;
+    for_each_point(xyz, n, lattice, [&](const Point& point) {
+        const u32 number = point.kept ? tree.voxel_number(point.ijk) : NO_ENTRY;
+        const u32 peers = __match_any_sync(ALL_LANES, number);
+        if (!point.kept || bits_below(peers, lane_index())) return;
+        if (number == held) {
+            held_count += __popc(peers);
+        } else if (__popc(peers) == 1) {
+            atomicAdd(counts + number, 1u);
+        } else {
+            if (held_count) atomicAdd(counts + held, held_count);
+            held = number, held_count = __popc(peers);
+        }
+    });
+    if (held_count) atomicAdd(counts + held, held_count);
+}
