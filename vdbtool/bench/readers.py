@@ -15,7 +15,7 @@ from vdbtool.errors import VdbtoolError
 
 _REPEATS = 5
 _PATIENCE = 3.0  # seconds after which a slow reader is not run again
-_TEXT_POINTS = 1_000_000  # plyfile needs some ten seconds for these
+_TEXT_POINTS = 1_000_000  # plyfile needs seconds for these
 _SCALE = 2.0**-7  # coordinates are multiples of it, so that every format holds them exactly
 _RGB = ("red", "green", "blue")
 _RECORD = np.dtype([*((axis, "<f4") for axis in "xyz"), *((name, "u1") for name in _RGB)])
@@ -31,13 +31,14 @@ class _Case:
     baseline: str = "numpy.fromfile"
     read_baseline: Callable[[Path], object] = partial(np.fromfile, dtype=np.uint8)
     is_text: bool = False
+    wanted: tuple[str, ...] | None = None
 
 
 def measure_readers(points: int, folder: Path) -> list[dict[str, Any]]:
     """Write each case in ``folder``, check what is read back, then time it and its baseline.
 
-    A time is the best of several runs from the page cache, with every attribute read. Text cases
-    hold at most a million points.
+    A time is the best of several runs from the page cache, with every attribute read unless the
+    case says otherwise. Text cases hold at most a million points.
     """
     cloud = _terrain(points)
     rows = []
@@ -47,7 +48,8 @@ def measure_readers(points: int, folder: Path) -> list[dict[str, Any]]:
         try:
             case.write(path, vertices)
             _check(case, path, vertices)
-            ours, theirs = _best_times(partial(_read, path), partial(case.read_baseline, path))
+            read = partial(_read, path, case.wanted)
+            ours, theirs = _best_times(read, partial(case.read_baseline, path))
         finally:
             path.unlink(missing_ok=True)
         rows.append(
@@ -72,6 +74,7 @@ def _cases() -> Iterator[_Case]:
     yield _Case("NPY", "cloud.npy", lambda path, vertices: np.save(path, _xyz(vertices)))
     yield _Case("KITTI", "cloud.bin", _write_kitti)
     yield _Case("LAS", "cloud.las", _write_las)
+    yield _Case("LAS, positions only", "cloud.las", _write_las, wanted=())
     one_core = partial(laspy.read, laz_backend=laspy.LazBackend.Lazrs)
     yield _Case("LAZ", "cloud.laz", _write_las, "laspy on one core", one_core)
     yield _Case("ASCII PLY", "ascii.ply", _write_ascii_ply, "plyfile", PlyData.read, is_text=True)
@@ -104,9 +107,9 @@ def _xyz(vertices: np.ndarray) -> np.ndarray:
     return np.stack([vertices[axis] for axis in "xyz"], axis=1)
 
 
-def _read(path: Path) -> None:
+def _read(path: Path, wanted: tuple[str, ...] | None) -> None:
     with open_cloud(path) as source:
-        for _ in source.chunks():
+        for _ in source.chunks(wanted):
             pass
 
 

@@ -56,10 +56,8 @@ class _Scalar:
             return np.dtype(np.float64)
         return np.dtype(np.uint8) if self.dimension.dtype is None else self.dimension.dtype.base
 
-    def decode(self, stored: np.ndarray) -> np.ndarray:
-        """The values, given those of the stored field that holds them."""
-        if self.mask:
-            return (stored & self.mask) // (self.mask & -self.mask)
+    def decode(self, records: Batch) -> np.ndarray:
+        stored = records[self.field]
         values = stored[:, self.element] if stored.ndim == 2 else stored
         scales, offsets = self.dimension.scales, self.dimension.offsets
         if scales is None or offsets is None:
@@ -88,17 +86,29 @@ class _LasTable(Table):
 
     def decode(self, batch: Batch, names: Collection[str]) -> Batch:
         scalars = {name: scalar for name, scalar in self._scalars.items() if name in names}
-        stored = {scalar.field: batch[scalar.field] for scalar in scalars.values()}
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = dict(zip("xyz", self._positions(batch["X"]), strict=True))
+            values |= {name: s.decode(batch) for name, s in scalars.items() if not s.mask}
         for field in {scalar.field for scalar in scalars.values() if scalar.mask}:
-            stored[field] = stored[field].copy()  # gathered once, for all the bits in it
-        x = batch["X"]  # Y and Z follow it in every point format
+            masks = {name: s.mask for name, s in scalars.items() if s.field == field}
+            values |= _bit_fields(batch[field], masks)
+        return values
+
+    def _positions(self, x: np.ndarray) -> np.ndarray:
+        """A row for each axis. Y and Z follow X in every point format."""
         steps = np.lib.stride_tricks.as_strided(x, (3, len(x)), (x.itemsize, *x.strides))
         xyz = steps.astype(np.float64, order="C")
-        with np.errstate(over="ignore", invalid="ignore"):
-            xyz *= self._header.scales[:, None]
-            xyz += self._header.offsets[:, None]
-            values = {name: scalar.decode(stored[scalar.field]) for name, scalar in scalars.items()}
-        return dict(zip("xyz", xyz, strict=True)) | values
+        xyz *= self._header.scales[:, None]
+        xyz += self._header.offsets[:, None]
+        return xyz
+
+
+def _bit_fields(byte: np.ndarray, masks: dict[str, int]) -> dict[str, np.ndarray]:
+    """All in two passes, because threads wait for each other at every call into NumPy."""
+    column = np.array(list(masks.values()), np.uint8)[:, None]
+    values = byte.copy() & column
+    values >>= np.bitwise_count((column & -column) - 1)
+    return dict(zip(masks, values, strict=True))
 
 
 def _scalars(stream: Stream, point_format: laspy.PointFormat) -> dict[str, _Scalar]:

@@ -17,8 +17,11 @@ from vdbtool.errors import VdbtoolError
 _SAMPLE_BYTES = 1 << 21
 _BATCH_BYTES = 1 << 25  # some twenty of the usual chunks, so that every core has one
 _PARALLEL_CHUNK_BYTES = 1 << 27  # the parallel decompressor holds whole chunks in memory
-_UNCHUNKED = b"\x01\x00"  # the compressor of LASzip 1
-_CHUNK_SIZE = slice(12, 16)  # its place in the LASzip record
+
+# The LASzip record: it begins with the compressor, and ends with the items that make up a point.
+_UNCHUNKED, _LAYERED = b"\x01\x00", b"\x03\x00"
+_CHUNK_SIZE, _ITEMS = slice(12, 16), slice(34, None)
+_LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # by type of item; extra bytes have a layer each
 
 
 class LazTable(Table):
@@ -34,7 +37,7 @@ class LazTable(Table):
         self._done = 0
         self._sampled = np.empty(0, self._record)
         self.fields = native_fields(self._record)
-        if self._declared:
+        if self._declared or (stream.size or 0) > self._start:
             with self._unpacking():
                 self._decompressor = self._open(_settings(header))
         if self._declared <= (stream.size or 0):  # no real point packs into less than a byte
@@ -68,7 +71,7 @@ class LazTable(Table):
             patched[_CHUNK_SIZE] = struct.pack("<I", min(self._declared, 2**32 - 2))
             settings, parallel = bytes(patched), False
         else:
-            largest = max(self._chunk_sizes(lazrs.LazVlr(settings)))
+            largest = self._check_chunks(settings)
             parallel = largest * self._record.itemsize <= _PARALLEL_CHUNK_BYTES
         decompressor = lazrs.ParLasZipDecompressor if parallel else lazrs.LasZipDecompressor
         return decompressor(self._points(), settings)
@@ -78,31 +81,56 @@ class LazTable(Table):
         file.seek(self._start)
         return file
 
-    def _chunk_sizes(self, settings: lazrs.LazVlr) -> list[int]:
-        """The points in each chunk. lazrs allocates what the table says, so it is checked first."""
-        room = self._chunk_table_offset() - self._start
-        count = int.from_bytes(self._stream.read_at(self._start + room + 4, 4), "little")
-        if count * self._record.itemsize > room + self._record.itemsize:
-            raise ValueError(f"{count:,} chunks cannot fit in {room:,} bytes")
-        table = lazrs.read_chunk_table(self._points(), settings)
-        if sum(size for _, size in table) > room:
-            raise ValueError("the chunks are larger than the file")
-        sizes = [points for points, _ in table]
-        most = sum(sizes)
-        exact = settings.uses_variable_size_chunks() or not sizes
-        least = most if exact else most - sizes[-1] + 1
+    def _check_chunks(self, settings: bytes) -> int:
+        """Hold the declared count against the chunks, and return the most that one may hold."""
+        layout = lazrs.LazVlr(settings)
+        table = self._chunk_table(layout)
+        chunks = [(points, size) for points, size in table if size >= self._record.itemsize]
+        least = most = sum(points for points, _ in chunks)
+        if settings.startswith(_LAYERED):
+            least = most = sum(self._layered_counts(settings, table))
+        elif chunks and not layout.uses_variable_size_chunks():
+            least = most - chunks[-1][0] + 1  # nothing says how full the last one is
         if not least <= self._declared <= most:
-            found = f"{most:,}" if exact else f"{least:,} to {most:,}"
+            found = f"{most:,}" if least == most else f"{least:,} to {most:,}"
             raise self._stream.fault(
                 f"{self._declared:,} points declared, {found} found; correct the header's count"
             )
-        return sizes
+        return max((points for points, _ in table), default=0)
+
+    def _chunk_table(self, layout: lazrs.LazVlr) -> list[tuple[int, int]]:
+        """The points and bytes of each chunk. lazrs allocates what it reads, so check first."""
+        room = self._chunk_table_offset() - self._start
+        count = self._integer(self._start + room + 4, 4)
+        if (count - 1) * self._record.itemsize > room:
+            raise ValueError(f"{count:,} chunks cannot fit in {room:,} bytes")
+        table = lazrs.read_chunk_table(self._points(), layout)
+        if sum(size for _, size in table) > room:
+            raise ValueError("the chunks are larger than the file")
+        return table
+
+    def _layered_counts(self, settings: bytes, table: list[tuple[int, int]]) -> Iterator[int]:
+        """A chunk is its first point, its count, the size of each layer, and then the layers."""
+        items = struct.iter_unpack("<3H", settings[_ITEMS])
+        words = struct.Struct(f"<I{sum(_LAYERS.get(kind, size) for kind, size, _ in items)}I")
+        offset = self._start + 8
+        for points, size in table:
+            if size > self._record.itemsize + words.size:
+                data = self._stream.read_at(offset + self._record.itemsize, words.size)
+                count, *layers = words.unpack(data)
+                if sum(layers) > size or count > points:
+                    raise ValueError(f"the chunk at byte {offset:,} holds more than the table says")
+                yield count
+            offset += size
+
+    def _integer(self, offset: int, size: int) -> int:
+        return int.from_bytes(self._stream.read_at(offset, size), "little")
 
     def _chunk_table_offset(self) -> int:
         size = self._stream.size or 0
-        offset = int.from_bytes(self._stream.read_at(self._start, 8), "little", signed=True)
-        if offset == -1:  # written to a pipe, so the offset comes last
-            offset = int.from_bytes(self._stream.read_at(size - 8, 8), "little", signed=True)
+        offset = self._integer(self._start, 8)
+        if offset == 2**64 - 1:  # written to a pipe, so the offset comes last
+            offset = self._integer(size - 8, 8)
         if not self._start + 8 <= offset <= size - 8:
             raise self._stream.fault(
                 f"truncated: the table of chunks should be at byte {offset:,}, "

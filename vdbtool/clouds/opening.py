@@ -18,7 +18,7 @@ _SIGNATURES = {
     "las": rb"LASF",
     "npy": rb"\x93NUMPY",
     "npz": rb"PK\x03\x04",
-    "pcd": rb"(?i)(?:\s*+(?:#|VERSION\s)[^\r\n]*+)*+\s*+(?:FIELDS|COLUMNS)[ \t][^\r\n]*+\s*+SIZE\s",
+    "pcd": rb"(?i)(?:\s*+#[^\r\n]*+)*+\s*+(?:VERSION[ \t]+[\d.]+\s+FIELDS|FIELDS[^\r\n]*+\s++SIZE)",
 }
 _UNSUPPORTED = {
     rb"ASTM-E57": "an E57 file; export it as LAZ or PLY",

@@ -112,7 +112,7 @@ def _text_table(lines: Lines, fields: list[_Field], count: int) -> Table:
 
 
 def _compressed_table(stream: Stream, fields: list[_Field], count: int) -> Table:
-    data = memoryview(_decompress(stream) if count else b"")
+    data = memoryview(_decompress(stream) if count or any(stream.peek(8)[4:]) else b"")
     if len(data) != count * sum(field.size for field in fields):
         fields = [field for field in fields if not field.is_padding]
     if len(data) != (expected := count * sum(field.size for field in fields)):

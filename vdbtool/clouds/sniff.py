@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
+from itertools import dropwhile, islice
 
 from vdbtool.clouds import names
 from vdbtool.clouds.dialect import Dialect, looks_numeric
@@ -36,26 +36,50 @@ class _Line:
 
 def sniff(block: Block) -> Layout:
     lines = _first_lines(block)
-    texts = [line.text for line in lines if line.text.strip()]
-    dialect, width = _best_dialect(texts)
-    header = count = None
-    first_line = lines[-1].number + 1 if lines else block.first_line
-    for line in lines:
-        cells = dialect.split(line.text)
-        if found := _header(line, dialect, width):
-            header = found
-        elif len(cells := _trimmed(cells)) == 1 and whole_number(cells[0]) is not None:
-            if count is not None:  # a second count is a short row
-                first_line = line.number
-                break
-            count = whole_number(cells[0])
-        elif _is_row(cells, dialect, width):
-            first_line = line.number
-            break
-        elif header is None and _is_foreign_header(cells, dialect, width):
-            header = cells
-    rows = [dialect.split(line.text) for line in lines if line.number >= first_line]
-    return Layout(dialect, header, count, first_line, [row for row in rows if row], width)
+    dialect, width = _best_dialect([line.text for line in lines if line.text.strip()])
+    preamble = _Preamble(dialect, width)
+    rest = list(dropwhile(preamble.takes, lines))
+    if not rest and preamble.header and preamble.unexplained:  # rows, though with no numbers
+        rest = preamble.unexplained
+    first_line = rest[0].number if rest else lines[-1].number + 1 if lines else block.first_line
+    rows = [cells for line in rest if (cells := dialect.split(line.text))]
+    return Layout(dialect, preamble.header, preamble.count, first_line, rows, width)
+
+
+@dataclass
+class _Preamble:
+    """What comes before the rows: titles, comments, a header, a line of units, a count."""
+
+    dialect: Dialect
+    width: int
+    header: list[str] | None = None
+    count: int | None = None
+    unexplained: list[_Line] = field(default_factory=list)  #: since the header
+
+    def takes(self, line: _Line) -> bool:
+        """Note a line, unless it is the first row."""
+        cells = self.dialect.split(line.text)
+        filled = [cell for cell in cells if cell]
+        if header := _header(line, self.dialect, self.width):
+            self.header, self.unexplained = header, []
+        elif len(filled) == 1 and self.count is None and whole_number(cells[0]) is not None:
+            self.count = whole_number(cells[0])
+        elif self._is_row(cells):
+            return False
+        elif self.header is None and _is_foreign_header(cells, self.dialect, self.width):
+            self.header, self.unexplained = cells, []
+        elif cells:
+            self.unexplained.append(line)
+        return True
+
+    def _is_row(self, cells: list[str]) -> bool:
+        """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
+        numeric = [looks_numeric(cell) or _count_numbers([cell], self.dialect) for cell in cells]
+        if self.header or self.count is not None:
+            return any(numeric) or any(cell.lstrip("+-")[:1].isdigit() for cell in cells)
+        if cells and numeric[0] and 2 * sum(numeric) > len(cells):
+            return True
+        return sum(numeric) >= 2 and (len(cells) == self.width or self.dialect.delimiter != " ")
 
 
 def _first_lines(block: Block) -> list[_Line]:
@@ -99,15 +123,11 @@ def _count_numbers(cells: list[str], dialect: Dialect) -> int:
 def _holds_numbers(cell: str, dialect: Dialect) -> bool:
     """Whether a cell is several numbers, which a better delimiter would have split."""
     words = cell.split()
-    return len(words) > 1 and _count_numbers(words, dialect) == len(words)
-
-
-def _is_row(cells: list[str], dialect: Dialect, width: int) -> bool:
-    """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
-    numeric = [looks_numeric(cell) or _count_numbers([cell], dialect) for cell in cells]
-    if cells and numeric[0] and 2 * sum(numeric) > len(cells):
-        return True
-    return sum(numeric) >= 2 and (len(cells) == width or dialect.delimiter != " ")
+    return (
+        len(words) > 1
+        and dialect.number(cell) is None
+        and _count_numbers(words, dialect) == len(words)
+    )
 
 
 def _header(line: _Line, dialect: Dialect, width: int) -> list[str] | None:
@@ -129,10 +149,3 @@ def _is_foreign_header(cells: list[str], dialect: Dialect, width: int) -> bool:
         return False
     known = {"x", "y", "z", "lat", "lon", "latitude", "longitude"}
     return dialect.delimiter != " " or any(names.key(cell) in known for cell in cells)
-
-
-def _trimmed(cells: list[str]) -> list[str]:
-    """Without the empty cells that a spreadsheet pads a short line with."""
-    while cells and not cells[-1]:
-        cells = cells[:-1]
-    return cells
