@@ -1,0 +1,66 @@
+"""``vdbtool export``."""
+
+from typing import Annotated
+
+import typer
+
+from vdbtool.cli import console, options
+
+
+def command(
+    path: options.GridPath,
+    output: Annotated[
+        str,
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="OUT",
+            help="Its ending gives the format; - is stdout, as CSV.",
+        ),
+    ] = "-",
+    format: Annotated[
+        str | None, typer.Option(metavar="ply|csv|npz|las|laz|vdb|nvdb", help="The format.")
+    ] = None,
+    what: Annotated[
+        str | None,
+        typer.Option(metavar="voxels|points", help="The rows.  [default: points, if it has any]"),
+    ] = None,
+    tiles: Annotated[
+        str | None,
+        typer.Option(
+            metavar="expand|keep",
+            help="A row for each voxel of an active tile, or one for the tile.  [default: expand]",
+        ),
+    ] = None,
+    scale: Annotated[
+        float | None, typer.Option(metavar="STEP", help="The step of LAS coordinates.")
+    ] = None,
+    codec: Annotated[
+        str | None, typer.Option(metavar="none|zip|blosc", help="How to compress a .nvdb file.")
+    ] = None,
+    checksum: options.Checksum = False,
+    grid: options.GridName = None,
+    device: options.Device = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Write a grid's voxels or points to a point file, or the grid to OpenVDB or NanoVDB.
+
+    It runs on the CPU, whatever the device.
+
+    \b
+    vdbtool build samples/survey.laz -s 2 --channel position -o - | vdbtool export - -o thin.ply
+    """
+    from vdbtool.export.formats import Options, export, format_of
+    from vdbtool.grid.reader import read_grid
+    from vdbtool.kernels.device import select
+    from vdbtool.output import check_output
+
+    chosen = Options(
+        (format or format_of(output)).lower(), what, tiles, scale, codec, checksum or None
+    )
+    select(device, small=True)
+    if chosen.format != "csv":
+        console.refuse_terminal(output)
+    check_output(output, [path])
+    with console.progress("export", None, " rows") as advance:
+        export(read_grid(path, grid), output, chosen, advance)

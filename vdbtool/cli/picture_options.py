@@ -1,0 +1,46 @@
+"""Options that ``render``, ``slice`` and ``bench render`` share."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from vdbtool.errors import UsageError
+
+Size = Annotated[str, typer.Option(metavar="WxH", help="The picture's size in pixels.")]
+Colormap = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="spectrum, viridis, magma, diverging, gray or classes.  [default: to suit the values]",
+    ),
+]
+Range = Annotated[
+    str | None,
+    typer.Option("--range", metavar="LOW,HIGH", help="The values at the colour map's ends."),
+]
+Legend = Annotated[bool, typer.Option("--legend/--no-legend", help="Say what the colours mean.")]
+Background = Annotated[str, typer.Option(metavar="dark|light|none", help="What lies behind.")]
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,6})(?:[xX,\N{MULTIPLICATION SIGN}]([0-9]{1,6}))?", text)
+    if not match:
+        raise UsageError(f"--size needs a width and a height, as in 1920x1080, not {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def parse_range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(","))
+    except ValueError:
+        raise UsageError(f"--range needs two numbers as LOW,HIGH, not {text!r}") from None
+    return low, high
+
+
+def check_png_name(output: str) -> None:
+    suffix = re.search(r"\.(\w+)$", output)
+    if suffix and suffix[1].lower() != "png":
+        raise UsageError(f"{output}: pictures are written as PNG; end the name with .png")

@@ -1,0 +1,104 @@
+"""What a point format's writer is given, and what the writers share."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import BinaryIO, NamedTuple, TypeAlias, cast
+from urllib.parse import quote
+
+import numpy as np
+
+from vdbtool.errors import VdbtoolError, warn
+
+Batch: TypeAlias = Mapping[str, np.ndarray]
+
+_STEM = 26  # characters kept before a number, so that a name still fits LAS
+_COMPONENTS = {
+    "xyz": ("x", "y", "z"),
+    "ijk": ("i", "j", "k"),
+    "color": ("red", "green", "blue", "alpha"),
+    "normal": ("nx", "ny", "nz"),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Voxels or points, a row each. The first column is ``xyz``."""
+
+    source: str  #: what messages call it
+    count: int
+    columns: Mapping[str, np.dtype]  #: a vector's type has a shape
+    batches: Callable[[Collection[str]], Iterator[Batch]]  #: the named columns; may be run again
+    voxel_size: float
+    crs: str | None = None
+
+    def misfit(self, name: str, value: object, holder: str, remedy: str) -> VdbtoolError:
+        return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}; {remedy}")
+
+
+class Field(NamedTuple):
+    """A scalar column, or one component of a vector."""
+
+    column: str
+    component: int | None
+    dtype: np.dtype
+
+    def take(self, batch: Batch) -> np.ndarray:
+        values = batch[self.column]
+        return values if self.component is None else values[:, self.component]
+
+
+def scalar_fields(table: Table, spell: Callable[[str], str]) -> dict[str, Field]:
+    """Every scalar, under a name of its own that ``spell`` has made fit for the format."""
+    fields: dict[str, Field] = {}
+    for column, dtype in table.columns.items():
+        parts = enumerate(_components(column, *dtype.shape)) if dtype.shape else [(None, column)]
+        for component, name in parts:
+            fields[free_name(name, fields, spell)] = Field(column, component, dtype.base)
+    return fields
+
+
+def _components(column: str, count: int) -> Iterable[str]:
+    usual = _COMPONENTS.get(column, ())
+    return usual[:count] if count <= len(usual) else (f"{column}_{n}" for n in range(count))
+
+
+def free_name(name: str, taken: Collection[str], spell: Callable[[str], str] = str) -> str:
+    """``name`` as spelled, numbered if that is taken, with a warning if it had to change."""
+    stem = free = spell(name or "unnamed")
+    number = 1
+    while free in taken:
+        number += 1
+        free = f"{stem[:_STEM]}_{number}"
+    if free != name:
+        warn(f"{name!r} is written as {free!r}")
+    return free
+
+
+def ascii_word(name: str) -> str:
+    """One printable word with no slash, percent-encoded as in a URL."""
+    return quote(name, safe="!#$%&'()+,;=@[]^{}", errors="surrogateescape")
+
+
+def first_changed(values: np.ndarray, dtype: np.dtype) -> np.generic | None:
+    """The first of ``values`` that ``dtype`` cannot hold exactly."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        narrow = values.astype(dtype)
+        changed = (narrow.astype(values.dtype) != values) | ((narrow < 0) != (values < 0))
+    if dtype.kind == "f":
+        changed &= values == values  # NaN stays NaN
+    return values[changed].flat[0] if changed.any() else None
+
+
+@contextmanager
+def seekable(file: BinaryIO) -> Iterator[BinaryIO]:
+    """``file`` if it is ours to go back in, or else a temporary one that is then copied to it."""
+    if file.readable() and file.seekable() and not file.tell():
+        yield file
+        return
+    with tempfile.TemporaryFile() as spool:
+        yield cast(BinaryIO, spool)
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)

@@ -1,0 +1,44 @@
+"""Launchers for ``cuda/shade.cu``. Images are (height, width) uint64 samples."""
+
+import cupy
+import numpy as np
+
+from vdbtool.arrays import Array
+from vdbtool.kernels.gpu.launch import launch
+from vdbtool.kernels.pixels import Line
+
+_IMAGE = np.dtype([("width", "<i4"), ("height", "<i4")])
+_LINE = np.dtype([(name, "<i4") for name in Line._fields])
+
+
+def spread(samples: Array, line: Line, nearest: bool) -> Array:
+    out = cupy.empty_like(samples)
+    launch("shade.spread", out.size, samples, _image(samples), _line(line), int(nearest), out)
+    return out
+
+
+def plug(samples: Array, radius: int, drop: float) -> Array:
+    out = cupy.empty_like(samples)
+    launch("shade.plug", out.size, samples, _image(samples), radius, np.float32(drop), out)
+    return out
+
+
+def smooth(samples: Array, line: Line, weights: Array, sharpness: float) -> Array:
+    out, filter_ = cupy.empty_like(samples), (_line(line), weights, np.float32(sharpness))
+    launch("shade.smooth", out.size, samples, _image(samples), *filter_, out)
+    return out
+
+
+def light(samples: Array, lighting: np.ndarray, taps: Array) -> Array:
+    """(height, width, 4) RGBA."""
+    out = cupy.empty((*samples.shape, 4), np.uint8)
+    launch("shade.light", samples.size, samples, _image(samples), lighting, taps, out)
+    return out
+
+
+def _image(samples: Array) -> np.ndarray:
+    return np.array(samples.shape[::-1], _IMAGE)
+
+
+def _line(line: Line) -> np.ndarray:
+    return np.array(tuple(line), _LINE)

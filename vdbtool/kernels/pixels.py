@@ -1,0 +1,60 @@
+"""What the picture kernels of both back ends are given. Each struct has its twin in a .cu file."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vdbtool.arrays import Array
+
+FAR = np.float32(1e9)  #: the depth of a pixel that shows nothing
+
+#: A pixel's colour and depth. Images of them are uint64, in which the nearer is the smaller.
+SAMPLE = np.dtype([("rgb", "4u1"), ("depth", "<f4")])
+
+#: The widest box, in voxels, that rays search. It bounds their steps through an empty root.
+MARCH_SPAN = 1 << 20
+
+#: Parallel rays, mirrored so that they run up every axis.
+RAYS = np.dtype(
+    [(name, "3<f8") for name in ("corner", "right", "down", "forward", "inverse")]
+    + [(name, "3<i4") for name in ("low", "high", "mirror")]
+    + [(name, "<i4") for name in ("width", "height", "unused")]
+)
+
+_LAMP = np.dtype([("toward", "3<f4"), ("rgb", "3<f4")])
+
+#: Directions are unit vectors with x to the right, y down and z away from the eye.
+LIGHTING = np.dtype(
+    [
+        ("key", _LAMP),
+        ("fill", _LAMP),
+        ("sky", _LAMP),
+        ("highlight", "3<f4"),
+        ("gloss", "<f4"),
+        ("horizon", "3<f4"),
+        ("occlusion", "<f4"),
+        ("shadow", "<f4"),
+        ("ambient_taps", "<i4"),
+        ("shadow_taps", "<i4"),
+    ]
+)
+
+
+class Hits(NamedTuple):
+    """What each pixel shows."""
+
+    depth: Array  #: (height, width) float32, in pixels
+    ijk: Array  #: (height, width, 3) int32; zeros where the depth is FAR
+
+
+class Line(NamedTuple):
+    """A filter's taps: from -radius to radius times (dx, dy)."""
+
+    dx: int
+    dy: int
+    radius: int
+
+
+def depth_of(samples: Array) -> Array:
+    """A view of the depths in an image of samples."""
+    return samples.view(np.float32)[..., 1::2]

@@ -1,0 +1,1 @@
+"""Pictures of a grid: a shaded view by ray marching, and slices."""

@@ -1,0 +1,122 @@
+"""One frame on one back end: march, colour, shade. All else about a picture is done on the host."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdbtool.arrays import Array
+from vdbtool.errors import UsageError
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.columns import is_level_set
+from vdbtool.kernels.device import Backend
+from vdbtool.kernels.pixels import FAR, MARCH_SPAN, Hits, depth_of
+from vdbtool.render import camera as cameras
+from vdbtool.render import canvas, coloring, palettes
+from vdbtool.render.legend import legend_width
+from vdbtool.render.palettes import Palette
+from vdbtool.render.rays import Dots, make_dots, make_rays
+from vdbtool.render.scene import Scene
+from vdbtool.render.surface import Finish, Surface
+
+STYLES = ("auto", "smooth", "cubes")
+
+# In pixels of the finished picture.
+_DOT = 0.75  # rays slip between voxels that are smaller
+_CUBE, _SPARSE_CUBE = 3, 6  # voxels that are larger look best as cubes
+_WIDEST_FILTER = 14
+
+_WATERTIGHT = 1.15  # voxels: the widest spacing at which a surface has no holes to speak of
+_SPECKS = 2000  # fewer leaves than this are enlarged, if their voxels are too small to be seen
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of ``vdbtool render``, which docs/pictures.md describes."""
+
+    size: tuple[int, int] = (1280, 720)
+    view: cameras.Direction | None = None
+    up: str | None = None
+    zoom: float = 1
+    color: str = "auto"
+    colormap: str | None = None
+    limits: tuple[float, float] | None = None
+    style: str = "auto"
+    nodes: bool = False
+    legend: bool = True
+    background: str = "dark"
+    supersample: int = 1
+
+    def __post_init__(self) -> None:
+        canvas.check_size(self.size, self.supersample)
+        canvas.find_theme(self.background)
+        cameras.orient(self.view, self.up or "y")
+        palettes.check_colormap(self.colormap, self.limits)
+        if self.style not in STYLES:
+            raise UsageError(f"unknown style {self.style!r}; use one of {', '.join(STYLES)}")
+        if not 0.01 <= self.zoom <= 1000:
+            raise UsageError(f"the zoom must be from 0.01 to 1000, not {self.zoom:g}")
+
+
+class Frame:
+    """A view of a scene that is not empty. Use it while ``backend`` is active."""
+
+    def __init__(self, grid: GridBuffer, scene: Scene, options: Options, backend: Backend) -> None:
+        self._grid = GridBuffer(backend.asarray(grid.data), grid.source)
+        self._options, self._backend = options, backend
+        box, transform = scene.box, cameras.usable_transform(grid)
+        up = options.up or cameras.guess_up(transform.world_box(*box), "crs" in grid.notes)
+        self.coloring = coloring.choose(self._grid, backend, options.color, "height", up)
+        margin = legend_width(options.size) * (options.legend and not self.coloring.direct)
+        width, height, margin = (n * options.supersample for n in (*options.size, margin))
+        axes = cameras.orient(options.view, up)
+        self.camera = cameras.frame(
+            scene.boxes, transform, axes, up, (width, height), margin, options.zoom
+        )
+        marchable = np.ptp(box.astype(np.int64), axis=0).max() < MARCH_SPAN
+        self._rays = make_rays(self.camera, box) if marchable else None
+        self._dots = None
+        if not marchable or (self.camera.voxel_pixels < _DOT and not is_level_set(grid)):
+            voxels = scene.first_voxels() if marchable else scene.landmarks()
+            self._dots = Dots(*map(backend.asarray, make_dots(self.camera, voxels)))
+        self._surface = Surface(backend, self.camera, self._finish(scene))
+
+    def march(self) -> Hits:
+        if self._rays is None:
+            xp, shape = self._backend.xp, (self.camera.height, self.camera.width)
+            hits = Hits(xp.full(shape, FAR, np.float32), xp.zeros((*shape, 3), np.int32))
+        else:
+            hits = self._backend.march.march(self._grid, self._rays, is_level_set(self._grid))
+        if self._dots:
+            self._dots.draw(hits)
+        return hits
+
+    def color(self, hits: Hits, palette: Palette | None = None) -> tuple[Array, Palette]:
+        """An image of samples. Without a palette, one is fitted to the values that are seen."""
+        xp = self._backend.xp
+        seen = xp.flatnonzero(hits.depth < FAR)
+        values = self.coloring.values(hits.ijk.reshape(-1, 3).take(seen, axis=0))
+        palette = palette or self.coloring.palette(
+            values, self._options.colormap, self._options.limits
+        )
+        samples = xp.zeros(hits.depth.shape, np.uint64)
+        samples.view(np.uint8).reshape(-1, 8)[seen, :3] = palette.paint(values)
+        depth_of(samples)[...] = hits.depth
+        return samples, palette
+
+    def shade(self, samples: Array) -> Array:
+        return self._surface.draw(samples)
+
+    def _finish(self, scene: Scene) -> Finish:
+        scale, style = self._options.supersample, self._options.style
+        voxel, widest = self.camera.voxel_pixels, _WIDEST_FILTER * scale
+        if is_level_set(self._grid) and style != "cubes":
+            return Finish(smooth=round(min(voxel / 2, widest)))
+        if (voxel < scale or self._rays is None) and len(scene.boxes) < _SPECKS:
+            return Finish(grow=2 * scale)
+        gap = scene.spacing() * voxel
+        has_holes = gap > _WATERTIGHT * voxel
+        large = voxel > (_SPARSE_CUBE if has_holes else _CUBE) * scale
+        if style == "cubes" or (style == "auto" and (large or gap > 2 * widest)):
+            return Finish()
+        close, smooth = 1.5 * gap if has_holes else gap / 2, max(1.5 * gap, 2)
+        return Finish(close=round(min(close, widest)), smooth=round(min(smooth, widest)))

@@ -1,0 +1,138 @@
+"""From values to colours, with NumPy or CuPy. A palette is fitted to the values that are shown."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from vdbtool.arrays import Array, namespace
+from vdbtool.errors import UsageError
+
+Rgb: TypeAlias = tuple[int, int, int]
+
+#: Evenly spaced stops. Viridis and magma are sampled from van der Walt and Smith's (CC0).
+RAMPS = {
+    "spectrum": "4a55c8 3a8fdc 35bfc4 6fd695 c9e367 fbd34d fb9a3f ec5a4b",
+    "viridis": "440154 482475 414487 355f8d 2a788e 21918c 22a884 44bf70 7ad151 bddf26 fde725",
+    "magma": "000004 140e36 3b0f70 641a80 8c2981 b73779 de4968 f7705c fe9f6d fecf92 fcfdbf",
+    "diverging": "2f62c4 7fb0e6 eeeeea f0a078 cf3f34",
+    "gray": "303030 f8f8f8",
+}
+CLASSES = "classes"
+NO_VALUE: Rgb = (128, 128, 128)
+CLAY: Rgb = (226, 205, 178)
+
+_STEPS = 256
+_CLIPPED = 0.5  # percent at each end, so that a few wild values do not take the whole ramp
+_DISTINCT = "4f9be0 f59a3c 5fc163 e8595a a889dd 4fcfc9 f2d24b f08fc0 b0845f b5d95c 7d88a8 d9d2c3"
+
+#: The classes of the LAS specification, in the colours that maps give them.
+LAS_CLASSES = {
+    0: ("never classified", "a9adb5"),
+    1: ("unclassified", "c9c9c4"),
+    2: ("ground", "cfae7c"),
+    3: ("low vegetation", "b5d970"),
+    4: ("medium vegetation", "7fc45c"),
+    5: ("high vegetation", "4ba352"),
+    6: ("building", "ea6a4f"),
+    7: ("low noise", "e255c8"),
+    9: ("water", "4b9be6"),
+    10: ("rail", "9b7bd0"),
+    11: ("road", "7c8190"),
+    13: ("guard wire", "f5e9a0"),
+    14: ("conductor wire", "f7d338"),
+    15: ("tower", "f59a3c"),
+    16: ("wire connector", "f7b9a0"),
+    17: ("bridge", "5fd0c9"),
+    18: ("high noise", "f58fd8"),
+}
+
+
+@dataclass(frozen=True)
+class Direct:
+    """The values are colours already, from 0 to ``top``, or from -1 to 1 if ``signed``."""
+
+    top: float
+    signed: bool = False
+
+    def paint(self, values: Array) -> Array:
+        xp = namespace(values)
+        levels = values[:, :3].astype(np.float64) + float(self.signed)
+        levels = xp.where(levels == levels, levels * (255 / (self.top + self.signed)), NO_VALUE[0])
+        return (xp.clip(levels, 0, 255) + 0.5).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Ramp:
+    title: str
+    colors: np.ndarray  #: (256, 3) uint8
+    low: float
+    high: float
+    whole: bool  #: the values are integers
+
+    def paint(self, values: Array) -> Array:
+        xp, values = namespace(values), values.astype(np.float64)
+        inside = xp.clip(values, self.low, self.high) / 2 - self.low / 2  # halves cannot overflow
+        span = self.high / 2 - self.low / 2
+        steps = inside / span * (_STEPS - 1) + 0.5 if span else inside + _STEPS // 2
+        steps = xp.where(values == values, steps, _STEPS).astype(np.int32)
+        return xp.asarray(np.vstack([self.colors, np.array(NO_VALUE, np.uint8)]))[steps]
+
+
+@dataclass(frozen=True)
+class Classes:
+    title: str
+    values: np.ndarray  #: ascending, and all that will be painted
+    names: list[str]
+    colors: np.ndarray
+
+    def paint(self, values: Array) -> Array:
+        xp = namespace(values)
+        places = xp.searchsorted(xp.asarray(self.values), values)
+        return xp.asarray(self.colors)[xp.minimum(places, len(self.values) - 1)]
+
+
+Palette: TypeAlias = Direct | Ramp | Classes
+
+
+def check_colormap(name: str | None, limits: tuple[float, float] | None) -> None:
+    if name not in (None, CLASSES, *RAMPS):
+        raise UsageError(f"unknown colour map {name!r}; use one of {', '.join([*RAMPS, CLASSES])}")
+    if limits and not (all(map(math.isfinite, limits)) and limits[0] < limits[1]):
+        raise UsageError(f"the range {limits[0]:g},{limits[1]:g} must be finite and ascending")
+
+
+def fit_ramp(title: str, values: np.ndarray, name: str, limits: tuple[float, float] | None) -> Ramp:
+    """A diverging ramp is centred on zero."""
+    if limits is None:
+        finite = values[np.isfinite(values)].astype(np.float64) if len(values) else values
+        low, high = _usual_range(finite) if len(finite) else (0.0, 0.0)
+        limits = (-max(-low, high), max(-low, high)) if name == "diverging" else (low, high)
+    stops = parse_colors(RAMPS[name])
+    places = np.linspace(0, len(stops) - 1, _STEPS)
+    colors = [np.interp(places, np.arange(len(stops)), channel) for channel in stops.T]
+    return Ramp(title, np.rint(colors).T.astype(np.uint8), *limits, values.dtype.kind != "f")
+
+
+def _usual_range(values: np.ndarray) -> tuple[float, float]:
+    """The whole range, unless nearly all the values lie in under half of it."""
+    shares = [0, _CLIPPED, 100 - _CLIPPED, 100]
+    least, low, high, most = np.percentile(values, shares, method="nearest").tolist()
+    return (low, high) if 0 < high - low < most / 2 - least / 2 else (least, most)
+
+
+def fit_classes(title: str, values: np.ndarray, known: Mapping[int, tuple[str, str]]) -> Classes:
+    """``known`` gives some classes a name and a colour. A whole number's colour never varies."""
+    distinct, spare = np.unique(values), parse_colors(_DISTINCT)
+    numbers = distinct if distinct.dtype.kind != "f" else np.arange(len(distinct))
+    colors = spare[numbers % len(spare)]
+    for number, (_, color) in known.items():
+        colors[distinct == number] = parse_colors(color)
+    names = [known[v][0] if v in known else f"{v:.15g}" for v in distinct[:64].tolist()]
+    return Classes(title, distinct, names, colors)
+
+
+def parse_colors(text: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(text), np.uint8).reshape(-1, 3)

@@ -1,0 +1,47 @@
+"""``render``: a frame from the back end, finished on the host with outlines and a legend."""
+
+from PIL import Image, ImageFilter
+
+from vdbtool.arrays import to_host
+from vdbtool.errors import warn
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.walk import Walk
+from vdbtool.kernels.device import select
+from vdbtool.render.canvas import backdrop, find_theme
+from vdbtool.render.frame import Frame, Options
+from vdbtool.render.legend import draw_legend
+from vdbtool.render.outlines import draw_outlines
+from vdbtool.render.scene import Scene
+
+_TENT = ImageFilter.Kernel((3, 3), (1, 2, 1, 2, 8, 2, 1, 2, 1))
+
+
+def render(grid: GridBuffer, options: Options, device: str | None = None) -> Image.Image:
+    """An RGBA picture, which is the same on every device."""
+    backend = select(device, like=grid.data)
+    theme, scene = find_theme(options.background), Scene(Walk(grid))
+    picture = backdrop(options.size, theme)
+    if not len(scene.boxes):
+        warn(f"{grid.source}: no voxel is active, so the picture is empty")
+        return picture
+    with backend.active():
+        frame = Frame(grid, scene, options, backend)
+        hits = frame.march()
+        samples, palette = frame.color(hits)
+        pixels = to_host(frame.shade(samples))
+        if options.nodes:
+            draw_outlines(
+                pixels, to_host(hits.depth), scene.walk, frame.camera, options.supersample
+            )
+    picture.alpha_composite(_antialiased(Image.fromarray(pixels), options.supersample))
+    if options.legend:
+        draw_legend(picture, palette, theme.ink)
+    return picture
+
+
+def _antialiased(layer: Image.Image, supersample: int) -> Image.Image:
+    """The mean of each pixel's rays; or with one ray to a pixel, a slight blur."""
+    if supersample > 1:
+        return layer.reduce(supersample)
+    layer = layer.convert("RGBa")
+    return Image.merge("RGBa", [band.filter(_TENT) for band in layer.split()]).convert("RGBA")
