@@ -10,6 +10,7 @@ from vdbtool.errors import VdbtoolWarning
 
 ROWS = files.rows(XYZ).decode()
 CSV = ROWS.replace(" ", ",")
+INDEXED = "".join(f"{index},{row}\n" for index, row in enumerate(CSV.split()))
 LEVELS = np.array([[-900.5], [3], [70000], [0.25]])
 
 
@@ -29,7 +30,7 @@ LEVELS = np.array([[-900.5], [3], [70000], [0.25]])
         "Easting (m),Northing (m),Height (m)\n" + CSV,
         "x,y,z,\n" + CSV.replace("\n", ",\n"),
         "x,y,z\n" + CSV.replace("\n", ",,\n"),
-        ",x,y,z\n" + "".join(f"{i},{row}\n" for i, row in enumerate(CSV.split())),
+        ",x,y,z\n" + INDEXED,
         ROWS.replace("\n", " # checked\n"),
         ROWS.replace(" ", "\t", 3).replace(" ", "\t\t"),
         ROWS.replace("-", "\N{MINUS SIGN}"),
@@ -130,8 +131,11 @@ def test_no_points(text, read):
 @pytest.mark.parametrize(
     ("text", "message", "columns"),
     [
-        ("".join(f"{i} {row}" for i, row in enumerate(ROWS.splitlines(True))), "counts", "_,x,y,z"),
+        (INDEXED, "counts the rows", "_,x,y,z"),
         ("".join(f"P {row}" for row in ROWS.splitlines(True)), "holds text ('P')", "_,x,y,z"),
+        ("X Y Z in metres\n" + ROWS, "names 5 columns, but the rows from line 2 have 3", "x,y,z"),
+        ("x,y,z\n" + INDEXED, "names 3 columns, but the rows from line 2 have 4", "_,x,y,z"),
+        (",0,1,2\n" + INDEXED, "counts the rows", "_,x,y,z"),
         ("lon,lat,alt\n" + CSV, "no x, y, z (found lon, lat, alt)", "x,y,z"),
     ],
 )
@@ -166,3 +170,8 @@ def test_line_numbers_hold_across_blocks(ending, refusal, monkeypatch):
     monkeypatch.setattr("vdbtool.clouds.lines.BLOCK_BYTES", 97)
     text = (ROWS + "\n") * 50 + "1 2\n" + ROWS * 50 + "3\n"
     assert refusal(text.replace("\n", ending)).startswith("line 251: ")
+
+
+def test_a_row_that_may_be_a_header_of_numbers_is_kept_with_a_warning(read):
+    with pytest.warns(VdbtoolWarning, match="line 1 was read as a point"):
+        assert_array_equal(read("0,1,2\n" + CSV).xyz, [[0, 1, 2], *XYZ])

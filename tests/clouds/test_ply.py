@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 
 from tests.clouds import files
 from tests.clouds.files import XYZ
+from vdbtool.errors import VdbtoolWarning
 
 POINTS = files.vertices()
 ASCII = files.ply(POINTS, "ascii")
@@ -112,6 +113,11 @@ def test_text_is_read_at_its_declared_type(read):
 )
 def test_faults_are_named(content, message, pack, refusal):
     assert message in refusal(pack(content))
+
+
+def test_stray_bytes_too_few_for_a_vertex_only_warn(read):
+    with pytest.warns(VdbtoolWarning, match="3 stray bytes at byte 163"):
+        assert_array_equal(read(files.ply(POINTS) + b"end").xyz, XYZ)
 
 
 def test_limits(refusal):

@@ -10,7 +10,7 @@ from vdbtool.clouds.dialect import looks_numeric
 from vdbtool.clouds.guess import guess_names, placeholders
 from vdbtool.clouds.lines import Lines, whole_number
 from vdbtool.clouds.rows import RowParser, RowTable, next_row
-from vdbtool.clouds.sniff import Layout, sniff
+from vdbtool.clouds.sniff import Layout, is_numbering, sniff
 from vdbtool.clouds.stream import Stream
 from vdbtool.clouds.table import Batch, Table
 
@@ -59,9 +59,9 @@ class _Sample:
     def __init__(self, layout: Layout) -> None:
         rows = [row for row in layout.rows if len(row) == layout.width]
         self.cells = [list(column) for column in zip(*rows, strict=True)]
-        named = max((i + 1 for i, name in enumerate(layout.header or ()) if name), default=0)
-        filled = max((i + 1 for i, column in enumerate(self.cells) if any(column)), default=3)
-        self.width = named or filled
+        named = _reach(layout.header or [])
+        filled = _reach(list(map(any, self.cells))) or named or 3
+        self.width = max(filled, min(named, layout.width))
         self.cells = (self.cells + [[""] * len(rows)] * self.width)[: self.width]
         self._numbers = [list(map(layout.dialect.number, column)) for column in self.cells]
         self.values = np.array(self._numbers, np.float64).reshape(self.width, len(rows)).T
@@ -78,6 +78,11 @@ class _Sample:
         return np.dtype(np.int32 if name and names.is_label(name) and whole else np.float64)
 
 
+def _reach(values: Sequence[object]) -> int:
+    """The length without the empty values at the end."""
+    return max((index + 1 for index, value in enumerate(values) if value), default=0)
+
+
 def _says_it_is_empty(layout: Layout) -> bool:
     return layout.header is not None or layout.count is not None
 
@@ -85,11 +90,19 @@ def _says_it_is_empty(layout: Layout) -> bool:
 def _own_names(stream: Stream, layout: Layout, sample: _Sample) -> list[str]:
     names.check_field_count(stream, sample.width)
     if layout.header is not None:
+        if not _reach(layout.header) <= sample.width <= len(layout.header):
+            raise stream.fault(
+                f"the header names {_reach(layout.header)} columns, but the rows from line "
+                f"{layout.first_line:,} have {sample.width}; name them with --columns"
+            )
         return [name or names.SKIP for name in layout.header[: sample.width]]
     used = [index for index, column in enumerate(sample.cells) if any(column)]
     if len(used) < 3:
         return ["x", "y", "z"]
     _refuse_ambiguity(stream, layout, sample, used[:3])
+    first, *rest = layout.rows
+    if is_numbering(first) and rest and all(cell and not cell.isdecimal() for cell in rest[0]):
+        stream.warn(f"line {layout.first_line:,} was read as a point; remove it if it is a header")
     numeric = [index for index in used if not sample.is_text(index)]
     guessed = dict(zip(numeric, guess_names(stream, sample.values[:, numeric]), strict=True))
     unknown = {index: f"text_{index + 1}" for index in used}

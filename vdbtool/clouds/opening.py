@@ -22,6 +22,10 @@ _SIGNATURES = {
 }
 _UNSUPPORTED = {
     rb"ASTM-E57": "an E57 file; export it as LAZ or PLY",
+    rb"(?s).{257}ustar": "a tar archive; unpack it, and name the point files in it",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
+    rb"(?i)ncols\s+\d": "an Esri raster; export it as XYZ",
+    rb"C?N?OFF\s+\d": "an OFF mesh; export it as PLY",
     rb"CCB\d": "a CloudCompare project; export it as LAZ or PLY",
     rb"NanoVDB| BDV\0": "a grid, not a point file; export its points first",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not by gzip; unpack it",

@@ -125,7 +125,8 @@ def _check_binary_tail(
     declared = f"{vertices.count:,} vertices"
     if not any(element.has_lists for element in after):
         size = sum(map(_fixed_size, after))
-        records.refuse_more(stream, declared, tail[size:], offset + size)
+        record_size = sum(p.dtype.itemsize for p in vertices.scalars)
+        records.refuse_more(stream, declared, record_size, tail[size:], offset + size)
     elif not _could_be_face(after[0], tail, vertices.count):
         raise stream.fault(
             f"{declared} declared, but no face begins after them at byte {offset:,}; "

@@ -127,7 +127,8 @@ class RecordTable(Table):
         return self._declared
 
     def _refuse_more(self, tail: bytes, offset: int) -> None:
-        refuse_more(self._stream, f"{self._declared or 0:,} {self._noun}", tail, offset)
+        declared = f"{self._declared or 0:,} {self._noun}"
+        refuse_more(self._stream, declared, self._record.itemsize, tail, offset)
 
     def _describe(self, count: int) -> Records | None:
         fields = layout(self._record)
@@ -139,10 +140,13 @@ class RecordTable(Table):
         return Records(self._stream.path, self._start, count, size, orders == {">"}, offsets)
 
 
-def refuse_more(stream: Stream, declared: str, tail: bytes, offset: int) -> None:
-    """Allow only padding after the last record: zeros up to a page's end, or a line end."""
-    if tail.strip(b"\0\r\n\x1a "):
+def refuse_more(stream: Stream, declared: str, record_size: int, tail: bytes, offset: int) -> None:
+    """Padding may follow the last record: zeros up to a page's end, or a line end."""
+    if not tail.strip(b"\0\r\n\x1a "):
+        return
+    if len(tail) >= record_size:
         raise stream.fault(
             f"{declared} declared, but more data follows at byte {offset:,}; "
             "correct the count in the header"
         )
+    stream.warn(f"ignored {len(tail):,} stray bytes at byte {offset:,}, after the {declared}")

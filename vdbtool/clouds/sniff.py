@@ -74,6 +74,8 @@ class _Preamble:
 
     def _is_row(self, cells: list[str]) -> bool:
         """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
+        if cells[:1] == [""] and is_numbering(cells[1:]):
+            return False
         numeric = [looks_numeric(cell) or _count_numbers([cell], self.dialect) for cell in cells]
         if self.header or self.count is not None:
             return any(numeric) or any(cell.lstrip("+-")[:1].isdigit() for cell in cells)
@@ -149,3 +151,8 @@ def _is_foreign_header(cells: list[str], dialect: Dialect, width: int) -> bool:
         return False
     known = {"x", "y", "z", "lat", "lon", "latitude", "longitude"}
     return dialect.delimiter != " " or any(names.key(cell) in known for cell in cells)
+
+
+def is_numbering(cells: list[str]) -> bool:
+    """Whether a row is 0, 1, 2 and so on, which is how pandas heads columns that have no names."""
+    return len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]
