@@ -16,7 +16,7 @@ SORTS = ("auto", "per-tile", "segmented")
 DEFAULT_NAMES = {"points": "points", "index": "index", "float": "density"}
 COUNT_CHANNEL = ChannelSpec(COUNT, COUNT)
 
-#: A grid also stores its transform in float32, which must hold the size, its inverse and the origin.
+#: A grid stores its transform in float32 too, which must hold these and their inverses.
 SMALLEST, LARGEST = 1e-30, 1e30
 
 

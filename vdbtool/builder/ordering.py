@@ -70,7 +70,7 @@ class VoxelSorter:
 
 
 def order_by_words(rows: Array, backend: Backend) -> Array:
-    """The stable order of rows read as little-endian unsigned numbers, of any multiple of 32 bits."""
+    """The stable order of rows, each read as one little-endian number of whole 32-bit words."""
     words = rows.reshape(len(rows), rows.size // max(len(rows), 1)).view(np.uint32)
     order = None
     for column in range(words.shape[1]):

@@ -73,7 +73,7 @@ def suggest_voxel_size(sample: np.ndarray, count: int, origin: Sequence[float]) 
 
 
 def _bisect(fine_enough: Callable[[float], bool], start: float) -> float:
-    """About the largest size below ``start`` that is fine enough, by halving its exponent's range."""
+    """About the largest size below ``start`` that is fine enough."""
     low, high = math.log2(start) - 128, math.log2(start)
     for _ in range(10):
         middle = (low + high) / 2

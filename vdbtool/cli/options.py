@@ -37,6 +37,9 @@ Columns = Annotated[
     str | None,
     typer.Option(metavar="NAMES", help="Name a point file's columns, as in x,y,z,_,intensity."),
 ]
+Dragon = Annotated[
+    str | None, typer.Option(metavar="DIR", help="The folder of the Stanford dragon's PLY files.")
+]
 
 
 def parse_triple(text: str, option: str) -> tuple[float, float, float]:

@@ -16,13 +16,13 @@ pieces = host_pieces
 def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str, np.ndarray]:
     """The run's columns."""
     out = {name: np.empty(run.length, column.dtype) for name, column in run.columns.items()}
-    order = ">" if run.big_endian else "<"
 
     def carry(rows: slice) -> None:
         count = rows.stop - rows.start
         raw = run.read(rows, np.empty(count * run.size, np.uint8))
         for name, (dtype, offsets) in run.columns.items():
-            stored, numbers = dtype.base.newbyteorder(order), out[name][rows].reshape(count, -1)
+            stored = dtype.base.newbyteorder() if run.big_endian else dtype.base
+            numbers = out[name][rows].reshape(count, -1)
             for place, offset in enumerate(offsets):
                 numbers[:, place] = np.ndarray(count, stored, raw.data, offset, (run.size,))
         progress(len(raw))

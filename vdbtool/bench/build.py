@@ -1,0 +1,205 @@
+"""Time builds of points that are already in place, until the finished grid is."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.bench import workloads
+from vdbtool.bench.timing import copy_bandwidth, hardware, median_ms, peak_bytes
+from vdbtool.builder.build import Built, build_grid
+from vdbtool.builder.channel_specs import parse_channels
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.inputs import Inputs
+from vdbtool.builder.limits import LeafOverflowError
+from vdbtool.builder.options import BuildOptions
+from vdbtool.builder.sizing import choose_voxel_size
+from vdbtool.builder.voxels import Stopwatch
+from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, warn
+from vdbtool.kernels.cpu.masks import run_heads
+from vdbtool.kernels.device import CPU, Backend
+from vdbtool.output import StrPath
+
+_THREE_CHANNELS = BuildOptions(channels=parse_channels(["count", "color:mean", "class:mode"]))
+_COUNT = BuildOptions(channels=parse_channels(["count"]))
+
+#: A crowded case moves every tenth point into one voxel.
+CASES = {
+    "index": BuildOptions(type="index"),
+    "points": BuildOptions(type="points"),
+    "count": _COUNT,
+    "channels": _THREE_CHANNELS,
+    "count-crowded": _COUNT,
+    "channels-crowded": _THREE_CHANNELS,
+}
+SCALING_POINTS = (10**7, 10**8, 10**9)
+
+Row = dict[str, Any]
+
+
+class BuildBench:
+    def __init__(self, backend: Backend, cases: Sequence[str] = ()) -> None:
+        if unknown := set(cases) - set(CASES):
+            raise UsageError(f"unknown case {unknown.pop()!r}; use {', '.join(CASES)}")
+        self._backend, self._cases = backend, cases
+        self.hardware, self.bandwidth = hardware(backend), copy_bandwidth(backend)
+
+    def workload(self, name: str, dragon_dir: StrPath | None) -> Iterator[Row]:
+        xyz, voxel_size = workloads.make(name, dragon_dir, self._backend.xp)
+        every = CASES if name == "surface-100m" else ("index", "points")
+        return self.cloud(name, xyz, voxel_size, self._cases or every, workloads.WORKLOADS[name])
+
+    def file(self, path: str, voxel_size: float | None) -> Iterator[Row]:
+        """A user's cloud, without its non-finite points."""
+        with Inputs([path]) as inputs:
+            xyz = inputs.read((), CPU).xyz
+        xyz = self._backend.asarray(xyz[np.isfinite(xyz).all(axis=1)])
+        if not len(xyz):
+            raise VdbtoolError(f"{inputs.name}: has no points, so there is nothing to time")
+        size = choose_voxel_size(xyz, BuildOptions(voxel_size), self._backend, lambda _: None)
+        return self.cloud(Path(inputs.name).name, xyz, size)
+
+    def scaling(self, dragon_dir: StrPath) -> Iterator[Row]:
+        """Index grids of ever more points on the surface of surface-100m."""
+        mesh = workloads.read_mesh(workloads.dragon_file(dragon_dir))
+        for n in SCALING_POINTS:
+            xyz = workloads.surface(n, mesh, self._backend.xp)
+            yield from self.cloud(f"scaling-{n // 10**6}m", xyz, 1e-4, ["index"])
+
+    def cloud(
+        self,
+        name: str,
+        xyz: Array,
+        voxel_size: float,
+        cases: Iterable[str] = (),
+        known: workloads.Workload | None = None,
+    ) -> Iterator[Row]:
+        """``xyz`` is finite and on the back end."""
+        for case in cases or self._cases or ("index", "points"):
+            cloud = _dressed(xyz, case, self._backend)
+            options = replace(CASES[case], voxel_size=voxel_size)
+            recorded = None if case.endswith("crowded") else known
+            try:
+                measured = self._measure(cloud, options, recorded)
+            except (TooLargeError, LeafOverflowError) as error:
+                warn(f"{name}, {case}: left out, because {error}")
+                continue
+            yield {
+                "workload": name,
+                "case": case,
+                **measured,
+                "nanovdb_ms": recorded and recorded.nanovdb_ms.get(case),
+                "nanovdb_card": workloads.RECORDED_CARD,
+            }
+
+    def _measure(
+        self, cloud: PointCloud, options: BuildOptions, known: workloads.Workload | None
+    ) -> Row:
+        backend = self._backend
+
+        def build() -> Built:
+            return build_grid(cloud, options, backend)
+
+        built = build()
+        keys = packed_keys(cloud.xyz, built.voxel_size, backend)
+        check_build(built, cloud, keys, backend, known.counts if known else None)
+        unique_ms = median_ms(lambda: _unique(keys, backend), backend, 0.3)
+        size, (nodes, voxels, points), sort = len(built.grid.data), built.totals, built.sort
+        built = keys = None  # type: ignore[assignment]
+        ms = median_ms(build, backend)
+        moved = size + cloud.xyz.nbytes + sum(rows.nbytes for rows in cloud.attributes.values())
+        peak = peak_bytes(build, backend)
+        return {
+            "points": points,
+            "nodes": nodes._asdict(),
+            "active_voxels": voxels,
+            "bytes": size,
+            "sort": sort and sort.strategy,
+            "ms": ms,
+            "points_per_second": points / ms * 1000,
+            "stages_ms": self._stages(cloud, options),
+            "peak_bytes": peak,
+            "scratch_bytes_per_point": (peak - size) / points,
+            "floor_ms": moved / self.bandwidth * 1000,
+            "unique_ms": unique_ms,
+            "hardware": self.hardware,
+        }
+
+    def _stages(self, cloud: PointCloud, options: BuildOptions) -> dict[str, float]:
+        """Medians of three runs that wait after each stage, so they add up to a little more."""
+        runs = []
+        for _ in range(3):
+            clock = Stopwatch(self._backend)
+            build_grid(cloud, options, self._backend, clock.lap)
+            runs.append(clock.seconds)
+        return {stage: 1000 * statistics.median(run[stage] for run in runs) for stage in runs[0]}
+
+
+def _dressed(xyz: Array, case: str, backend: Backend) -> PointCloud:
+    """The points as a case wants them: crowded, or with a random colour and one of 8 classes."""
+    xp = backend.xp
+    if case.endswith("crowded"):
+        xyz = xyz.copy()
+        xyz[::10] = xyz[0].copy()
+    if not case.startswith("channels"):
+        return PointCloud(xyz)
+    draws = [(workloads.uniform(len(xyz), 20 + k, xp) * 256).astype(np.uint8) for k in range(4)]
+    return PointCloud(xyz, {"color": xp.stack(draws[:3], axis=1), "class": draws[3] >> 5})
+
+
+def packed_keys(xyz: Array, voxel_size: float, backend: Backend) -> Array:
+    """A uint64 for each point's voxel, by plain array operations that share nothing with a build."""
+    xp = backend.xp
+    keys, room = xp.zeros(len(xyz), np.int64), 1
+    for axis in range(3):
+        voxel = xp.floor(xyz[:, axis].astype(np.float64) * (1 / voxel_size) + 0.5).astype(np.int64)
+        voxel -= voxel.min()
+        extent = int(voxel.max()) + 1
+        if room * extent >= 2**63:  # too wide to pack: number what is there so far instead
+            distinct, keys = xp.unique(keys, return_inverse=True)
+            room = len(distinct)
+        keys, room = keys * extent + voxel, room * extent
+    return keys.view(np.uint64)
+
+
+def check_build(
+    built: Built, cloud: PointCloud, keys: Array, backend: Backend, counts: tuple[int, ...] | None
+) -> None:
+    """Raise unless the grid has the voxels of ``keys``, the known ``counts``, and every point."""
+    grid, xp = built.grid, backend.xp
+    found = (*grid.counts, int(grid.header["active_voxels"]))
+    _expect("nodes and voxels", found, counts or found)
+    _expect("voxels", found[-1], _changes(xp.sort(keys)) + 1)
+    for array in grid.arrays:
+        rows = grid.rows(array)
+        if array.name == "count":
+            _expect("points counted", int(rows.sum(dtype=np.uint64)), len(cloud))
+        elif array.name == "position":
+            grouped = packed_keys(rows, built.voxel_size, backend)
+            _expect("runs of points", _changes(grouped) + 1, found[-1])
+            _expect("sum of the positions' bits", _bit_sum(rows), _bit_sum(cloud.xyz))
+
+
+def _unique(keys: Array, backend: Backend) -> Array:
+    """``numpy.unique`` hashes, which is many times slower here than the sort that CuPy's does."""
+    if backend.is_gpu:
+        return backend.xp.unique(keys)
+    keys = np.sort(keys)
+    return keys[run_heads(keys)]
+
+
+def _changes(keys: Array) -> int:
+    return int((keys[1:] != keys[:-1]).sum())
+
+
+def _bit_sum(rows: Array) -> int:
+    return int(to_host(rows.view(np.uint32).sum(dtype=np.uint64)))
+
+
+def _expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise VdbtoolError(f"the build is wrong, so it was not timed: {what} {found}, not {wanted}")

@@ -1,0 +1,10 @@
+"""``vdbtool bench``"""
+
+from importlib import import_module
+
+import typer
+
+app = typer.Typer(help="Check, then time, each part of vdbtool on this machine.")
+
+for name in ("build", "sort", "io"):
+    app.command(name)(import_module(f"vdbtool.cli.bench_{name}").command)

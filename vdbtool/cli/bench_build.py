@@ -1,0 +1,82 @@
+"""``vdbtool bench build``"""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from vdbtool.cli import options
+from vdbtool.cli.table import Columns, Row, print_rows
+from vdbtool.errors import UsageError
+
+_COLUMNS: Columns = {
+    "workload": ("<13", lambda row: row["workload"]),
+    "case": ("<16", lambda row: row["case"]),
+    "ms": (">8.2f", lambda row: row["ms"]),
+    "Mpoints/s": (">9,.0f", lambda row: row["points_per_second"] / 1e6),
+    "floor": (">6.2f", lambda row: row["floor_ms"]),
+    "unique": (">7.2f", lambda row: row["unique_ms"]),
+    "NanoVDB*": (">8.2f", lambda row: row["nanovdb_ms"]),
+    "peak MB": (">7,.0f", lambda row: row["peak_bytes"] / 1e6),
+    "B/point": (">7.1f", lambda row: row["scratch_bytes_per_point"]),
+    "ms by stage": (
+        "<1",
+        lambda row: " ".join(f"{s} {t:.2f}" for s, t in row["stages_ms"].items()),
+    ),
+}
+
+
+def command(
+    clouds: Annotated[
+        list[str] | None, typer.Argument(metavar="[CLOUD]...", help="Your own point files.")
+    ] = None,
+    dragon: options.Dragon = None,
+    voxel_size: Annotated[
+        float | None, typer.Option("-s", "--voxel-size", metavar="S", help="For your own files.")
+    ] = None,
+    workload: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this workload. Repeatable.")
+    ] = None,
+    case: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="index, points, count, channels, or the last two -crowded."
+        ),
+    ] = None,
+    scaling: Annotated[
+        bool, typer.Option("--scaling", help="10 M, 100 M and 1 billion points instead.")
+    ] = False,
+    device: options.Device = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Check and time builds of the seven workloads, or of your own clouds.
+
+    \b
+    vdbtool bench build samples/terrain.ply -s 0.5
+    vdbtool bench build --dragon dragon_recon
+    """
+    from vdbtool.bench.build import BuildBench
+    from vdbtool.bench.workloads import RECORDED_CARD, WORKLOADS
+    from vdbtool.kernels.device import select
+
+    if not (dragon or ((clouds or workload) and not scaling)):
+        raise UsageError("give a point file, or the Stanford dragon's folder with --dragon")
+    backend = select(device)
+
+    def rows() -> Iterator[Row]:
+        for path in clouds or ():
+            yield from bench.file(path, voxel_size)
+        for name in workload or (() if clouds or scaling else WORKLOADS):
+            yield from bench.workload(name, dragon)
+        if scaling and dragon:
+            yield from bench.scaling(dragon)
+
+    with backend.active():
+        bench = BuildBench(backend, case or ())
+        title = (
+            f"{bench.hardware}. Times in ms. floor: input and output at the {bench.bandwidth / 1e9:,.0f}"
+            " GB/s of a copy. unique: of packed keys, with no tree.\n"
+            f"B/point: peak memory beyond input and output. *Recorded on an {RECORDED_CARD}."
+        )
+        print_rows(rows(), _COLUMNS, json, title)

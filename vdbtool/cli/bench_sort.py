@@ -1,0 +1,41 @@
+"""``vdbtool bench sort``"""
+
+from typing import Annotated
+
+import typer
+
+from vdbtool.cli import options
+from vdbtool.cli.table import Columns, print_rows
+
+_COLUMNS: Columns = {
+    "points": (">10,", lambda row: row["points"]),
+    "spread": ("<6", lambda row: row["spread"]),
+    "tiles": (">5,", lambda row: row["tiles"]),
+    "per-tile": (">9.3f", lambda row: row["ms"]["per-tile"]),
+    "segmented": (">9.3f", lambda row: row["ms"]["segmented"]),
+    "auto": (">9.3f", lambda row: row["ms"]["auto"]),
+    "auto/best": (">9.2f", lambda row: row["auto_over_best"]),
+    "auto chose": ("<1", lambda row: row["auto"]),
+}
+
+
+def command(
+    points: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Repeatable.  [default: 100 k and 10 M]")
+    ] = None,
+    tiles: Annotated[
+        list[int] | None, typer.Option(metavar="N", help="Repeatable.  [default: 1 to 6,000]")
+    ] = None,
+    device: options.Device = None,
+    json: options.Json = False,
+    quiet: options.Quiet = False,
+) -> None:
+    """Time the per-tile, segmented and automatic sorts as tiles multiply."""
+    from vdbtool.bench.sort import POINTS, TILES, measure_sorts
+    from vdbtool.bench.timing import hardware
+    from vdbtool.kernels.device import select
+
+    backend = select(device)
+    with backend.active():
+        rows = measure_sorts(backend, points or POINTS, tiles or TILES)
+        print_rows(rows, _COLUMNS, json, f"{hardware(backend)}. The sort alone, in ms.")
