@@ -152,7 +152,7 @@ def _dressed(xyz: Array, case: str, backend: Backend) -> PointCloud:
 
 
 def packed_keys(xyz: Array, voxel_size: float, backend: Backend) -> Array:
-    """A uint64 for each point's voxel, by plain array operations that share nothing with a build."""
+    """A uint64 for each point's voxel, by array operations that share nothing with a build."""
     xp = backend.xp
     keys, room = xp.zeros(len(xyz), np.int64), 1
     for axis in range(3):

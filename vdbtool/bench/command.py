@@ -42,7 +42,7 @@ def measure_commands(
     bare = None
     if not backend.is_gpu:
         bare = median_ms(lambda: np.sort(_bare_keys(xyz, voxel_size, CPU)), CPU, 3) / 1000
-    del xyz
+    xyz = None
 
     def build(path: Path, size: float, kind: str) -> list[object]:
         return ["build", path, "-s", size, "--type", kind, "-o", grid, "--device", backend.name]

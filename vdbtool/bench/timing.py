@@ -17,7 +17,7 @@ MOST_RUNS = 21
 
 
 def median_ms(work: Callable[[], object], backend: Backend, seconds: float = 1.0) -> float:
-    """The median of up to 21 runs after a warm-up: as many as fit in ``seconds``, and at least 3."""
+    """After a warm-up, the median of as many runs as fit in ``seconds``: from 3 to 21."""
     work()
     backend.synchronize()
     times: list[float] = []

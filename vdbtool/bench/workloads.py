@@ -38,13 +38,17 @@ WORKLOADS = {
     # Launch overhead, then two where nearly all the time goes into writing nodes.
     "dragon-4t": Workload(100_250, 1e-3, (4, 7, 1_527, 68_547), _recorded(0.69, 0.71)),
     "dragon-200t": Workload(437_645, 5e-6, (206, 167_720, 407_197, 432_240), _recorded(3.32, 4.74)),
-    "dragon-6000t": Workload(437_645, 1e-6, (5932, 376_144, 429_263, 434_856), _recorded(7.66, 9.13)),
+    "dragon-6000t": Workload(
+        437_645, 1e-6, (5932, 376_144, 429_263, 434_856), _recorded(7.66, 9.13)
+    ),
     # A dense scan in random order; the same with 64 stray returns; a 20 km road in scan order.
     "surface-10m": Workload(10**7, 2e-4, (4, 120, 40_575, 1_966_369), _recorded(2.57, 3.15)),
     "surface-100m": Workload(10**8, 1e-4, (4, 542, 164_749, 9_057_851), _recorded(18.4, 23.4)),
     "outliers-10m": Workload(10**7, 2e-4, (68, 184, 40_639, 1_966_431), _recorded(38.8, 39.4)),
-    "corridor-50m": Workload(5 * 10**7, 0.1, (49, 10_819, 2_086_161, 39_792_948), _recorded(19, 27.8)),
-}  # fmt: skip
+    "corridor-50m": Workload(
+        5 * 10**7, 0.1, (49, 10_819, 2_086_161, 39_792_948), _recorded(19, 27.8)
+    ),
+}
 
 _ROWS_AT_ONCE = 1 << 23
 
@@ -90,7 +94,7 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def uniform(n: int, stream: int, xp: ModuleType, first: int = 0) -> Array:
-    """Values ``first`` to ``first + n`` of a stream of float64 in [0, 1): SplitMix64 of a counter."""
+    """``n`` float64 in [0, 1), from place ``first`` of a stream: SplitMix64 of a counter."""
     u = np.uint64
     z = (xp.arange(n, dtype=u) + u((stream << 40) + first)) * u(0x9E3779B97F4A7C15)
     z = (z ^ (z >> u(30))) * u(0xBF58476D1CE4E5B9)

@@ -75,8 +75,8 @@ def command(
     with backend.active():
         bench = BuildBench(backend, case or ())
         title = (
-            f"{bench.hardware}. Times in ms. floor: input and output at the {bench.bandwidth / 1e9:,.0f}"
-            " GB/s of a copy. unique: of packed keys, with no tree.\n"
+            f"{bench.hardware}. Times in ms. unique: of packed keys, with no tree.\n"
+            f"floor: input and output at the {bench.bandwidth / 1e9:,.0f} GB/s of a copy.\n"
             f"B/point: peak memory beyond input and output. *Recorded on an {RECORDED_CARD}."
         )
         print_rows(rows(), _COLUMNS, json, title)
