@@ -99,7 +99,7 @@ class GridBuffer:
     @cached_property
     def name(self) -> str:
         if self.header["flags"] & GridFlag.LONG_NAME:
-            for array in self._records:
+            for array in self.records:
                 if array.blind_class == BlindClass.GRID_NAME:
                     return decode_name(self._bytes_of(array))
         return decode_name(self.header["name"])
@@ -182,7 +182,7 @@ class GridBuffer:
     @cached_property
     def notes(self) -> dict[str, Any]:
         """The ``vdbtool`` array, parsed. Empty for a grid from another writer."""
-        last = self._records[-1] if self._records else None
+        last = self.records[-1] if self.records else None
         if not last or (last.name, last.blind_class) != (NOTES_NAME, BlindClass.UNKNOWN):
             return {}
         try:
@@ -194,8 +194,8 @@ class GridBuffer:
     def arrays(self) -> list[BlindArray]:
         """Every blind array but the notes, with what the notes say of it."""
         if not self.notes:
-            return self._records
-        records, described = self._records[:-1], self.notes.get("arrays", [])
+            return self.records
+        records, described = self.records[:-1], self.notes.get("arrays", [])
         if len(records) != len(described):
             raise self.fault(f"it has {len(records)} arrays and notes on {len(described)}")
         return [
@@ -227,13 +227,14 @@ class GridBuffer:
         return to_host(self.data[array.offset : array.offset + array.nbytes]).tobytes()
 
     @cached_property
-    def _records(self) -> list[BlindArray]:
+    def records(self) -> list[BlindArray]:
+        """Every blind array, the notes included, as its record describes it."""
         count = int(self.header["blind_count"])
         start = int(self.header["blind_offset"]) if count else 0
         records = self.read("the blind records", start, BLIND_RECORD, count)
         return [self._parse(r, start + i * BLIND_RECORD.itemsize) for i, r in enumerate(records)]
 
-    def _parse(self, record: np.void, position: int) -> BlindArray:
+    def _parse(self, record: Any, position: int) -> BlindArray:
         offset, count, item_size, semantic, blind_class, item_type, raw_name = record.item()
         name, stored = decode_name(raw_name), layout.VALUE_DTYPES.get(item_type)
         if self.header["version"] < _SIZED_RECORDS:

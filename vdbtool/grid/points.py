@@ -46,6 +46,10 @@ class PointArrays:
             voxel = np.searchsorted(ends, number, side="right")
             yield self._read(number + (first + count - ends)[voxel], ijk[voxel])
 
+    def none(self) -> Points:
+        """No points, which shows the columns that these have."""
+        return self._read(np.empty(0, np.int64), np.empty((0, 3), np.int32))
+
     def ranges(self, voxels: Places) -> tuple[np.ndarray, np.ndarray]:
         """Each voxel's first row and number of rows, checked, as int64."""
         first, count = point_ranges(self.grid, voxels)

@@ -20,6 +20,8 @@ from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
 from vdbtool.grid.writer import BLOSC_FRAME_BYTES
 from vdbtool.output import StrPath
 
+OPENVDB_MAGIC = b" BDV"
+
 
 class StoredGrid(NamedTuple):
     """A grid in a file. It is decompressed only when it is opened."""
@@ -31,18 +33,31 @@ class StoredGrid(NamedTuple):
 
 def read_grid(path: StrPath, name: str | None = None) -> GridBuffer:
     """The grid called ``name``, or the only one. ``-`` is stdin."""
+    grids = pick_grids(path, name)
+    if len(grids) > 1:
+        raise _choose_one(path, "holds several grids", grids)
+    return grids[0].open()
+
+
+def pick_grids(path: StrPath, name: str | None = None) -> list[StoredGrid]:
+    """The first grid called ``name``, or all of them."""
     grids = list_grids(path)
-    matches = [grid for grid in grids if name in (None, grid.name)]
-    if len(matches) == 1 or (matches and name is not None):
-        return matches[0].open()
+    matches = grids if name is None else [grid for grid in grids if grid.name == name][:1]
+    if not matches:
+        raise _choose_one(path, f"has no grid named {name!r}", grids)
+    return matches
+
+
+def _choose_one(path: StrPath, cause: str, grids: list[StoredGrid]) -> UsageError:
     names = ", ".join(repr(grid.name) for grid in grids[:20])
-    cause = "holds several grids" if matches else f"has no grid named {name!r}"
-    raise UsageError(f"{_label(path)}: {cause}; choose one of {names} with --grid")
+    return UsageError(f"{_label(path)}: {cause}; choose one of {names} with --grid")
 
 
 def list_grids(path: StrPath) -> list[StoredGrid]:
     try:
         if path == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise VdbtoolError("stdin: nothing is piped in; pipe a .nvdb file, or name one")
             content = _content(sys.stdin.buffer)
         else:
             with open(path, "rb") as file:
@@ -54,8 +69,12 @@ def list_grids(path: StrPath) -> list[StoredGrid]:
 
 def parse_grids(content: np.ndarray, source: str) -> list[StoredGrid]:
     cursor = _Cursor(content, source)
-    if content[:8].tobytes() not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS):
-        raise VdbtoolError(f"{source}: not a NanoVDB file; make one with vdbtool build")
+    magic = content[:8].tobytes()
+    if magic.startswith(OPENVDB_MAGIC):
+        raise VdbtoolError(f"{source}: an OpenVDB file; convert it with nanovdb_convert")
+    if magic not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS):
+        cause = "not a NanoVDB file" if magic else "empty"
+        raise VdbtoolError(f"{source}: {cause}; make a grid with vdbtool build")
     parse = _bare_grid if _is_bare(content) else _segment
     grids: list[StoredGrid] = []
     while cursor.position < len(content):

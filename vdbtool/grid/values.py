@@ -23,6 +23,12 @@ def value_dtype(grid: GridBuffer) -> np.dtype:
     return np.dtype(bool) if is_bool else grid.layout.value
 
 
+def sample_dtype(dtype: np.dtype) -> np.dtype:
+    """The type of a value that is interpolated between values of ``dtype``."""
+    is_narrow_float = dtype.base.kind == "f" and dtype.base.itemsize <= 4
+    return np.dtype((np.float32 if is_narrow_float else np.float64, dtype.shape))
+
+
 def has_points(grid: GridBuffer) -> bool:
     """Whether this is a point grid, or the uint32 grid that older NanoVDB used for one."""
     of_points = grid.header["grid_class"] in (GridClass.POINT_INDEX, GridClass.POINT_DATA)

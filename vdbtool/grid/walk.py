@@ -5,7 +5,7 @@ says, which the buffer's size bounds. So a damaged grid raises ``VdbtoolError``;
 walk read outside the buffer, or take more time and memory than a sound grid of its size would.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,6 +19,11 @@ from vdbtool.grid.values import Places, read_children, read_field, read_values
 BATCH = 1 << 18
 LEVELS = {Depth.LEAF: layout.LEAF, Depth.LOWER: layout.LOWER, Depth.UPPER: layout.UPPER}
 _MASK_BYTES = 1 << 20  # gathered at a time
+
+
+def voxels_covered(totals: Sequence[int]) -> int:
+    """How many voxels ``Walk.active_totals`` stand for."""
+    return sum(count * Depth(depth).span ** 3 for depth, count in enumerate(totals))
 
 
 class Nodes(NamedTuple):
@@ -44,6 +49,10 @@ class Cells:
     def __len__(self) -> int:
         return len(self.owner)
 
+    def __getitem__(self, rows: np.ndarray) -> "Cells":
+        depth, node, slot = self.places
+        return Cells(self._walk, Places(depth, node[rows], slot[rows]), self.owner[rows])
+
     @cached_property
     def ijk(self) -> np.ndarray:
         """(n, 3) int32: each cell's least voxel."""
@@ -65,6 +74,7 @@ class Walk:
         self.grid = grid.on_host()
         self._nodes: dict[Depth, Nodes] = {}
         self._origins: dict[Depth, np.ndarray] = {}
+        self._counts: dict[Depth, np.ndarray] = {}
 
     def nodes(self, depth: Depth) -> Nodes:
         """The upper nodes, the lower nodes or the leaves."""
@@ -82,6 +92,16 @@ class Walk:
             if above != Depth.ROOT:
                 self._origins[depth] += LEVELS[above].slot_offset(nodes.slot)
         return self._origins[depth]
+
+    def sizes(self, depth: Depth) -> np.ndarray:
+        """The bytes that each node of a level takes. Only FpN leaves differ among themselves."""
+        offsets, size = (
+            self.nodes(depth).offset,
+            getattr(self.grid.layout, LEVELS[depth].name).itemsize,
+        )
+        if depth == Depth.LEAF and self.grid.grid_type == layout.GridType.FPN:
+            return size + self.grid.code_bits(offsets) * (layout.LEAF.slots // 8)
+        return np.full(len(offsets), size)
 
     def voxels(self, size: int = BATCH) -> Iterator[Cells]:
         """The active voxels of the leaves, at most ``size`` at a time."""
@@ -110,10 +130,16 @@ class Walk:
 
     def active_counts(self, depth: Depth) -> np.ndarray:
         """How many active voxels each leaf holds, or active tiles each upper or lower node."""
-        counts = np.empty(len(self.nodes(depth).offset), np.int64)
-        for first, masks in self.active_masks(depth):
-            counts[first : first + len(masks)] = np.bitwise_count(masks).sum(axis=1)
-        return counts
+        if depth not in self._counts:
+            batches = (np.bitwise_count(masks) for _, masks in self.active_masks(depth))
+            counts = [batch.sum(axis=1, dtype=np.int64) for batch in batches]
+            self._counts[depth] = np.concatenate([np.empty(0, np.int64), *counts])
+        return self._counts[depth]
+
+    def active_totals(self) -> list[int]:
+        """By depth: the active voxels of the leaves, then the active tiles up to the root's."""
+        in_nodes = [int(self.active_counts(depth).sum()) for depth in LEVELS]
+        return [*in_nodes, sum(map(len, self.cells(Depth.ROOT)))]
 
     def active_masks(self, depth: Depth) -> Iterator[tuple[int, np.ndarray]]:
         """Like ``masks``, of the active slots. A slot that holds a child is no tile."""

@@ -103,7 +103,8 @@ struct RootHash {
 
     // An upper node's offset, minus that of a constant tile's entry, or 0.
     __device__ i64 find(u64 key) const {
-        for (const ulonglong2* at = slots + (key * MULTIPLIER >> shift);; ++at) {
+        const u64 once = key * MULTIPLIER;  // a single product would cluster a flat survey's tiles
+        for (const ulonglong2* at = slots + ((once ^ once >> 32) * MULTIPLIER >> shift);; ++at) {
             const ulonglong2 slot = __ldg(at);
             if (slot.x == key) return slot.y;
             if (slot.x == EMPTY) return 0;

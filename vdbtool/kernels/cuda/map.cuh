@@ -13,8 +13,13 @@ struct Positions {
 
     __device__ void to_index(i64 row, f64 (&index)[3]) const {
         f64 v[3];
-        for (int axis = 0; axis < 3; ++axis)
-            v[axis] = load_number(rows, 3 * row + axis, scalar) - origin[axis];
+        if (scalar.kind == 'f' && scalar.bytes == 4) {  // the usual type: three loads in flight
+            for (int axis = 0; axis < 3; ++axis) v[axis] = load<f32>(rows + 12 * row, axis);
+        } else {
+            for (int axis = 0; axis < 3; ++axis)
+                v[axis] = load_number(rows, 3 * row + axis, scalar);
+        }
+        for (int axis = 0; axis < 3; ++axis) v[axis] -= origin[axis];
         for (int axis = 0; axis < 3; ++axis) {
             const f64* m = inverse[axis];
             index[axis] =

@@ -16,10 +16,10 @@ from vdbtool.grid.values import value_dtype
 _ALL_BITS = 2**64 - 1
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
-_SCALAR = np.dtype([("kind", "<i4"), ("bytes", "<i4")])
+SCALAR = np.dtype([("kind", "<i4"), ("bytes", "<i4")])
 _TREE = np.dtype(
     [(name, "<u8") for name in ("start", "end", "background", "root_slots", "root_shift")]
-    + [("lowers", "2<u8"), ("leaves", "2<u8"), ("scalar", _SCALAR)]
+    + [("lowers", "2<u8"), ("leaves", "2<u8"), ("scalar", SCALAR)]
     + [(name, "<i4") for name in ("components", "leaf_kind", "code_bits", "entry_value")]
     + [(name, "<i4") for name in ("upper_table", "lower_table", "leaf_values", "slot_bytes")]
     + [("empty_tiles", "<i4"), ("unused", "<i4")]
@@ -27,7 +27,7 @@ _TREE = np.dtype(
 _POSITIONS = np.dtype(
     [
         ("rows", "<u8"),
-        ("scalar", _SCALAR),
+        ("scalar", SCALAR),
         ("inverse", "(3,3)<f8"),
         ("origin", "3<f8"),
         ("axis_aligned", "<i8"),
@@ -69,7 +69,7 @@ def tree_argument(grid: GridBuffer) -> np.ndarray:
 
 def scalar_argument(dtype: np.dtype) -> np.ndarray:
     """A kernel's ``Scalar``, for ``load_number``."""
-    return np.array((ord(dtype.base.kind), dtype.base.itemsize), _SCALAR)
+    return np.array((ord(dtype.base.kind), dtype.base.itemsize), SCALAR)
 
 
 def positions_argument(positions: Array, transform: Transform) -> np.ndarray:
@@ -100,12 +100,17 @@ def hash_root(index: RootIndex) -> tuple[np.ndarray, int]:
     right after the one before it.
     """
     bits = max(4, (4 * len(index.keys)).bit_length())
-    homes = (index.keys * np.uint64(_MULTIPLIER) >> 64 - bits).astype(np.int64)
+    homes = home_slots(index.keys, 64 - bits)
     order, rank = np.argsort(homes), np.arange(len(homes))
     places = np.maximum.accumulate(homes[order] - rank) + rank
     table = np.full((places.max(initial=2**bits) + 2, 2), _ALL_BITS, np.uint64)
     table[places, 0], table[places, 1] = index.keys[order], index.targets[order].view(np.uint64)
     return table, 64 - bits
+
+
+def home_slots(keys: np.ndarray, shift: int) -> np.ndarray:
+    once = keys * np.uint64(_MULTIPLIER)
+    return ((once ^ once >> 32) * np.uint64(_MULTIPLIER) >> shift).astype(np.int64)
 
 
 def _describe(grid: GridBuffer) -> np.ndarray:

@@ -1,0 +1,123 @@
+"""What ``probe`` prints. Each batch is flushed, so that another program can wait for it."""
+
+import sys
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from vdbtool.cli import console, rows
+from vdbtool.cli.positions import Positions
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import INDEX_TYPES
+from vdbtool.grid.points import PointArrays, Points
+from vdbtool.kernels.cpu.lookup import descend
+from vdbtool.kernels.device import CPU
+from vdbtool.query.probe import Probe, Prober
+from vdbtool.query.tally import Tally
+
+_LEVELS = np.array(Probe.LEVELS)
+_POINTS = 1 << 14  # formatted at a time
+_NO_POSITIONS = np.empty((0, 3))
+
+
+def print_answers(
+    prober: Prober, source: Positions, listed: GridBuffer | None, as_json: bool, header: bool
+) -> None:
+    """``listed`` is the grid on the host, if its points are wanted."""
+    points = None if listed is None else _PointLister(listed, as_json)
+    pending = ""  # held back until there is an answer, so that an error comes alone
+    if header and not as_json:
+        pending = rows.header(_table(prober, _NO_POSITIONS))
+        pending += f"\t{points.header}\n" if points else "\n"
+
+    def answer(positions: np.ndarray) -> None:
+        nonlocal pending
+        table = _table(prober, positions)
+        text = rows.format_rows(table, as_json)
+        sys.stdout.write(pending)
+        sys.stdout.writelines(points.extend(text, np.asarray(table["ijk"])) if points else [text])
+        sys.stdout.flush()
+        pending = ""
+
+    source.feed(answer)
+    sys.stdout.write(pending)
+
+
+def print_summary(prober: Prober, source: Positions, as_json: bool) -> None:
+    tally = Tally(prober)
+    source.feed(tally.add)
+    summary = tally.summary()
+    if as_json:
+        console.print_json(summary)
+        return
+    cache, total = summary["cache"], summary["lookups"]
+    counts = {
+        "lookups": total,
+        "active": summary["active"],
+        **{f"ended at {level}": count for level, count in summary["levels"].items()},
+        **{f"{level} cache hits": count for level, count in cache["hits"].items()},
+        "began at root": cache["misses"],
+    }
+    for name, count in counts.items():
+        print(f"{name:<20}{count:>15,}{count / max(1, total):>9.1%}")
+
+
+def _table(prober: Prober, positions: np.ndarray) -> rows.Table:
+    found = prober.answer(positions, CPU)
+    value, channels = found.value, dict(found.channels)
+    if prober.linear:
+        stored = prober.answer(positions, CPU, as_stored=True)
+        whole = (prober.transform.to_index(positions) == found.ijk).all(axis=1)
+        if prober.grid.grid_type not in INDEX_TYPES:
+            value = _exactly(value, stored.value, whole)
+        channels = {
+            name: _exactly(channels[name], stored.channels[name], whole) for name in channels
+        }
+    level = _LEVELS[found.level]
+    return {
+        "ijk": found.ijk,
+        "active": found.active,
+        "level": level,
+        "value": value,
+        "channels": channels,
+    }
+
+
+def _exactly(sampled: np.ndarray, stored: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Integers as they are stored in the ``whole`` rows: a float64 cannot hold every int64."""
+    if stored.dtype.kind not in "iu":
+        return sampled
+    exact = sampled.astype(object)
+    kept = (whole & (sampled == stored).T).T  # a clamped position has another voxel's value
+    exact[kept] = stored[kept]
+    return exact
+
+
+class _PointLister:
+    """Adds its voxel's points to each answer: a list in JSON, and in text a row for each."""
+
+    def __init__(self, grid: GridBuffer, as_json: bool) -> None:
+        self._arrays, self._as_json = PointArrays(grid), as_json
+        self.header = rows.header(self._table(self._arrays.none()))
+
+    def extend(self, answers: str, ijk: np.ndarray) -> Iterator[str]:
+        *_, (in_leaves, voxels) = descend(self._arrays.grid, ijk)
+        counts = np.zeros(len(ijk), np.int64)
+        counts[in_leaves] = self._arrays.ranges(voxels)[1]
+        batches = map(self._table, self._arrays.in_voxels(voxels, ijk[in_leaves], _POINTS))
+        lines = chain.from_iterable(
+            rows.format_rows(b, self._as_json).splitlines() for b in batches
+        )
+        no_point = ["\t" * self.header.count("\t")]
+        for answer, count in zip(answers.splitlines(), counts.tolist(), strict=True):
+            points = list(islice(lines, count))
+            if self._as_json:
+                yield f'{answer[:-1]}, "points": [{", ".join(points)}]}}\n'
+            else:
+                yield "".join(f"{answer}\t{point}\n" for point in points or no_point)
+
+    @staticmethod
+    def _table(points: Points) -> rows.Table:
+        position = {} if points.xyz is None else {"position": points.xyz}
+        return {**position, "attributes": points.attributes}

@@ -1,0 +1,87 @@
+"""Print many rows at once, as tab-separated text or as a JSON object on each line.
+
+A batch of rows is one string formatting, of a row's template repeated.
+"""
+
+import json
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from vdbtool.text import printable
+
+#: Named arrays with a row each. A nested table is a nested object, or in text its own columns.
+Table: TypeAlias = Mapping[str, "np.ndarray | Table"]
+
+_SPREAD = {"ijk": "i\tj\tk", "position": "x\ty\tz"}  # at the top level, these take three columns
+
+
+def header(table: Table, nested: bool = False) -> str:
+    names = (
+        header(column, nested=True)
+        if isinstance(column, Mapping)
+        else _SPREAD[name]
+        if name in _SPREAD and not nested
+        else printable(name)
+        for name, column in table.items()
+    )
+    return "\t".join(filter(None, names))
+
+
+def format_rows(table: Table, as_json: bool) -> str:
+    """Every row, each ending in a line feed. In text, a vector's components share a column."""
+    cells: list[list[Any]] = []
+    template = (_json_template if as_json else _text_template)(table, cells)
+    return (template + "\n") * len(cells[0]) % tuple(chain.from_iterable(zip(*cells, strict=True)))
+
+
+def _text_template(table: Table, cells: list[list[Any]], nested: bool = False) -> str:
+    parts = []
+    for name, column in table.items():
+        if isinstance(column, Mapping):
+            parts.append(_text_template(column, cells, nested=True))
+            continue
+        components = _components(column)
+        cells += map(_text_cells, components)
+        parts.append(
+            ("\t" if name in _SPREAD and not nested else ",").join(["%s"] * len(components))
+        )
+    return "\t".join(filter(None, parts))
+
+
+def _json_template(table: Table, cells: list[list[Any]]) -> str:
+    parts = []
+    for name, column in table.items():
+        if isinstance(column, Mapping):
+            value = _json_template(column, cells)
+        else:
+            components = _components(column)
+            cells += map(_json_cells, components)
+            value = ", ".join(['"%s"' if column.dtype.kind == "U" else "%s"] * len(components))
+            value = f"[{value}]" if column.ndim > 1 else value
+        parts.append(f"{json.dumps(name).replace('%', '%%')}: {value}")
+    return "{" + ", ".join(parts) + "}"
+
+
+def _components(column: np.ndarray) -> np.ndarray:
+    return column.T if column.ndim > 1 else column[None]
+
+
+def _text_cells(column: np.ndarray) -> list[Any]:
+    """A float has the fewest digits that give it back in its own type."""
+    if column.dtype.kind == "b":
+        return np.array(["false", "true"], object)[column.view(np.uint8)].tolist()
+    if column.dtype in (np.float16, np.float32):  # slow to spell, so each is spelled only once
+        distinct, which = np.unique(column.view(f"u{column.itemsize}"), return_inverse=True)
+        return distinct.view(column.dtype).astype(str).astype(object)[which].tolist()
+    return column.tolist()
+
+
+def _json_cells(column: np.ndarray) -> list[Any]:
+    """A float is exact as a float64, which is how JSON is read."""
+    if column.dtype.kind != "f":
+        return _text_cells(column)
+    finite = np.isfinite(column)
+    return (column if finite.all() else np.where(finite, column.astype(object), "null")).tolist()

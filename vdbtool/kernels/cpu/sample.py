@@ -1,0 +1,84 @@
+"""Linear sampling in NumPy. ``cuda/sample.cu`` does the same arithmetic in the same order."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from vdbtool.grid import layout
+from vdbtool.grid.access import Depth
+from vdbtool.grid.blind import BlindArray
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.grid.values import Places, read_values, sample_dtype
+from vdbtool.kernels.cpu.lookup import lookup
+
+_CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+def linear(
+    grid: GridBuffer,
+    positions: np.ndarray,
+    transform: Transform,
+    bounds: np.ndarray,
+    active_only: bool,
+    channels: Sequence[BlindArray | None],
+) -> list[np.ndarray]:
+    """Sample each channel, or for None the grid's own values, at positions whose voxels fit int32.
+
+    Positions are first moved into the (2, 3) index-space ``bounds``. With ``active_only``, inactive
+    corners have no weight, and a position with no other corner takes its nearest voxel's value.
+    """
+    index = np.clip(transform.to_index(positions), *bounds)
+    weights, values = _corners(grid, index, active_only)
+    results = []
+    for channel in channels:
+        if channel is None:
+            results.append(_blend(weights, values))
+        else:
+            rows = np.where(weights > 0, values, 0).ravel()
+            taken = grid.take(channel, rows).reshape(*weights.shape, *channel.dtype.shape)
+            results.append(_blend(weights, taken))
+    return results
+
+
+def _corners(
+    grid: GridBuffer, index: np.ndarray, active_only: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weight and the value of each position's corners: (8, n)."""
+    low = np.floor(index)
+    fraction, voxels = index - low, low + _CORNERS[:, None]
+    factors = np.where(_CORNERS[:, None], fraction, 1 - fraction)
+    weights = factors[..., 0] * factors[..., 1] * factors[..., 2]
+
+    fits = ((voxels >= layout.INT32_MIN) & (voxels <= layout.INT32_MAX)).all(axis=2)
+    read = fits & (weights > 0)
+    found = lookup(grid, voxels[read].astype(np.int32))
+    nowhere = np.zeros(weights.size, np.int64)
+    values = read_values(grid, Places(Depth.BACKGROUND, nowhere, nowhere))
+    values = values.reshape(*weights.shape, *values.shape[1:])
+    values[read] = found.value
+    if active_only:
+        weights[~read] = 0
+        weights[read] *= found.active
+        lonely = np.flatnonzero(~weights.any(axis=0))
+        weights[(nearest_voxel(index[lonely]) > low[lonely]) @ [4, 2, 1], lonely] = 1
+    return weights, values
+
+
+def _blend(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A weighted mean that rounding cannot take outside its terms."""
+    shape = values.shape[1:]
+    sums, totals = np.full(shape, -0.0), np.zeros(shape)
+    low, high = np.full(shape, np.inf), np.full(shape, -np.inf)
+    with np.errstate(all="ignore"):
+        for weight, corner in zip(weights, values, strict=True):
+            weight, value = weight[:, None] if len(shape) > 1 else weight, corner.astype(np.float64)
+            used = weight > 0
+            np.add(sums, weight * value, out=sums, where=used)
+            np.minimum(low, value, out=low, where=used)
+            np.maximum(high, value, out=high, where=used)
+            totals += weight
+        mean = sums / totals
+        mean = np.where(mean < low, low, np.where(mean > high, high, mean))
+        return np.where(np.isnan(mean), np.nan, mean).astype(sample_dtype(values.dtype))

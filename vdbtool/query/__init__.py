@@ -1,0 +1,1 @@
+"""Questions to a finished grid: its values, its statistics and whether it is sound."""
