@@ -1,0 +1,61 @@
+"""``vdbtool make``."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from vdbtool.cli import console, options
+
+app = typer.Typer(help="Make a test grid.", rich_markup_mode=None, add_completion=False)
+
+
+class Kind(StrEnum):
+    fog = "fog"
+    level_set = "level-set"
+
+
+@app.command()
+def sphere(
+    radius: Annotated[float, typer.Option(metavar="R", help="In world units.")] = 100,
+    kind: Annotated[Kind, typer.Option(help="Solid, or distances near the surface.")] = Kind.fog,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="OUT", help="A .nvdb file, or - for stdout.")
+    ] = "sphere.nvdb",
+    center: Annotated[str, typer.Option(metavar="X,Y,Z", help="In world units.")] = "0,0,0",
+    voxel_size: Annotated[
+        float, typer.Option("-s", "--voxel-size", metavar="S", help="In world units.")
+    ] = 1,
+    half_width: Annotated[float, typer.Option(metavar="H", help="Of the band, in voxels.")] = 3,
+    name: Annotated[
+        str | None, typer.Option(help="The grid's name.  [default: density, or surface]")
+    ] = None,
+    codec: options.Codec = options.CodecName.none,
+    checksum: options.Checksum = False,
+    device: options.Device = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Make NanoVDB's test sphere: fog, whose inside is active tiles, or a level set.
+
+    \b
+    vdbtool make sphere --radius 100 --kind fog -o - | vdbtool stats -
+    """
+    from vdbtool.builder.sphere import make_sphere
+    from vdbtool.grid.layout import Codec
+    from vdbtool.grid.writer import write_grid
+    from vdbtool.kernels.device import select
+    from vdbtool.output import check_output, open_output
+
+    select(device, small=True)  # the work is on the host, but a wrong device is still an error
+    console.refuse_terminal(output)
+    check_output(output)
+    grid = make_sphere(
+        radius,
+        fog=kind == Kind.fog,
+        center=options.parse_triple(center, "--center"),
+        voxel_size=voxel_size,
+        half_width=half_width,
+        name=name,
+    )
+    with open_output(output) as file:
+        write_grid(file, grid, codec=Codec[codec.upper()], checksum=checksum)

@@ -1,0 +1,163 @@
+"""The reports that ``stats`` prints for people."""
+
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vdbtool.text import byte_size, printable
+
+_BAR_WIDTH = 40
+
+
+def grid_report(stats: dict[str, Any], bars: bool) -> str:
+    kind = stats["type"] + ("" if stats["class"] == "unknown" else f", {stats['class']}")
+    title = (
+        f"{printable(stats['name'])}: {kind} (NanoVDB {stats['version']}, codec {stats['codec']})"
+    )
+    sections = [
+        [title, *_facts(_grid_facts(stats))],
+        columns(_levels(stats)),
+        _arrays("channel", stats["channels"]),
+        _arrays("attribute", stats["attributes"]),
+        *(_histogram(name, bins, bars) for name, bins in stats["histograms"].items() if bins),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def cloud_report(cloud: dict[str, Any]) -> str:
+    dropped = f" ({cloud['dropped']:,} more are not finite)" if cloud["dropped"] else ""
+    facts = [("points", f"{cloud['points']:,}{dropped}"), *_place(cloud["bbox"], cloud["crs"])]
+    sections = [[f"point cloud: {cloud['format']}", *_facts(facts)]]
+    sections.append(_arrays("attribute", cloud["attributes"]))
+    if grid := cloud["suggested"]:
+        nodes = ", ".join(f"{count:,} {level}" for level, count in grid["nodes"].items())
+        facts = [("active voxels", f"{grid['active_voxels']:,}"), ("nodes", nodes)]
+        facts += [(f"{kind} grid", byte_size(size)) for kind, size in grid["bytes"].items() if size]
+        sections.append([f"suggested voxel size: {grid['voxel_size']:g}", *_facts(facts)])
+    return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+
+def columns(rows: Sequence[Sequence[str]], text: Sequence[int] = (0,)) -> list[str]:
+    """Indented lines, with the ``text`` columns aligned left and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligns = ["<" if number in text else ">" for number in range(len(widths))]
+    cells = (zip(row, aligns, widths, strict=True) for row in rows)
+    return ["".join(f"  {c:{align}{width}}" for c, align, width in row).rstrip() for row in cells]
+
+
+def share(part: float, whole: float) -> str:
+    """A percentage that is 0% or 100% only if it is exactly that."""
+    if part in (0, whole):
+        return "100%" if part else "0%"
+    return (
+        "<0.1%"
+        if part < whole / 1000
+        else ">99.9%"
+        if part > whole * 0.999
+        else f"{part / whole:.1%}"
+    )
+
+
+def _facts(facts: Any) -> list[str]:
+    return [f"  {name:<15}{printable(text)}" for name, text in facts]
+
+
+def _grid_facts(stats: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    sizes, active = stats["voxel_size"], stats["active_voxels"]
+    turned = any(
+        cell for i, row in enumerate(stats["matrix"]) for j, cell in enumerate(row) if i != j
+    )
+    yield "voxel size", _number(sizes[0] if len(set(sizes)) == 1 else sizes) + " (rotated)" * turned
+    yield "origin", _number(stats["origin"], 10)
+    if box := stats["index_bbox"]:
+        sides = " x ".join(f"{high - low + 1:,}" for low, high in zip(*box, strict=True))
+        yield "index box", f"{_span(*box)} ({sides})"
+    yield from _place(stats["world_bbox"], stats["crs"])
+    leaves, tiles = (
+        share(stats[f"active_voxels_in_{part}"], active) for part in ("leaves", "tiles")
+    )
+    yield (
+        "active voxels",
+        f"{active:,}" + f": {leaves} in leaves, {tiles} in active tiles" * bool(active),
+    )
+    if slots := stats["leaf_slots"]:
+        yield "leaf slots", f"{slots:,}: {share(stats['active_voxels_in_leaves'], slots)} active"
+    if stats["points"] is not None:
+        stored = f", stored as {stats['encoding']}" if stats["encoding"] else ""
+        yield "points", f"{stats['points']:,}{stored}"
+    if stats["min"] is not None:
+        meaning = "points a voxel" if stats["type"] == "points" else _meaning(stats["value"] or {})
+        background = (
+            "" if stats["type"] == "points" else f"; background {_number(stats['background'])}"
+        )
+        yield "values", f"{_span(stats['min'], stats['max'])} {meaning}".rstrip() + background
+    per_voxel = f": {stats['bytes_per_voxel']:,.4g} bytes an active voxel" if active else ""
+    yield "size", byte_size(stats["bytes"]["total"]) + per_voxel
+
+
+def _place(box: list[list[float]] | None, crs: str | None) -> Iterator[tuple[str, str]]:
+    if box:
+        largest = max(abs(c) for corner in box for c in corner)
+        yield "world box", _span(box[0], box[1], digits=7 if largest < 10_000 else 10)
+    if crs:
+        named = re.match(r'\s*\w+\s*[\[(]\s*"([^"]+)"', crs)  # WKT begins with its name
+        yield "crs", named[1] if named else crs[:200]
+
+
+def _levels(stats: dict[str, Any]) -> list[list[str]]:
+    nodes, tiles, sizes = {"root": 1, **stats["nodes"]}, stats["active_tiles"], stats["bytes"]
+    voxels = {
+        level: tiles[level] * side**3
+        for level, side in (("root", 4096), ("upper", 128), ("lower", 8))
+    }
+    voxels["leaf"] = stats["active_voxels_in_leaves"]
+    rows = [["level", "nodes", "active tiles", "active voxels", "bytes", "of size"]]
+    for level in (*nodes, *["arrays"] * bool(sizes["arrays"])):
+        counts = (
+            f"{table[level]:,}" if level in table else "" for table in (nodes, tiles, voxels, sizes)
+        )
+        rows.append([level, *counts, share(sizes[level], sizes["total"])])
+    return rows
+
+
+def _arrays(kind: str, arrays: list[dict[str, Any]]) -> list[str]:
+    rows = [[kind, "type", "range" if kind == "channel" else "", ""]]
+    for array in arrays:
+        dtype = array["dtype"] + f" x {array['components']}" * (array["components"] > 1)
+        values = "" if array.get("min") is None else _span(array["min"], array["max"])
+        rows.append([printable(array["name"]), dtype, values, printable(_meaning(array))])
+    return columns(rows, text=range(4)) if arrays else []
+
+
+def _meaning(notes: dict[str, Any]) -> str:
+    source, reduce = notes.get("source"), notes.get("reduce")
+    return (
+        f"({reduce} of {source})"
+        if reduce and source != "count"
+        else f"({source})"
+        if source
+        else ""
+    )
+
+
+def _histogram(name: str, bins: list[dict[str, int]], bars: bool) -> list[str]:
+    counts = [row["count"] for row in bins]
+    block = "█" if "utf" in (sys.stdout.encoding or "").lower() else "#"
+    rows = [[name.replace("_", " "), "count", "share", ""]]
+    for row in bins:
+        low, high, count = row["from"], row["to"], row["count"]
+        bar = block * -(-count * _BAR_WIDTH // max(counts)) if bars else ""
+        span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
+        rows.append([span, f"{count:,}", share(count, sum(counts)), bar])
+    return columns(rows, text=(3,))
+
+
+def _span(low: Any, high: Any, digits: int = 7) -> str:
+    return f"{_number(low, digits)} to {_number(high, digits)}"
+
+
+def _number(value: Any, digits: int = 7) -> str:
+    if isinstance(value, list):
+        return ",".join(_number(component, digits) for component in value)
+    return f"{value + 0.0:.{digits}g}" if isinstance(value, float) else str(value).lower()

@@ -1,0 +1,33 @@
+"""``vdbtool validate``."""
+
+from vdbtool.cli import console, options
+from vdbtool.text import printable
+
+
+def command(
+    path: options.GridPath,
+    name: options.GridName = None,
+    as_json: options.Json = False,
+    device: options.Device = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Check a grid's structure, counts, boxes and checksum. Exit 1 names the first fault.
+
+    \b
+    vdbtool validate knot.nvdb
+    """
+    from vdbtool.grid.reader import pick_grids
+    from vdbtool.kernels.device import select
+    from vdbtool.query.validate import validate
+
+    select(device, small=True)  # the work is on the host, but a wrong device is still an error
+    stored = pick_grids(path, name)
+    for entry in stored:
+        grid = entry.open()
+        if len(stored) > 1:
+            grid.source += f": {entry.name}"
+        checksum = validate(grid)
+        if as_json:
+            console.print_json({"name": grid.name, "valid": True, "checksum": checksum})
+        elif not quiet:
+            print(f"{printable(grid.name)}: valid (checksum: {checksum})")

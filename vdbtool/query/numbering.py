@@ -1,0 +1,81 @@
+"""Check the prefix sums by which index grids number their voxels, and point grids their points."""
+
+import numpy as np
+
+from vdbtool.grid.access import Depth
+from vdbtool.grid.blind import BlindArray
+from vdbtool.grid.layout import LEAF, BlindClass, GridType, label
+from vdbtool.grid.values import read_field
+from vdbtool.grid.walk import Walk
+
+_LEAVES = 1 << 11  # whose running totals are read at a time
+_COUNT_SHIFTS = np.arange(0, 63, 9, dtype=np.uint64)
+
+
+def require_of_nodes(
+    walk: Walk, depth: Depth, holds: np.ndarray, cause: str, first: int = 0
+) -> None:
+    """Raise unless something holds for every node from ``first`` on, and name one where not."""
+    if not holds.all():
+        origin = ",".join(map(str, walk.origins(depth)[first + holds.argmin()]))
+        raise walk.grid.fault(f"the {label(depth)} node at {origin} {cause}")
+
+
+def check_indices(walk: Walk) -> None:
+    """Rows may be set aside for tiles and statistics, so leaves may leave gaps but not overlap."""
+    grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offset
+    rows, is_sparse = int(grid.header["value_count"]), grid.grid_type == GridType.INDEX
+    if is_sparse:
+        _check_packed_counts(walk)
+    sizes = walk.active_counts(Depth.LEAF) if is_sparse else np.full(len(leaves), LEAF.slots)
+    first = read_field(grid, "leaf", leaves, "first")
+    ends = first + sizes.astype(np.uint64)
+    cause = f"has indices beyond the grid's value count, {rows:,}"
+    require_of_nodes(walk, Depth.LEAF, (first <= ends) & (ends <= rows), cause)
+    order, apart = np.argsort(leaves), np.empty(len(leaves), bool)
+    apart[order] = first[order] >= np.append(np.uint64(1), ends[order])[:-1]
+    require_of_nodes(walk, Depth.LEAF, apart, "has indices that are already taken")
+    if grid.root["background"] or any(tiles.value.max() >= rows for tiles in walk.tiles()):
+        raise grid.fault("its background or an active tile has an index that it should not")
+    _check_lengths(walk, grid.channels, rows)
+
+
+def check_points(walk: Walk) -> None:
+    grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offset
+    is_legacy = grid.grid_type != GridType.POINTS
+    fields = ("min", "max", "values") if is_legacy else ("first", "count", "totals")
+    first, count = (read_field(grid, "leaf", leaves, f).astype(np.int64) for f in fields[:2])
+    for start in range(0, len(leaves), _LEAVES):
+        batch = slice(start, start + _LEAVES)
+        totals = read_field(grid, "leaf", leaves[batch], fields[2])
+        before = np.pad(totals[:, :-1], ((0, 0), (1, 0)))
+        occupied = np.packbits(totals > before, axis=1, bitorder="little").view("<u8")
+        sound = (totals >= before).all(axis=1) & (totals[:, -1] == count[batch])
+        sound &= (occupied == read_field(grid, "leaf", leaves[batch], "mask")).all(axis=1)
+        require_of_nodes(walk, Depth.LEAF, sound, "has wrong running totals of points", start)
+    follows = first == np.cumsum(count) - count
+    require_of_nodes(walk, Depth.LEAF, follows, "has points that do not follow the last leaf's")
+    points = int(count.sum())
+    for stored in (
+        points if is_legacy else grid.header["value_count"],
+        grid.notes.get("points", points),
+    ):
+        if stored != points:
+            raise grid.fault(f"it counts {stored:,} points and its leaves hold {points:,}")
+    attributes = [a for a in grid.arrays if a.blind_class == BlindClass.ATTRIBUTE]
+    _check_lengths(walk, [*grid.arrays[:1], *attributes], points)
+
+
+def _check_packed_counts(walk: Walk) -> None:
+    leaves = walk.nodes(Depth.LEAF).offset
+    for first, masks in walk.masks(Depth.LEAF, "mask"):
+        totals = np.bitwise_count(masks[:, :7]).cumsum(axis=1, dtype=np.uint64)
+        stored = read_field(walk.grid, "leaf", leaves[first : first + len(masks)], "counts")
+        agree = stored == (totals << _COUNT_SHIFTS).sum(axis=1)
+        require_of_nodes(walk, Depth.LEAF, agree, "has prefix sums that are not its mask's", first)
+
+
+def _check_lengths(walk: Walk, arrays: list[BlindArray], rows: int) -> None:
+    for array in arrays:
+        if array.length != rows:
+            raise walk.grid.fault(f"array {array.name!r} has {array.length:,} rows, not {rows:,}")

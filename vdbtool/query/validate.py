@@ -1,0 +1,222 @@
+"""Check everything that a grid says about itself against what it holds."""
+
+import zlib
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from vdbtool.grid import checksum, layout
+from vdbtool.grid.access import Depth
+from vdbtool.grid.bounds import active_boxes, value_ranges
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import HEADER, GridClass, GridFlag, GridType, label
+from vdbtool.grid.plan import stored_world_box
+from vdbtool.grid.values import has_points, read_field
+from vdbtool.grid.walk import LEVELS, Walk, voxels_covered
+from vdbtool.query.numbering import check_indices, check_points, require_of_nodes
+
+_REALS = {GridType.FLOAT, GridType.DOUBLE, GridType.HALF, *layout.CODE_BITS}
+_VECTORS = {GridType.VEC3F, GridType.VEC3D, GridType.VEC4F, GridType.VEC4D}
+_ORDERED = _REALS | {
+    GridType.INT16,
+    GridType.INT32,
+    GridType.INT64,
+    GridType.UINT32,
+    GridType.UINT8,
+}
+
+#: A class that is not listed allows any type.
+_CLASS_TYPES = {
+    GridClass.LEVEL_SET: _REALS,
+    GridClass.FOG_VOLUME: _REALS,
+    GridClass.STAGGERED: _VECTORS,
+    GridClass.POINT_INDEX: {GridType.POINTS, GridType.UINT32},
+    GridClass.POINT_DATA: {GridType.POINTS, GridType.UINT32},
+    GridClass.TOPOLOGY: {GridType.MASK},
+    GridClass.VOXEL_VOLUME: {
+        *(GridType.RGBA8, GridType.FLOAT, GridType.DOUBLE, GridType.VEC3F, GridType.VEC3D),
+        *(GridType.UINT32, GridType.UINT8),
+    },
+    GridClass.INDEX_GRID: set(layout.INDEX_TYPES),
+}
+
+
+def validate(grid: GridBuffer) -> str:
+    """Raise ``VdbtoolError`` at the first fault. Gives its checksum: none, partial or full."""
+    walk = Walk(grid)
+    checks: list[Callable[[Walk], None]] = [
+        *(_check_header, _check_transform, _check_keys, _check_offsets, _check_parts),
+        *(_check_counts, _check_boxes, _check_contents),
+    ]
+    with np.errstate(all="ignore"):
+        for check in checks:
+            check(walk)
+    return _check_checksum(walk)
+
+
+def _require(grid: GridBuffer, holds: object, cause: str) -> None:
+    if not holds:
+        raise grid.fault(cause)
+
+
+def _check_header(walk: Walk) -> None:
+    grid, header = walk.grid, walk.grid.header
+    index, count, number = (int(header[f]) for f in ("grid_index", "grid_count", "grid_class"))
+    _require(grid, index < count, f"its grid index, {index:,}, is not below its count, {count:,}")
+    name_end = layout.offset_of(HEADER, "name") + HEADER["name"].itemsize
+    name = grid.data[layout.offset_of(HEADER, "name") : name_end]
+    _require(grid, not name.all(), "its name has no end")
+    _require(grid, number <= max(GridClass), f"grid class {number:,} is unknown")
+    allowed = grid.grid_type in _CLASS_TYPES.get(GridClass(number), layout.TREE_TYPES)
+    _require(grid, allowed, f"class {label(GridClass(number))} cannot hold {label(grid.grid_type)}")
+
+
+def _check_transform(walk: Walk) -> None:
+    grid, header, transform = walk.grid, walk.grid.header, walk.grid.transform
+    undone = np.allclose(transform.inverse @ transform.matrix, np.eye(3), atol=1e-5)
+    _require(grid, undone, "its transform's inverse does not undo its matrix")
+    for field in ("matrix", "inverse", "translation"):
+        agree = np.allclose(header[f"{field}32"], header[field].astype(np.float32), atol=0)
+        _require(grid, agree, f"its transform's float32 {field} is not its float64 one")
+
+
+def _check_keys(walk: Walk) -> None:
+    keys = walk.grid.root_table["key"]
+    is_key = layout.root_key(layout.root_origin(keys)) == keys
+    _require(walk.grid, is_key.all(), "a root key is not that of any tile")
+    _require(walk.grid, len(walk.grid.root_index.keys) == len(keys), "a root key is repeated")
+
+
+def _check_offsets(walk: Walk) -> None:
+    """Each level's nodes are reached once each, and fill their array with no gap."""
+    in_order = walk.grid.header["flags"] & GridFlag.TRAVERSAL_ORDER
+    for depth, level in reversed(LEVELS.items()):
+        offsets, sizes = walk.nodes(depth).offset, walk.sizes(depth)
+        order = np.arange(len(offsets)) if in_order else np.argsort(offsets)
+        expected = np.empty_like(offsets)
+        expected[order] = np.cumsum(sizes[order]) - sizes[order]
+        expected += walk.grid.start(level.name) if len(offsets) else 0
+        require_of_nodes(walk, depth, offsets == expected, "is not at the offset where it belongs")
+        if depth != Depth.LEAF:
+            pairs = zip(
+                walk.masks(depth, "tile_mask"), walk.masks(depth, "child_mask"), strict=True
+            )
+            for (first, tiles), (_, children) in pairs:
+                apart = ~(tiles & children).any(axis=1)
+                require_of_nodes(walk, depth, apart, "marks a child as an active tile", first)
+
+
+def _check_parts(walk: Walk) -> None:
+    """The parts of the buffer come in their order, and none overlaps the next."""
+    grid, records = walk.grid, int(walk.grid.header["blind_count"])
+    parts = [
+        ("the header", 0, HEADER.itemsize),
+        ("the root", grid.start("root"), grid.layout.root.itemsize + grid.root_table.nbytes),
+        *(
+            (f"the {level.name} nodes", grid.start(level.name), int(walk.sizes(depth).sum()))
+            for depth, level in reversed(LEVELS.items())
+        ),
+        (
+            "the blind records",
+            int(grid.header["blind_offset"]),
+            records * layout.BLIND_RECORD.itemsize,
+        ),
+        *(
+            (f"array {a.name!r}", a.offset, a.nbytes)
+            for a in sorted(grid.records, key=lambda a: a.offset)
+        ),
+    ]
+    for (before, start, size), (name, offset, _) in pairwise(part for part in parts if part[2]):
+        _require(
+            grid, offset >= start + size, f"the offset of {name} is before the end of {before}"
+        )
+        _require(grid, offset % layout.ALIGNMENT == 0, f"the offset of {name} is not aligned")
+
+
+def _check_counts(walk: Walk) -> None:
+    grid, header, totals = walk.grid, walk.grid.header, walk.active_totals()
+    stored, found = int(header["active_voxels"]), voxels_covered(totals)
+    _require(grid, stored == found, f"it counts {stored:,} active voxels and has {found:,}")
+    tiles = header["tile_counts"].tolist()
+    known_slip = tiles == header["node_counts"].tolist()  # of NanoVDB 32.6's CUDA builder
+    cause = f"it counts {tiles} active tiles in lower nodes, upper nodes and root; has {totals[1:]}"
+    _require(grid, tiles == totals[1:] or known_slip, cause)
+
+
+def _check_boxes(walk: Walk) -> None:
+    """A node's box gives its origin to other readers, so must lie within it even if not exact."""
+    grid, boxes = walk.grid, active_boxes(walk)
+    exact = grid.header["flags"] & GridFlag.BOXES
+    for depth, level in LEVELS.items():
+        stored, found = _stored_boxes(walk, depth), boxes[depth]
+        empty = found[:, 0, 0] > found[:, 1, 0]
+        within = (stored[:, 0] & -level.span == walk.origins(depth)).all(axis=1)
+        excused = empty & (stored[:, 0, 0] > stored[:, 1, 0])
+        require_of_nodes(walk, depth, within | excused, "has a box that starts outside it")
+        tight = empty | (stored == found).all(axis=(1, 2)) | (not exact)
+        require_of_nodes(walk, depth, tight, "has a box that is not that of its active voxels")
+    if not exact:
+        return
+    box, stored = boxes[Depth.ROOT][0], grid.root["box"]
+    cause = f"its index box is {stored.tolist()}, and that of its active voxels {box.tolist()}"
+    _require(grid, np.array_equal(stored, box), cause)
+    if box.max() < layout.INT32_MAX:  # there NanoVDB's own world box overflows
+        expected = stored_world_box(grid.transform, box)
+        close = np.allclose(
+            grid.header["world_box"], expected, 1e-6, grid.transform.voxel_size.max() / 100
+        )
+        _require(grid, close, "its world box is not its index box transformed")
+
+
+def _stored_boxes(walk: Walk, depth: Depth) -> np.ndarray:
+    offsets = walk.nodes(depth).offset
+    if depth != Depth.LEAF:
+        return read_field(walk.grid, label(depth), offsets, "box")
+    low, extent = (read_field(walk.grid, "leaf", offsets, f) for f in ("box_min", "box_extent"))
+    return np.stack([low, low + extent], axis=1)
+
+
+def _check_contents(walk: Walk) -> None:
+    grid = walk.grid
+    _ = grid.name, grid.arrays  # reading them checks them
+    if has_points(grid):
+        check_points(walk)
+    elif grid.grid_type in layout.INDEX_TYPES:
+        check_indices(walk)
+    elif grid.grid_type in _ORDERED and grid.header["flags"] & GridFlag.MIN_MAX:
+        low, high = found = value_ranges(walk)[Depth.ROOT][0]
+        stored = np.array([grid.root["min"], grid.root["max"]])
+        slack = (high - low) * 1e-5 if grid.grid_type in layout.CODE_BITS else 0
+        agree = (
+            low > high
+            or ((stored == found) | (abs(stored - found) < slack) | np.isnan(stored)).all()
+        )
+        _require(grid, agree, f"its values are said to span {stored}, and span {found}")
+
+
+def _check_checksum(walk: Walk) -> str:
+    grid, data = walk.grid, walk.grid.data
+    head, tail = grid.header["checksum"].tolist()
+    if head == tail == layout.NO_CHECKSUM:
+        return "none"
+    is_old = grid.header["version"] <= checksum.LAST_OF_OLD_RULE
+    root_end = grid.start("root") + grid.layout.root.itemsize + grid.root_table.nbytes
+    found = (
+        zlib.crc32(data[16:root_end].data)
+        if is_old
+        else checksum.head_checksum(data[: HEADER.itemsize].tobytes())
+    )
+    _require(grid, head == found, "the checksum of its header does not match")
+    if tail == layout.NO_CHECKSUM:
+        return "partial"
+    if is_old:
+        depths = list(reversed(LEVELS))
+        starts = np.concatenate([walk.nodes(depth).offset for depth in depths])
+        tails = checksum.old_tail_checksums(
+            data, starts, np.concatenate([*map(walk.sizes, depths)])
+        )
+    else:
+        tails = {checksum.tail_checksum([data[HEADER.itemsize :]], len(data) - HEADER.itemsize)}
+    _require(grid, tail in tails, "the checksum of its nodes and arrays does not match")
+    return "full"
