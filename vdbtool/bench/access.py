@@ -1,0 +1,140 @@
+"""Time the accessor, and say beside each time what was really measured.
+
+Lookups that end at a tile skip most of the tree, so their time says little about an accessor. Where
+they end is therefore found apart from the timed code, by NumPy's descent from the root, and every
+timed result is first checked against NumPy's.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.bench.patterns import PATTERNS, Cube, LeafVoxels, visit
+from vdbtool.bench.timing import median_ms
+from vdbtool.bench.workloads import make
+from vdbtool.builder.build import build_grid
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.options import BuildOptions
+from vdbtool.errors import VdbtoolError
+from vdbtool.grid.access import RUN, Cache, Depth
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import label
+from vdbtool.grid.walk import Walk
+from vdbtool.kernels.cpu import access as reference
+from vdbtool.kernels.cpu.lookup import cache_starts, lookup
+from vdbtool.kernels.device import Backend
+from vdbtool.query.tally import count_depths, describe_cache
+
+#: A stencil around a leaf's corner voxel has 8 of its 27 lookups in that leaf, so no pattern over
+#: leaf voxels can fall below this share.
+FEW_LEAVES = 0.25
+
+#: Each cache mode, and whether a leaf miss tries the levels above before the root.
+MODES = (
+    *((cache, True) for cache in Cache),
+    *((cache, False) for cache in (Cache.LOWER, Cache.ALL)),
+)
+
+#: In ms: NanoVDB 32.9.2 as recorded on this card, and our target there.
+RECORDED_CARD = "NVIDIA H100 80GB HBM3"
+RECORDED = {
+    "dragon-6000t": {"lookup": (2.36, 0.15), "stencil": (7.09, 0.5)},
+    "surface-10m": {"lookup": (0.33, 0.33), "stencil": (2.99, 1.5)},
+    "surface-100m": {"lookup": (3.39, 3.3), "stencil": (30.8, 15.0)},
+    "corridor-50m": {"lookup": (1.08, 1.0), "stencil": (5.49, 3.5)},
+}
+
+_LAUNCHES = 8  # timed together, because one takes little longer than waiting for it does
+_CHECKED_POINTS = 1 << 15
+
+
+def measure_patterns(
+    grid: GridBuffer,
+    backend: Backend,
+    *,
+    lookups: int = 1 << 20,
+    run: int = RUN,
+    cube: int | None = None,
+    patterns: Sequence[str] = tuple(PATTERNS),
+    modes: Sequence[tuple[Cache, bool]] = MODES,
+) -> Iterator[dict[str, Any]]:
+    """A row for each pattern and mode, over the grid's leaf voxels or the cube from 0 to ``cube``.
+
+    NumPy keeps no cache, so on the CPU a pattern is timed once and its rows differ only in hits.
+    """
+    walk = Walk(grid)
+    domain = LeafVoxels(walk) if cube is None else Cube(cube)
+    placed = GridBuffer(backend.asarray(grid.data), grid.source)
+    for pattern in patterns:
+        ijk, per_thread = visit(pattern, domain, lookups, min(run, lookups))
+        depths = lookup(walk.grid, ijk).depth
+        runs = reference.arrange(ijk, per_thread)
+        expected = reference.sum_runs(walk.grid, runs, lookups, Cache.NONE, True)
+        kernel = partial(backend.access.sum_runs, placed, backend.asarray(runs), lookups)
+        ms = None
+        for cache, fall_through in modes:
+            if backend.is_gpu or ms is None:
+                _check(pattern, kernel(cache, fall_through), expected)
+                ms = _time_launches(partial(kernel, cache, fall_through), backend)
+            tried = cache if fall_through else min(cache, Cache.LEAF)
+            starts = count_depths(cache_starts(ijk, depths, tried, per_thread))
+            yield {
+                "pattern": pattern,
+                "cache": label(cache),
+                "miss": "fall-through" if fall_through else "restart",
+                "lookups": lookups,
+                "per_thread": per_thread,
+                "ms": ms,
+                "levels": dict(
+                    zip(map(label, Depth), (count_depths(depths) / lookups).tolist(), strict=True)
+                ),
+                "hit_rates": describe_cache(cache, starts)["hit_rates"],
+            }
+
+
+def shallow_patterns(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """The patterns of which too few lookups reach a leaf."""
+    return list(dict.fromkeys(row["pattern"] for row in rows if row["levels"]["leaf"] < FEW_LEAVES))
+
+
+def measure_workload(name: str, dragon_dir: Path, backend: Backend) -> list[dict[str, Any]]:
+    """``measure_points`` in the index grid of one of the ``RECORDED`` clouds."""
+    xyz, voxel_size = make(name, dragon_dir, backend.xp)
+    grid = build_grid(PointCloud(xyz), BuildOptions(voxel_size, type="index"), backend).grid
+    rows = measure_points(grid, xyz, backend)
+    for row in rows:
+        row["nanovdb_ms"], row["target_ms"] = RECORDED[name][row["case"]]
+    return [{"workload": name, **row} for row in rows]
+
+
+def measure_points(grid: GridBuffer, xyz: Array, backend: Backend) -> list[dict[str, Any]]:
+    """A thread for each point, from its position to one uint64: its index, or its stencil's sum.
+
+    Both are on ``backend``. NumPy checks an even sample, and all points must be found active.
+    """
+    step = max(1, len(xyz) // _CHECKED_POINTS)
+    on_host, sample = grid.on_host(), to_host(xyz[::step])
+    rows = []
+    for case, name in (("lookup", "index_at_points"), ("stencil", "stencil_at_points")):
+        kernel = partial(getattr(backend.access, name), grid, xyz)
+        results = kernel()
+        _check(case, results[::step], getattr(reference, name)(on_host, sample))
+        if not results.all():
+            raise VdbtoolError(f"{case}: a point is not in an active voxel of its own grid")
+        del results
+        rows.append({"case": case, "points": len(xyz), "ms": median_ms(kernel, backend)})
+    return rows
+
+
+def _check(what: str, results: Array, expected: np.ndarray) -> None:
+    if not np.array_equal(to_host(results), expected):
+        raise VdbtoolError(f"{what}: the timed code's answers are not those of a plain descent")
+
+
+def _time_launches(kernel: Callable[[], Array], backend: Backend) -> float:
+    launches = _LAUNCHES if backend.is_gpu else 1
+    return median_ms(lambda: [kernel() for _ in range(launches)], backend) / launches

@@ -1,0 +1,138 @@
+"""``vdbtool bench access``."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from vdbtool.cli import console, options
+from vdbtool.cli.probe import Cache
+from vdbtool.cli.report import columns, share
+from vdbtool.errors import UsageError, VdbtoolError, warn
+
+Row = dict[str, Any]
+
+
+class Pattern(StrEnum):
+    Sequential = "Sequential"
+    LeafJump = "LeafJump"
+    NodeJump = "NodeJump"
+    Random = "Random"
+    Stencil = "Stencil"
+
+
+class Miss(StrEnum):
+    fall_through = "fall-through"
+    restart = "restart"
+
+
+def command(
+    path: Annotated[
+        str | None, typer.Argument(metavar="[GRID]", help="A .nvdb file, or - for stdin.")
+    ] = None,
+    patterns: Annotated[
+        list[Pattern] | None,
+        typer.Option("--pattern", case_sensitive=False, help="Only this one. Repeatable."),
+    ] = None,
+    caches: Annotated[
+        list[Cache] | None, typer.Option("--cache", help="Only this mode. Repeatable.")
+    ] = None,
+    miss: Annotated[
+        Miss | None, typer.Option(help="Only this way to go on from a leaf miss.")
+    ] = None,
+    lookups: Annotated[int, typer.Option(min=1, max=1 << 27, help="In each pattern.")] = 1 << 20,
+    per_thread: Annotated[int, typer.Option(min=1, help="Lookups that share an accessor.")] = 32,
+    domain: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=0, max=2**31 - 2, help="Visit the cube 0..N, not leaf voxels."
+        ),
+    ] = None,
+    require_leaves: Annotated[
+        bool, typer.Option("--require-leaves", help="Exit 1 if few lookups reach a leaf.")
+    ] = False,
+    dragon: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The dragon's folder: time the standard clouds' lookups."),
+    ] = None,
+    workloads: Annotated[
+        list[str] | None,
+        typer.Option("--workload", metavar="NAME", help="Only this standard cloud. Repeatable."),
+    ] = None,
+    as_json: options.Json = False,
+    name: options.GridName = None,
+    device: options.Device = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Time the accessor by pattern and cache mode, and show where its lookups ended.
+
+    \b
+    vdbtool make sphere --radius 500 -o fog.nvdb && vdbtool bench access fog.nvdb
+    """
+    from vdbtool.bench import access
+    from vdbtool.bench.timing import hardware
+    from vdbtool.grid.reader import read_grid
+    from vdbtool.kernels.device import select
+
+    if path is None and dragon is None:
+        raise UsageError("name a grid, or the dragon's folder with --dragon")
+    if workloads and (dragon is None or not set(workloads) <= set(access.RECORDED)):
+        raise UsageError(f"--workload needs --dragon, and is one of {', '.join(access.RECORDED)}")
+    backend, at_patterns, at_points = select(device), [], []
+    with backend.active():
+        if path is not None:
+            how: Row = {"lookups": lookups, "run": per_thread, "cube": domain}
+            how |= {"patterns": list(map(str, patterns or Pattern)), "modes": _modes(caches, miss)}
+            at_patterns = list(access.measure_patterns(read_grid(path, name), backend, **how))
+        if dragon is not None:
+            for workload in workloads or access.RECORDED:
+                at_points += access.measure_workload(workload, dragon, backend)
+    shallow = access.shallow_patterns(at_patterns)
+    if as_json:
+        rows = {"patterns": at_patterns, "few_leaves": shallow, "workloads": at_points}
+        console.print_json({"device": backend.name, "hardware": hardware(backend), **rows})
+    else:
+        print(f"{backend.name}: {hardware(backend)}")
+        print(*_pattern_lines(at_patterns, backend.is_gpu), *_point_lines(at_points), sep="\n")
+    if shallow:
+        cause = (
+            f"FEW LOOKUPS REACH A LEAF (under {access.FEW_LEAVES:.0%}) in {', '.join(shallow)}: "
+            "those times are of tiles, not of the accessor; leave out --domain to visit leaf voxels"
+        )
+        if require_leaves:
+            raise VdbtoolError(cause)
+        warn(cause)
+
+
+def _modes(caches: list[Cache] | None, miss: Miss | None) -> list[Any]:
+    """With a leaf cache or none, the two ways to go on are one, and shown once unless asked for."""
+    from vdbtool.bench.access import MODES
+    from vdbtool.grid.access import Cache as Levels
+
+    modes = [(cache, miss == Miss.fall_through) for cache in Levels] if miss else MODES
+    return [mode for mode in modes if mode[0].name.lower() in (caches or list(Cache))]
+
+
+def _pattern_lines(rows: list[Row], is_gpu: bool) -> list[str]:
+    if not rows:
+        return []
+    ends = [f"at {level}" for level in rows[0]["levels"]]
+    table = [["pattern", "cache", "miss", "ms", "ns each", *ends, "hits: leaf", "lower", "upper"]]
+    for row in rows:
+        shares = (share(part, 1) for key in ("levels", "hit_rates") for part in row[key].values())
+        times = f"{row['ms']:.4f}", f"{row['ms'] * 1e6 / row['lookups']:.3f}"
+        table.append([row["pattern"], row["cache"], row["miss"], *times, *shares])
+    note = "" if is_gpu else "; NumPy keeps no cache, so a pattern has one time for all modes"
+    return [f"{rows[0]['lookups']:,} lookups a pattern{note}", *columns(table, text=range(3))]
+
+
+def _point_lines(rows: list[Row]) -> list[str]:
+    from vdbtool.bench.access import RECORDED_CARD
+
+    table = [["workload", "case", "points", "ms", "NanoVDB", "target"]]
+    for row in rows:
+        times = f"{row['ms']:.3f}", f"{row['nanovdb_ms']:g}", f"{row['target_ms']:g}"
+        table.append([row["workload"], row["case"], f"{row['points']:,}", *times])
+    title = f"a thread for each point; NanoVDB's times and the targets are for an {RECORDED_CARD}"
+    return [title, *columns(table, text=range(2))] if rows else []
