@@ -43,7 +43,7 @@ def test_an_empty_array(read):
     ("content", "message"),
     [
         (files.npy(np.array([{}, {}])), "does not hold plain numbers"),
-        (files.npy(XYZ[:, :2]), "there are 2 columns"),
+        (files.npy(XYZ[:, :2]), "three columns, x, y and z; found 2"),
         (files.npy(np.zeros((2, 5000))), "over the limit of 4,096"),
         (files.npy(XYZ).replace(b"(4, 3), }" + b" " * 12, b"(1000000000000, 3), }"), "4 found"),
         (files.npy(XYZ).replace(b"descr", b"nodes"), "the NPY header is damaged"),

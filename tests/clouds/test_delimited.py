@@ -135,7 +135,7 @@ def test_no_points(text, read):
         ("".join(f"P {row}" for row in ROWS.splitlines(True)), "holds text ('P')", "_,x,y,z"),
         ("X Y Z in metres\n" + ROWS, "names 5 columns, but the rows from line 2 have 3", "x,y,z"),
         ("x,y,z\n" + INDEXED, "names 3 columns, but the rows from line 2 have 4", "_,x,y,z"),
-        (",0,1,2\n" + INDEXED, "counts the rows", "_,x,y,z"),
+        (",0,1,2\n" + INDEXED, "no x, y, z (found 0, 1, 2)", "_,x,y,z"),
         ("lon,lat,alt\n" + CSV, "no x, y, z (found lon, lat, alt)", "x,y,z"),
     ],
 )

@@ -12,7 +12,7 @@ from vdbtool.clouds.rows import RowParser
 from vdbtool.clouds.stream import Stream
 
 NUMBERS = ["1", "-2", "+3", "40", "0.5", "0,5", "1e2", "nan", "-inf", '"7"', " 8", "9\t"]
-ODD = ["", " ", "NA", "a", '"', '"a', "1 2", "0x10", "1_0", "300", "9007199254740993"]
+ODD = ["", " ", "NA", "a", '"', '"a', '"1"2', "1 2", "0x10", "1_0", "300", "9007199254740993"]
 
 
 def parser(marks, last_type="f8"):
@@ -48,9 +48,18 @@ def test_the_quick_parser_agrees_with_the_slow_one_or_declines(
         (" ,", b"1,5 2 3\n"),
         (",.", b'"1.5", "2" ,"3"\r\n\r\n'),
         (",.", b"1.5,2,\n"),
+        (",.", b",,\r\n1.5,2,3\r\n,,\r\n"),
         (";,", b"1,5 ; 2 ; 3\n"),
     ],
 )
 def test_ordinary_mess_stays_on_the_quick_path(marks, text, wanted):
     columns = parser(marks).quickly(text, wanted)
     assert (columns["a"].tolist(), columns["b"].tolist()) == ([1.5], [2])
+
+
+def test_hexadecimal_is_not_a_number_on_either_path():
+    assert parser(",.", "i8").quickly(b"1,2,0x10\n", "abc") is None
+
+
+def test_quotes_mean_the_same_between_spaces_as_between_commas():
+    assert Dialect().split('"a b"\t "1"2  3 ') == Dialect(",").split('"a b", "1"2,3')

@@ -10,7 +10,6 @@ import numpy as np
 SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!")
 MISSING = frozenset({"", "NA", "N/A", "n/a", "NULL", "null", "None", *SHEET_ERRORS})
 
-_QUOTED_OR_WORD = re.compile(r'"([^"]*)"|(\S+)', re.ASCII)
 # Thousands separators are certain only where the decimal mark follows them.
 _GROUPED = {
     mark: re.compile(rf"[+-]?\d{{1,3}}(?:[{other}'\xa0\u202f]\d{{3}})+[{mark}]\d+")
@@ -30,7 +29,7 @@ class Dialect:
         if self.delimiter == " ":
             if line.isascii() and '"' not in line:
                 return line.split()
-            return [quoted or word for quoted, word in _QUOTED_OR_WORD.findall(line)]
+            line = line.replace("\t", " ").strip(" ")
         rows = csv.reader([line], delimiter=self.delimiter, skipinitialspace=True)
         cells = [cell.strip() for cell in next(rows)]
         return cells if any(cells) else []
@@ -62,7 +61,9 @@ class Dialect:
     def tidy(self, text: bytes) -> bytes:
         """The same rows with no padding, and with one delimiter between cells."""
         if self.delimiter != " ":
-            return _without_padding(text, self.delimiter.encode())
+            delimiter = self.delimiter.encode()
+            empty_row = rb"\n[%b]+\r?(?=\n)" % delimiter  # as a spreadsheet saves a blank one
+            return re.sub(empty_row, b"", b"\n" + _without_padding(text, delimiter))
         if b"\t" in text:
             text = text.replace(b"\t", b" ")
         codes = np.frombuffer(text, np.uint8)

@@ -37,7 +37,7 @@ def guess_names(stream: Stream, sample: np.ndarray) -> list[str]:
     """A name for each column of ``sample``. Those that fit no layout are numbered."""
     width = sample.shape[1]
     if width < 3:
-        raise stream.fault(f"points need x, y and z, but there are {width} columns")
+        raise stream.fault(f"points need three columns, x, y and z; found {width}")
     if width > 3 and _counts_rows(sample):
         raise stream.fault(
             "the first column counts the rows, so it may be a point number and not x; "
