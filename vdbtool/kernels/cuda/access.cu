@@ -49,46 +49,67 @@ struct Reach {
     }
 };
 
-// Along z, active voxels have consecutive indices, so a row's sum follows from two popcounts.
-__device__ inline u64 sum_in_leaf(const IndexLeaf& leaf, u32 slot, int3 size) {
-    const u32 corner = slot % 64, row_mask = (1u << size.z) - 1;
-    u64 words[3], sum = 0;
-#pragma unroll
-    for (int x = 0; x < 3; ++x) words[x] = x < size.x ? leaf.word(slot / 64 + x) : 0;
-#pragma unroll
-    for (int x = 0; x < 3; ++x) {
-        const u32 rows = words[x] >> corner;
-        u32 active = 0, ranks = 0;
-#pragma unroll
-        for (int y = 0; y < 3; ++y) {
-            const u32 n = y < size.y ? __popc(rows >> 8 * y & row_mask) : 0;
-            ranks += n * __popc(bits_below(rows, 8 * y)) + n * (n - 1) / 2;
-            active += n;
-        }
-        const u32 skipped = __popcll(words[x] & ((1ull << corner) - 1));
-        sum += active * (leaf.first_in_word((slot / 64 + x) % 8) + skipped) + ranks;
-    }
-    return sum;
+// Bit 2, 1, 0 is set if the stencil around `centre` lies in two leaves along x, y, z.
+__device__ inline u32 split_axes(int3 centre) {
+    return (Reach(centre.x, true).count > 0) << 2 | (Reach(centre.y, true).count > 0) << 1 |
+           (Reach(centre.z, true).count > 0);
 }
 
-// A thread for each position, in an INDEX grid: the sum of the 27 indices around it. They lie in
-// two leaves on average and in eight at most, and each of those costs one descent.
+// The sum of the indices in a box of at most 3 voxels a side, whose least voxel is `slot`.
+//
+// In one mask word the box is up to three rows, a byte apart. Their n active voxels would be
+// numbered consecutively but for the active voxels in the two gaps between the rows.
+__device__ inline u64 sum_in_leaf(const IndexLeaf& leaf, u32 slot, int3 size) {
+    const u32 corner = slot % 64, box = ((1u << size.z) - 1) * (0x010101u >> 8 * (3 - size.y));
+    u64 words[3];
+#pragma unroll
+    for (int x = 0; x < 3; ++x) words[x] = x < size.x ? leaf.word(slot / 64 + x) : 0;
+    u32 active = 0, ranks = 0;
+#pragma unroll
+    for (int x = 0; x < 3; ++x) {
+        const u32 rows = words[x] >> corner, inside = rows & box, gaps = rows & ~box;
+        const u32 n = __popc(inside), skipped = __popcll(words[x] & ((1ull << corner) - 1));
+        ranks += n * (leaf.before_word((slot / 64 + x) % 8) + skipped) + n * (n - 1) / 2;
+        ranks += __popc(inside >> 8) * __popc(gaps & 0xFF);
+        ranks += __popc(inside >> 16) * __popc(gaps & 0xFF00);
+        active += n;
+    }
+    return active * leaf.first() + ranks;
+}
+
+// One descent gives all of a stencil that lies in one block of 8^3 voxels.
+__device__ inline u64 sum_part(const Tree& tree, int3 centre, u32 part) {
+    const Reach x(centre.x, part & 4), y(centre.y, part & 2), z(centre.z, part & 1);
+    const Place place = Accessor<CACHE_NONE>(tree).find(make_int3(x.first, y.first, z.first));
+    if (place.depth != AT_LEAF) return tree.integer(place) * (x.count * y.count * z.count);
+    return sum_in_leaf(IndexLeaf(place.node), place.slot, make_int3(x.count, y.count, z.count));
+}
+
+// A thread for each position, in an INDEX grid: the sum of the 27 indices around it.
+//
+// A stencil has 1, 2, 4 or 8 parts: two on average, but the most among a warp's 32 averages more
+// than five. So a block lists its parts and shares them out evenly. Integer sums have no order.
 KERNEL stencil_at_points(Tree tree, Positions positions, i64 count, u64* sums) {
+    __shared__ int3 centres[BLOCK];
+    __shared__ u64 totals[BLOCK];
+    __shared__ u16 parts[BLOCK * 8];  // 8 * the owning thread + its part
+
     const i64 row = thread_index();
-    if (row >= count) return;
-    const int3 centre = voxel_of(positions, row);
-    const u32 split = (Reach(centre.x, true).count > 0) << 2 |
-                      (Reach(centre.y, true).count > 0) << 1 | (Reach(centre.z, true).count > 0);
-    Accessor<CACHE_LOWER> accessor(tree);
-    u64 sum = 0;
-    u32 part = 0;
+    const int3 centre = voxel_of(positions, min(row, count - 1));
+    const u32 split = split_axes(centre);
+    u32 listed, at = block_exclusive_sum(1 << __popc(split), listed), part = 0;
     do {
-        const Reach x(centre.x, part & 4), y(centre.y, part & 2), z(centre.z, part & 1);
-        const Place place = accessor.find(make_int3(x.first, y.first, z.first));
-        const int3 size = make_int3(x.count, y.count, z.count);
-        sum += place.depth == AT_LEAF ? sum_in_leaf(IndexLeaf(place.node), place.slot, size)
-                                      : tree.integer(place) * (size.x * size.y * size.z);
-        part = (part - split) & split;  // the next subset of the split axes
+        parts[at++] = 8 * threadIdx.x + part;
+        part = (part - split) & split;  // the next subset
     } while (part);
-    sums[row] = sum;
+    centres[threadIdx.x] = centre;
+    totals[threadIdx.x] = 0;
+    __syncthreads();
+
+    for (u32 item = threadIdx.x; item < listed; item += BLOCK) {
+        const u32 owner = parts[item] / 8;
+        atomicAdd(&totals[owner], sum_part(tree, centres[owner], parts[item] % 8));
+    }
+    __syncthreads();
+    if (row < count) sums[row] = totals[threadIdx.x];
 }

@@ -80,14 +80,14 @@ struct IndexLeaf {
         : leaf(at), first_and_counts(load<ulonglong2>(at + LEAF_FIRST)) {}
 
     __device__ u64 word(u32 x) const { return load<u64>(leaf + LEAF_MASK, x); }
-
-    __device__ u64 first_in_word(u32 x) const {
-        return first_and_counts.x + (x ? first_and_counts.y >> 9 * (x - 1) & 511 : 0);
+    __device__ u64 first() const { return first_and_counts.x; }
+    __device__ u32 before_word(u32 x) const {
+        return x ? first_and_counts.y >> 9 * (x - 1) & 511 : 0;
     }
 
     __device__ u64 index(u32 slot) const {
         const u64 bits = word(slot / 64), bit = 1ull << slot % 64;
-        const u64 number = first_in_word(slot / 64) + __popcll(bits & (bit - 1));
+        const u64 number = first() + (before_word(slot / 64) + __popcll(bits & (bit - 1)));
         return bits & bit ? number : 0;
     }
 };

@@ -18,38 +18,33 @@ struct Samples {
     i64 components;
 };
 
-struct Corners {
-    Place place[CORNERS];
-    f64 weight[CORNERS];
+struct Corner {
+    f64 voxel[3];
+    f64 weight = 1;
 };
 
-__device__ inline Corners find_corners(const Tree& tree, const f64 (&index)[3], bool active_only) {
-    Accessor<CACHE_LOWER> accessor(tree);
-    Corners corners;
-    int nearest = 0;
-    for (int axis = 0; axis < 3; ++axis)
-        nearest = 2 * nearest + (nearest_voxel(index[axis]) > floor(index[axis]));
-    bool has_weight = false;
-#pragma unroll
-    for (int c = 0; c < CORNERS; ++c) {
-        f64 weight = 1, voxel[3];
-        for (int axis = 0; axis < 3; ++axis) {
-            const int further = c >> (2 - axis) & 1;
-            const f64 low = floor(index[axis]), fraction = index[axis] - low;
-            weight *= further ? fraction : 1 - fraction;
-            voxel[axis] = low + further;
-        }
-        Place place = {nullptr, 0, AT_BACKGROUND};
-        if (weight > 0 && fits_i32(voxel[0]) && fits_i32(voxel[1]) && fits_i32(voxel[2]))
-            place = accessor.find(make_int3(voxel[0], voxel[1], voxel[2]));
-        corners.place[c] = place;
-        corners.weight[c] = active_only && !tree.is_active(place) ? 0 : weight;
-        has_weight |= corners.weight[c] > 0;
+__device__ inline Corner corner_of(const f64 (&index)[3], int c) {
+    Corner corner;
+    for (int axis = 0; axis < 3; ++axis) {
+        const int further = c >> (2 - axis) & 1;
+        const f64 low = floor(index[axis]), fraction = index[axis] - low;
+        corner.voxel[axis] = low + further;
+        corner.weight *= further ? fraction : 1 - fraction;
     }
-#pragma unroll
-    for (int c = 0; c < CORNERS; ++c)
-        if (!has_weight && c == nearest) corners.weight[c] = 1;
-    return corners;
+    return corner;
+}
+
+// What stands in when no corner is active.
+__device__ inline Corner nearest_of(const f64 (&index)[3]) {
+    Corner corner;
+    for (int axis = 0; axis < 3; ++axis) corner.voxel[axis] = nearest_voxel(index[axis]);
+    return corner;
+}
+
+__device__ inline Place find(Accessor<CACHE_LOWER>& accessor, const f64 (&voxel)[3]) {
+    const bool exists = fits_i32(voxel[0]) && fits_i32(voxel[1]) && fits_i32(voxel[2]);
+    if (!exists) return {nullptr, 0, AT_BACKGROUND};
+    return accessor.find(make_int3(voxel[0], voxel[1], voxel[2]));
 }
 
 // A weighted mean that rounding cannot take outside its terms: a constant field stays constant.
@@ -79,34 +74,36 @@ __device__ inline void store_float(u8* floats, i64 index, int bytes, f64 value) 
             is_nan ? 0x7FF8ll << 48 : __double_as_longlong(value);
 }
 
-// A thread for each position, which finds the corners once for all the components.
+// A thread for each component of each result. Those of one position are neighbours in a warp, so
+// their descents ask for the same addresses together.
 KERNEL sample_linear(Tree tree, Positions positions, i64 count, Bounds bounds, i64 active_only,
                      Samples samples, u8* results, i64 result_bytes, u64* stray_child,
                      u64* missing_row) {
-    const i64 row = thread_index();
+    const i64 row = thread_index() / samples.components;
+    const int component = thread_index() % samples.components;
     if (row >= count) return;
     f64 index[3];
     positions.to_index(row, index);
     for (int axis = 0; axis < 3; ++axis)
         index[axis] = min(max(index[axis], bounds.low[axis]), bounds.high[axis]);
-    const Corners corners = find_corners(tree, index, active_only);
 
-    for (i64 component = 0; component < samples.components; ++component) {
-        Blend blend;
-#pragma unroll
-        for (int c = 0; c < CORNERS; ++c) {
-            const Place place = corners.place[c];
-            if (place.depth == DAMAGED) return report(stray_child, row);
-            if (corners.weight[c] == 0) continue;
-            if (!samples.rows) {
-                blend.add(corners.weight[c], tree.number(place, component));
-                continue;
-            }
-            const u64 source = tree.integer(place);
-            if (source >= samples.length) return report(missing_row, row);
-            const i64 item = source * samples.components + component;
-            blend.add(corners.weight[c], load_number(samples.rows, item, samples.scalar));
+    Accessor<CACHE_LOWER> accessor(tree);
+    Blend blend;
+#pragma unroll 1
+    for (int c = 0; c < CORNERS || blend.total == 0; ++c) {
+        const Corner corner = c < CORNERS ? corner_of(index, c) : nearest_of(index);
+        if (corner.weight == 0) continue;
+        const Place place = find(accessor, corner.voxel);
+        if (place.depth == DAMAGED) return report(stray_child, row);
+        if (active_only && c < CORNERS && !tree.is_active(place)) continue;
+        if (!samples.rows) {
+            blend.add(corner.weight, tree.number(place, component));
+            continue;
         }
-        store_float(results, row * samples.components + component, result_bytes, blend.mean());
+        const u64 source = tree.integer(place);
+        if (source >= samples.length) return report(missing_row, row);
+        const i64 item = source * samples.components + component;
+        blend.add(corner.weight, load_number(samples.rows, item, samples.scalar));
     }
+    store_float(results, thread_index(), result_bytes, blend.mean());
 }

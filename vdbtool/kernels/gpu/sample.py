@@ -40,7 +40,7 @@ def linear(
         stray_child, missing_row = Fault(), Fault()
         launch(
             "sample.sample_linear",
-            count,
+            result.size,
             *(tree_argument(grid), *where, int(active_only), _samples(grid, channel)),
             *(result, dtype.base.itemsize, stray_child.word, missing_row.word),
         )
