@@ -9,7 +9,7 @@ from vdbtool.export.table import Table, ascii_word, free_name, seekable
 
 
 def write(file: BinaryIO, table: Table) -> None:
-    names: list[str] = []
+    names = ["x", "y", "z"]  # a reader would take arrays of these names for positions
     with seekable(file) as out, zipfile.ZipFile(out, "w") as archive:
         for column, dtype in table.columns.items():
             names.append(free_name(column, names, ascii_word))

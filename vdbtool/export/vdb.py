@@ -33,7 +33,7 @@ class _Parts(NamedTuple):
 
 
 def write(file: BinaryIO, walk: Walk) -> None:
-    grid, found = walk.grid, volumes(walk.grid)
+    grid, found = walk.grid, volumes(walk)
     if len(grid.root_index.keys) != len(grid.root_table):
         raise grid.fault("its root table holds a tile twice")
     notes = {"creator": "vdbtool"} | ({"crs": grid.notes["crs"]} if "crs" in grid.notes else {})
@@ -45,7 +45,8 @@ def write(file: BinaryIO, walk: Walk) -> None:
 
 
 def _write_volume(out: BinaryIO, tree: "_Tree", transform: Transform) -> None:
-    volume, value = tree.volume, "vec3s" if tree.background.size == 3 else "float"
+    volume, background = tree.volume, tree.background
+    value = "vec3s" if background.size == 3 else background.dtype.name.replace("float32", "float")
     out.write(_string(volume.name) + _string(f"Tree_{value}_5_4_3") + _string(""))
     descriptor = out.tell()
     out.write(bytes(24))
@@ -112,7 +113,7 @@ class _Tree:
         is_active = table["active"] != 0
         entries = np.flatnonzero((table["child"] == 0) & (is_active | self.volume.keeps_inactive))
         offsets = grid.start("root") + grid.layout.root.itemsize + entries * table.itemsize
-        value = ("value", "<f4", self.background.shape[1:])
+        value = ("value", self.background.dtype, self.background.shape[1:])
         tiles = np.empty(len(entries), [("origin", "3<i4"), value, ("active", "u1")])
         tiles["origin"], tiles["active"] = (
             self._walk.origins(Depth.ROOT)[entries],
@@ -147,7 +148,7 @@ class _Tree:
             own = np.ones_like(stored) if depth == Depth.LEAF else ~_bits(masks[0])
             values = np.full((*own.shape, *self.background.shape[1:]), self.background)
             values[own] = self._read(depth, nodes, own)
-            differs = (values.view("u4") != self.background.view("u4")).reshape(*own.shape, -1)
+            differs = values.view("u4").reshape(*own.shape, -1) != self.background.view("u4")
             every_slot = (differs & ~stored[..., None]).any(axis=(1, 2))
             stored[every_slot] = True
             values = values[stored]

@@ -1,6 +1,8 @@
-"""The float and three-float volumes that stand for a grid in OpenVDB: density, and each channel."""
+"""The volumes that stand for a grid in OpenVDB: density, and each channel."""
 
 from collections.abc import Callable
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType
 from vdbtool.grid.values import Places, has_points, point_ranges, read_values, value_dtype
+from vdbtool.grid.walk import Walk
 from vdbtool.text import printable
 
 Read = Callable[[Places], np.ndarray]
@@ -20,21 +23,17 @@ Read = Callable[[Places], np.ndarray]
 
 class Volume(NamedTuple):
     name: str
-    read: Read  #: float32: (n,), or (n, 3)
+    read: Read  #: (n,) or (n, 3) float32; (n,) integers where a float would change them
     kind: str = "unknown"  #: OpenVDB's class
     keeps_inactive: bool = False  #: otherwise all that is inactive is the background
 
 
-def volumes(grid: GridBuffer) -> list[Volume]:
+def volumes(walk: Walk) -> list[Volume]:
     """``density`` is the scalar value, the number of points, or else 1 where the grid is active."""
-    found = (
-        []
-        if has_points(grid)
-        else _channels(grid)
-        if grid.grid_type in INDEX_TYPES
-        else _values(grid)
-    )
-    if has_points(grid) and named_arrays(grid):
+    grid, found = walk.grid, []
+    if not has_points(grid):
+        found = _channels(walk) if grid.grid_type in INDEX_TYPES else _values(walk)
+    elif named_arrays(grid):
         warn(f"{grid.source}: .vdb gets the points' counts only; build with --channel for the rest")
     if all(volume.name != "density" for volume in found):
         found.insert(0, Volume("density", lambda places: _density(grid, places), "fog volume"))
@@ -50,37 +49,49 @@ def _density(grid: GridBuffer, places: Places) -> np.ndarray:
     return np.full(len(places.node), places.depth != Depth.BACKGROUND, np.float32)
 
 
-def _values(grid: GridBuffer) -> list[Volume]:
-    dtype, read = value_dtype(grid), lambda places: read_values(grid, places)
-    if dtype.shape:
-        parts = _split(grid, value_name(grid), dtype, read, grid.grid_type == GridType.RGBA8)
+def _values(walk: Walk) -> list[Volume]:
+    grid = walk.grid
+    name, dtype, read = value_name(grid), value_dtype(grid), partial(read_values, grid)
+    if dtype.shape or _too_large(walk, dtype, read):
+        parts = _split(walk, name, dtype, read, grid.grid_type == GridType.RGBA8)
         return [volume._replace(keeps_inactive=True) for volume in parts]
     is_fog = grid.header["grid_class"] == GridClass.FOG_VOLUME
     kind = "level set" if is_level_set(grid) else "fog volume" if is_fog else "unknown"
-    return [Volume("density", _AsFloat(grid, value_name(grid), read), kind, keeps_inactive=True)]
+    return [Volume("density", _AsFloat(grid, name, read), kind, keeps_inactive=True)]
 
 
-def _channels(grid: GridBuffer) -> list[Volume]:
+def _channels(walk: Walk) -> list[Volume]:
     def rows(array: BlindArray) -> Read:
-        return lambda places: grid.take(array, read_values(grid, places))
+        return lambda places: walk.grid.take(array, read_values(walk.grid, places))
 
     return [
         volume
-        for name, array in named_arrays(grid).items()
-        for volume in _split(grid, name, array.dtype, rows(array), is_color(array))
+        for name, array in named_arrays(walk.grid).items()
+        for volume in _split(walk, name, array.dtype, rows(array), is_color(array))
     ]
 
 
-def _split(grid: GridBuffer, name: str, dtype: np.dtype, read: Read, color: bool) -> list[Volume]:
+def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:
+    """Whether these are integers of which a float would change some."""
+    if dtype.kind not in "iu" or dtype.itemsize < 4:
+        return False
+    batches = (read(cells.places) for cells in chain(walk.voxels(), walk.tiles()))
+    return any(first_changed(values, np.dtype("f4")) is not None for values in batches)
+
+
+def _split(walk: Walk, name: str, dtype: np.dtype, read: Read, color: bool) -> list[Volume]:
     """One volume for a scalar or three components, and one more for each other component."""
+    if _too_large(walk, dtype, read):
+        stored = np.int32 if dtype == np.int32 else np.int64
+        return [Volume(name, lambda places: read(places).astype(stored))]
     top = np.iinfo(dtype.base).max if color and dtype.base.kind == "u" else 1
 
     def part(name: str, components: int | slice) -> Volume:
-        return Volume(name, _AsFloat(grid, name, lambda at: read(at)[..., components], top))
+        return Volume(name, _AsFloat(walk.grid, name, lambda at: read(at)[..., components], top))
 
     if not dtype.shape or (dtype.shape == (3,) and name != "density"):
         return [part(name, slice(None))]
-    if color:
+    if color and dtype.shape == (4,):
         return [part(name, slice(3)), part("alpha", 3)]
     return [part(f"{name}_{n}", n) for n in range(dtype.shape[0])]
 

@@ -1,5 +1,6 @@
 """What the picture kernels of both back ends are given. Each struct has its twin in a .cu file."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,35 @@ class Hits(NamedTuple):
 
     depth: Array  #: (height, width) float32, in pixels
     ijk: Array  #: (height, width, 3) int32; zeros where the depth is FAR
+
+
+class Dots(NamedTuple):
+    """Voxels that are drawn as one pixel each. No two share a pixel."""
+
+    pixel: Array  #: int64, numbered row by row
+    depth: Array
+    ijk: Array
+
+
+class Reading(IntEnum):
+    WEIGHTED_SUM = 0
+    LENGTH = 1
+    COLOR = 2  #: three levels from 0 to 255, each weight * value + offset
+
+
+class Measure(NamedTuple):
+    """How a row of values becomes one number, or a colour. By default, a scalar is itself."""
+
+    reading: Reading = Reading.WEIGHTED_SUM
+    weights: tuple[float, ...] = (1, 0, 0)
+    offset: float = 0
+
+
+class Swatches(NamedTuple):
+    """A number has the colour whose row is the count of keys below it. NaN has the last."""
+
+    keys: Array  #: (n,) float64, ascending
+    colors: Array  #: (n + 2, 3) uint8
 
 
 class Line(NamedTuple):

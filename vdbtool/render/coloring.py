@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from vdbtool.arrays import Array, namespace, to_host
+from vdbtool.arrays import Array
 from vdbtool.clouds.names import is_label
 from vdbtool.errors import UsageError
 from vdbtool.grid.access import Depth
@@ -15,10 +15,12 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
+from vdbtool.kernels.cpu.paint import measured
 from vdbtool.kernels.device import Backend
+from vdbtool.kernels.pixels import Measure, Reading
 from vdbtool.render import palettes
 from vdbtool.render.camera import up_vector
-from vdbtool.render.palettes import Direct, Palette
+from vdbtool.render.palettes import Palette
 
 LEVELS: dict[int, tuple[str, str]] = {
     Depth.LEAF: ("leaf", "f5a93c"),
@@ -28,30 +30,32 @@ LEVELS: dict[int, tuple[str, str]] = {
     Depth.BACKGROUND: ("background", "6b7280"),
 }
 BUILT_IN = ("auto", "none", "height", "level", "value")
+_SIGNED_COLOR = Measure(Reading.COLOR, (127.5,) * 3, 127.5)
 
 
 @dataclass(frozen=True)
 class Coloring:
     title: str
-    values: Callable[[Array], Array]  #: of (n, 3) voxels
-    colormap: str  #: the one that suits it
-    direct: Direct | None = None  #: set if the values are colours
+    values: Callable[[Array], Array]  #: a row for each of (n, 3) voxels
+    colormap: str | None  #: the one that suits it, if it takes one
+    measure: Measure = field(default_factory=Measure)
     class_names: Mapping[int, tuple[str, str]] = field(default_factory=dict)
 
     def palette(
-        self, values: Array, colormap: str | None, limits: tuple[float, float] | None
+        self, values: np.ndarray, colormap: str | None, limits: tuple[float, float] | None
     ) -> Palette:
-        if self.direct:
+        if not self.colormap:
             if colormap or limits:
                 raise UsageError(
                     f"{self.title!r} is a colour already and takes no colour map or range; "
                     "choose another --color, such as height"
                 )
-            return self.direct
+            return palettes.Unexplained()
+        numbers = measured(values, self.measure)
         suitable = "viridis" if limits and self.colormap == palettes.CLASSES else self.colormap
         if (name := colormap or suitable) == palettes.CLASSES:
-            return palettes.fit_classes(self.title, to_host(values), self.class_names)
-        return palettes.fit_ramp(self.title, to_host(values), name, limits)
+            return palettes.fit_classes(self.title, numbers, self.class_names)
+        return palettes.fit_ramp(self.title, numbers, name, limits)
 
 
 def choose(grid: GridBuffer, backend: Backend, name: str, fallback: str, up: str = "z") -> Coloring:
@@ -63,12 +67,15 @@ def choose(grid: GridBuffer, backend: Backend, name: str, fallback: str, up: str
         return _by_array(grid, backend, name, arrays[name])
     if name in ("value", value_name(grid)):
         return _by_value(grid, backend)
-    if name == "height":
-        return Coloring(f"height ({up})", partial(_heights, grid, up_vector(up)), "spectrum")
     if name == "level":
-        return Coloring(name, partial(_depths, grid, backend), palettes.CLASSES, None, LEVELS)
+        depths = partial(_found, grid, backend, "depth")
+        return Coloring(name, depths, palettes.CLASSES, class_names=LEVELS)
+    if name == "height":
+        axis, transform = up_vector(up), grid.transform
+        height = Measure(weights=tuple(axis @ transform.matrix), offset=axis @ transform.origin)
+        return Coloring(f"height ({up})", lambda ijk: ijk, "spectrum", height)
     if name == "none":
-        return Coloring(name, _clay, "", Direct(255))
+        return Coloring(name, lambda ijk: ijk, None)
     choices = ", ".join(dict.fromkeys([*BUILT_IN, *list(arrays)[:30]]))
     raise UsageError(f"{grid.source}: cannot colour by {name!r}; use one of {choices}")
 
@@ -81,59 +88,50 @@ def _automatic(grid: GridBuffer, arrays: Mapping[str, BlindArray]) -> str | None
     return next(iter(colors + classes), None)
 
 
-def _by_array(grid: GridBuffer, backend: Backend, name: str, array: BlindArray) -> Coloring:
-    def rows(ijk: Array) -> Array:
-        if has_points(grid):
-            return backend.lookup.take_rows(grid, array, backend.march.first_points(grid, ijk))
-        return backend.lookup.take_rows(grid, array, backend.lookup.lookup(grid, ijk).value)
+def _found(grid: GridBuffer, backend: Backend, part: str, ijk: Array) -> Array:
+    return getattr(backend.lookup.lookup(grid, ijk), part)
 
-    base = array.dtype.base
+
+def _by_array(grid: GridBuffer, backend: Backend, name: str, array: BlindArray) -> Coloring:
+    """A voxel of a point grid shows its first point."""
+
+    def rows(ijk: Array) -> Array:
+        of_points = has_points(grid)
+        index = (
+            backend.paint.first_points(grid, ijk)
+            if of_points
+            else _found(grid, backend, "value", ijk)
+        )
+        return backend.lookup.take_rows(grid, array._replace(dtype=array.stored), index)
+
     if is_color(array):
-        return Coloring(name, rows, "", Direct(1 if base.kind == "f" else np.iinfo(base).max))
+        return Coloring(name, rows, None, _levels(array.dtype))
     if array.dtype.shape == (3,) and (array.semantic == Semantic.NORMAL or name == "normal"):
-        return Coloring(name, rows, "", Direct(1, signed=True))
+        return Coloring(name, rows, None, _SIGNED_COLOR)
     return _by_number(name, rows, array.dtype, array.notes)
 
 
 def _by_value(grid: GridBuffer, backend: Backend) -> Coloring:
-    def values(ijk: Array) -> Array:
-        value = backend.lookup.lookup(grid, ijk).value
-        return value.view(np.uint8) if value.dtype == bool else value
-
+    values, dtype = partial(_found, grid, backend, "value"), grid.layout.value
     if grid.grid_type == GridType.RGBA8:
-        return Coloring("value", values, "", Direct(255))
+        return Coloring("value", values, None, _levels(dtype))
     if is_level_set(grid):
         return Coloring("distance", values, "diverging")
-    return _by_number(value_name(grid), values, grid.layout.value, grid.notes.get("value", {}))
+    return _by_number(value_name(grid), values, dtype, grid.notes.get("value", {}))
+
+
+def _levels(dtype: np.dtype) -> Measure:
+    top = 1 if dtype.base.kind == "f" else np.iinfo(dtype.base).max
+    return Measure(Reading.COLOR, (255 / top,) * 3)
 
 
 def _by_number(
     name: str, values: Callable[[Array], Array], dtype: np.dtype, notes: Mapping[str, str]
 ) -> Coloring:
     if dtype.shape:
-        return Coloring(f"{name} (length)", lambda ijk: _lengths(values(ijk)), "viridis")
+        return Coloring(f"{name} (length)", values, "viridis", Measure(Reading.LENGTH))
     source, reduce = notes.get("source", name), notes.get("reduce")
-    if not (is_label(source) and reduce not in ("mean", "sum")):
+    if not is_label(source) or reduce in ("mean", "sum"):
         return Coloring(name, values, "viridis")
     names = palettes.LAS_CLASSES if source.lower() == "classification" else {}
     return Coloring(name, values, palettes.CLASSES, class_names=names)
-
-
-def _depths(grid: GridBuffer, backend: Backend, ijk: Array) -> Array:
-    return backend.lookup.lookup(grid, ijk).depth
-
-
-def _lengths(vectors: Array) -> Array:
-    with np.errstate(all="ignore"):
-        wide = vectors.astype(np.float64)
-        return namespace(wide).sqrt(sum(wide[:, n] * wide[:, n] for n in range(wide.shape[1])))
-
-
-def _heights(grid: GridBuffer, up: np.ndarray, ijk: Array) -> Array:
-    steps, start = (up @ grid.transform.matrix).tolist(), float(up @ grid.transform.origin)
-    return sum((ijk[:, n].astype(np.float64) * steps[n] for n in range(3) if steps[n]), start)
-
-
-def _clay(ijk: Array) -> Array:
-    xp = namespace(ijk)
-    return xp.broadcast_to(xp.asarray(np.array(palettes.CLAY, np.uint8)), (len(ijk), 3))

@@ -1,20 +1,20 @@
-"""One frame on one back end: march, colour, shade. All else about a picture is done on the host."""
+"""One frame on one back end: march, look up, paint, shade."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import UsageError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set
 from vdbtool.kernels.device import Backend
-from vdbtool.kernels.pixels import FAR, MARCH_SPAN, Hits, depth_of
+from vdbtool.kernels.pixels import FAR, MARCH_SPAN, Dots, Hits, Swatches
 from vdbtool.render import camera as cameras
 from vdbtool.render import canvas, coloring, palettes
 from vdbtool.render.legend import legend_width
 from vdbtool.render.palettes import Palette
-from vdbtool.render.rays import Dots, make_dots, make_rays
+from vdbtool.render.rays import make_dots, make_rays
 from vdbtool.render.scene import Scene
 from vdbtool.render.surface import Finish, Surface
 
@@ -66,7 +66,7 @@ class Frame:
         box, transform = scene.box, cameras.usable_transform(grid)
         up = options.up or cameras.guess_up(transform.world_box(*box), "crs" in grid.notes)
         self.coloring = coloring.choose(self._grid, backend, options.color, "height", up)
-        margin = legend_width(options.size) * (options.legend and not self.coloring.direct)
+        margin = legend_width(options.size) * (options.legend and bool(self.coloring.colormap))
         width, height, margin = (n * options.supersample for n in (*options.size, margin))
         axes = cameras.orient(options.view, up)
         self.camera = cameras.frame(
@@ -82,26 +82,29 @@ class Frame:
 
     def march(self) -> Hits:
         if self._rays is None:
-            xp, shape = self._backend.xp, (self.camera.height, self.camera.width)
-            hits = Hits(xp.full(shape, FAR, np.float32), xp.zeros((*shape, 3), np.int32))
+            shape = self.camera.height, self.camera.width
+            hits = Hits(
+                *map(self._backend.asarray, (np.full(shape, FAR), np.zeros((*shape, 3), "i4")))
+            )
         else:
             hits = self._backend.march.march(self._grid, self._rays, is_level_set(self._grid))
         if self._dots:
-            self._dots.draw(hits)
+            self._backend.paint.draw_dots(self._dots, hits)
         return hits
 
-    def color(self, hits: Hits, palette: Palette | None = None) -> tuple[Array, Palette]:
-        """An image of samples. Without a palette, one is fitted to the values that are seen."""
-        xp = self._backend.xp
-        seen = xp.flatnonzero(hits.depth < FAR)
-        values = self.coloring.values(hits.ijk.reshape(-1, 3).take(seen, axis=0))
-        palette = palette or self.coloring.palette(
-            values, self._options.colormap, self._options.limits
-        )
-        samples = xp.zeros(hits.depth.shape, np.uint64)
-        samples.view(np.uint8).reshape(-1, 8)[seen, :3] = palette.paint(values)
-        depth_of(samples)[...] = hits.depth
-        return samples, palette
+    def look_up(self, hits: Hits) -> Array:
+        """A row of values for each pixel."""
+        return self.coloring.values(hits.ijk.reshape(-1, 3))
+
+    def fit_palette(self, hits: Hits, values: Array) -> Palette:
+        """Fit, on the host, the palette that ``paint`` will use to the values that are seen."""
+        seen = to_host(values)[to_host(hits.depth).ravel() < FAR]
+        palette = self.coloring.palette(seen, self._options.colormap, self._options.limits)
+        self._swatches = Swatches(*map(self._backend.asarray, palette.swatches()))
+        return palette
+
+    def paint(self, hits: Hits, values: Array) -> Array:
+        return self._backend.paint.paint(values, self.coloring.measure, self._swatches, hits.depth)
 
     def shade(self, samples: Array) -> Array:
         return self._surface.draw(samples)

@@ -40,12 +40,16 @@ def ticks(ramp: Ramp) -> list[tuple[float, str]]:
     if rough < max(1e-300, abs(ramp.high) * 1e-14):
         return [(ramp.low, f"{ramp.low:.6g}")]
     decade = 10.0 ** math.floor(math.log10(rough))
-    step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
+    factors = (1, 2, 5, 10) if ramp.whole and decade < 10 else (1, 2, 2.5, 5, 10)
+    step = next(decade * factor for factor in factors if decade * factor >= rough)
     step = max(step, 1) if ramp.whole and rough * 6 >= 1 else step
     values = [n * step for n in range(math.ceil(ramp.low / step), math.floor(ramp.high / step) + 1)]
-    decimals = max(0, -math.floor(math.log10(step) + 1e-9))
-    plain = decimals <= 6 and max(-ramp.low, ramp.high) < 1e9
-    return [(v, f"{v:,.{decimals}f}" if plain else f"{v:.6g}") for v in values]
+    digits, exponent = f"{step:.1e}".split("e")
+    last = int(exponent) - (digits == "2.5")
+    decimals, largest = max(0, -last), max(-ramp.low, ramp.high)
+    significant = math.floor(math.log10(largest)) - last + 1
+    plain = decimals <= 6 and largest < 1e9
+    return [(v, f"{v:,.{decimals}f}" if plain else f"{v:.{max(significant, 1)}g}") for v in values]
 
 
 def _em(size: tuple[int, int]) -> float:
@@ -94,7 +98,7 @@ def _draw_bar(pen: _Pen, ramp: Ramp) -> None:
     span = ramp.high / 2 - ramp.low / 2
     half = min(_BAR_HEIGHT, pen.room) / 2 if span else 0.5
     pen.write(0, -half - 1.6, ramp.title)
-    pen.fill(-half, half, ramp.colors[::-1] if span else ramp.paint(np.array([ramp.low])))
+    pen.fill(-half, half, ramp.colors[::-1])
     for value, text in ticks(ramp):
         y = half * (1 - (value - ramp.low) / span) if span else 0
         pen.tick(y)

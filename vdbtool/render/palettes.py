@@ -1,4 +1,4 @@
-"""From values to colours, with NumPy or CuPy. A palette is fitted to the values that are shown."""
+"""Colour maps and classes, fitted to the numbers that a picture shows."""
 
 import math
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vdbtool.arrays import Array, namespace
 from vdbtool.errors import UsageError
+from vdbtool.kernels.pixels import Swatches
 
 Rgb: TypeAlias = tuple[int, int, int]
 
@@ -21,7 +21,7 @@ RAMPS = {
     "gray": "303030 f8f8f8",
 }
 CLASSES = "classes"
-NO_VALUE: Rgb = (128, 128, 128)
+NO_VALUE = np.array([128, 128, 128], np.uint8)
 CLAY: Rgb = (226, 205, 178)
 
 _STEPS = 256
@@ -51,17 +51,11 @@ LAS_CLASSES = {
 
 
 @dataclass(frozen=True)
-class Direct:
-    """The values are colours already, from 0 to ``top``, or from -1 to 1 if ``signed``."""
+class Unexplained:
+    """Colours that need no legend: the grid's own, or one for everything."""
 
-    top: float
-    signed: bool = False
-
-    def paint(self, values: Array) -> Array:
-        xp = namespace(values)
-        levels = values[:, :3].astype(np.float64) + float(self.signed)
-        levels = xp.where(levels == levels, levels * (255 / (self.top + self.signed)), NO_VALUE[0])
-        return (xp.clip(levels, 0, 255) + 0.5).astype(np.uint8)
+    def swatches(self) -> Swatches:
+        return Swatches(np.zeros(1), np.array([CLAY] * 3, np.uint8))
 
 
 @dataclass(frozen=True)
@@ -72,29 +66,24 @@ class Ramp:
     high: float
     whole: bool  #: the values are integers
 
-    def paint(self, values: Array) -> Array:
-        xp, values = namespace(values), values.astype(np.float64)
-        inside = xp.clip(values, self.low, self.high) / 2 - self.low / 2  # halves cannot overflow
-        span = self.high / 2 - self.low / 2
-        steps = inside / span * (_STEPS - 1) + 0.5 if span else inside + _STEPS // 2
-        steps = xp.where(values == values, steps, _STEPS).astype(np.int32)
-        return xp.asarray(np.vstack([self.colors, np.array(NO_VALUE, np.uint8)]))[steps]
+    def swatches(self) -> Swatches:
+        shares = (np.arange(1, _STEPS) - 0.5) / (_STEPS - 1)
+        keys = np.sort(self.low * (1 - shares) + self.high * shares)
+        return Swatches(keys, np.vstack([self.colors, NO_VALUE]))
 
 
 @dataclass(frozen=True)
 class Classes:
     title: str
     values: np.ndarray  #: ascending, and all that will be painted
-    names: list[str]
+    names: list[str]  #: of the first few
     colors: np.ndarray
 
-    def paint(self, values: Array) -> Array:
-        xp = namespace(values)
-        places = xp.searchsorted(xp.asarray(self.values), values)
-        return xp.asarray(self.colors)[xp.minimum(places, len(self.values) - 1)]
+    def swatches(self) -> Swatches:
+        return Swatches(np.append(self.values, np.inf), np.vstack([self.colors, *[NO_VALUE] * 3]))
 
 
-Palette: TypeAlias = Direct | Ramp | Classes
+Palette: TypeAlias = Unexplained | Ramp | Classes
 
 
 def check_colormap(name: str | None, limits: tuple[float, float] | None) -> None:
@@ -107,13 +96,14 @@ def check_colormap(name: str | None, limits: tuple[float, float] | None) -> None
 def fit_ramp(title: str, values: np.ndarray, name: str, limits: tuple[float, float] | None) -> Ramp:
     """A diverging ramp is centred on zero."""
     if limits is None:
-        finite = values[np.isfinite(values)].astype(np.float64) if len(values) else values
+        finite = values[np.isfinite(values)]
         low, high = _usual_range(finite) if len(finite) else (0.0, 0.0)
         limits = (-max(-low, high), max(-low, high)) if name == "diverging" else (low, high)
     stops = parse_colors(RAMPS[name])
-    places = np.linspace(0, len(stops) - 1, _STEPS)
+    shares = np.linspace(0, 1, _STEPS) if limits[0] < limits[1] else np.full(_STEPS, 0.5)
+    places = shares * (len(stops) - 1)
     colors = [np.interp(places, np.arange(len(stops)), channel) for channel in stops.T]
-    return Ramp(title, np.rint(colors).T.astype(np.uint8), *limits, values.dtype.kind != "f")
+    return Ramp(title, np.rint(colors).T.astype(np.uint8), *limits, _are_whole(values))
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
@@ -125,13 +115,17 @@ def _usual_range(values: np.ndarray) -> tuple[float, float]:
 
 def fit_classes(title: str, values: np.ndarray, known: Mapping[int, tuple[str, str]]) -> Classes:
     """``known`` gives some classes a name and a colour. A whole number's colour never varies."""
-    distinct, spare = np.unique(values), parse_colors(_DISTINCT)
-    numbers = distinct if distinct.dtype.kind != "f" else np.arange(len(distinct))
-    colors = spare[numbers % len(spare)]
+    distinct, spare = np.unique(values[np.isfinite(values)]), parse_colors(_DISTINCT)
+    numbers = distinct if _are_whole(distinct) else np.arange(len(distinct))
+    colors = spare[(numbers % len(spare)).astype(int)]
     for number, (_, color) in known.items():
         colors[distinct == number] = parse_colors(color)
     names = [known[v][0] if v in known else f"{v:.15g}" for v in distinct[:64].tolist()]
     return Classes(title, distinct, names, colors)
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return bool((np.floor(values) == values).all())
 
 
 def parse_colors(text: str) -> np.ndarray:

@@ -27,8 +27,9 @@ def render(grid: GridBuffer, options: Options, device: str | None = None) -> Ima
     with backend.active():
         frame = Frame(grid, scene, options, backend)
         hits = frame.march()
-        samples, palette = frame.color(hits)
-        pixels = to_host(frame.shade(samples))
+        values = frame.look_up(hits)
+        palette = frame.fit_palette(hits, values)
+        pixels = to_host(frame.shade(frame.paint(hits, values)))
         if options.nodes:
             draw_outlines(
                 pixels, to_host(hits.depth), scene.walk, frame.camera, options.supersample

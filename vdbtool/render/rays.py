@@ -1,11 +1,8 @@
 """What each pixel shows: the voxel that its ray hits, or one too small for a ray to find."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from vdbtool.arrays import Array
-from vdbtool.kernels.pixels import FAR, RAYS, Hits
+from vdbtool.kernels.pixels import FAR, RAYS, Dots
 from vdbtool.render.camera import Camera
 
 _NEVER = 1e-30  # stands for a direction's zero, so that no division needs a special case
@@ -25,20 +22,6 @@ def make_rays(camera: Camera, box: np.ndarray) -> np.ndarray:
     rays["low"], rays["high"] = np.sort(box ^ rays["mirror"], axis=0)
     rays["width"], rays["height"] = camera.width, camera.height
     return rays
-
-
-class Dots(NamedTuple):
-    """Voxels drawn as one pixel each. No two share a pixel."""
-
-    pixel: Array  #: numbered row by row
-    depth: Array
-    ijk: Array
-
-    def draw(self, hits: Hits) -> None:
-        depth, ijk = hits.depth.reshape(-1), hits.ijk.reshape(-1, 3)
-        nearer = self.depth < depth[self.pixel]
-        pixel = self.pixel[nearer]
-        depth[pixel], ijk[pixel] = self.depth[nearer], self.ijk[nearer]
 
 
 def make_dots(camera: Camera, ijk: np.ndarray) -> Dots:

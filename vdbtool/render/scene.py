@@ -6,6 +6,7 @@ import numpy as np
 
 from vdbtool.errors import warn
 from vdbtool.grid.access import Depth
+from vdbtool.grid.bounds import active_boxes
 from vdbtool.grid.layout import LEAF
 from vdbtool.grid.values import read_field
 from vdbtool.grid.walk import Walk
@@ -25,9 +26,10 @@ class Scene:
             np.stack([cells.ijk, cells.ijk + np.int32(cells.span - 1)], axis=1)
             for cells in walk.tiles()
         ]
+        leaves = active_boxes(walk)[Depth.LEAF][self._used]
         self.has_tiles = bool(tiles)
         #: (n, 2, 3), inclusive: the active voxels of each leaf and each active tile, but strays
-        self.boxes = _without_strays(np.concatenate([self._leaf_boxes(), *tiles]), walk.grid.source)
+        self.boxes = _without_strays(np.concatenate([leaves, *tiles]), walk.grid.source)
 
     @property
     def box(self) -> np.ndarray:
@@ -50,7 +52,8 @@ class Scene:
 
     def first_voxels(self) -> np.ndarray:
         """(n, 3) int32: an active voxel of each leaf."""
-        octets = self._masks().view(np.uint8)
+        leaves = self.walk.nodes(Depth.LEAF).offset[self._used]
+        octets = read_field(self.walk.grid, "leaf", leaves, "mask").view(np.uint8)
         byte = (octets != 0).argmax(axis=1)
         bits = np.unpackbits(octets[np.arange(len(byte)), byte, None], axis=1, bitorder="little")
         slots = byte * 8 + bits.argmax(axis=1)
@@ -59,21 +62,6 @@ class Scene:
     def landmarks(self) -> np.ndarray:
         """Likewise, with a voxel of each active tile."""
         return np.concatenate([self.first_voxels(), *(tiles.ijk for tiles in self.walk.tiles())])
-
-    def _masks(self) -> np.ndarray:
-        leaves = self.walk.nodes(Depth.LEAF).offset[self._used]
-        return read_field(self.walk.grid, "leaf", leaves, "mask")
-
-    def _leaf_boxes(self) -> np.ndarray:
-        """From the masks, which have a word for each x, a byte for each y and a bit for each z."""
-        words = self._masks()
-        rows = np.bitwise_or.reduce(words, axis=1, keepdims=True).view(np.uint8)
-        bits = np.unpackbits(
-            np.bitwise_or.reduce(rows, axis=1, keepdims=True), 1, bitorder="little"
-        )
-        used = np.stack([words != 0, rows != 0, bits != 0], axis=1)
-        ends = np.stack([used.argmax(axis=2), 7 - used[:, :, ::-1].argmax(axis=2)], axis=1)
-        return self.walk.origins(Depth.LEAF)[self._used, None] + ends.astype(np.int32)
 
 
 def _without_strays(boxes: np.ndarray, source: str) -> np.ndarray:

@@ -129,7 +129,7 @@ def _paint(
         values = to_host(chosen.values(backend.asarray(voxels[shown])))
     palette = chosen.palette(values, options.colormap, options.limits)
     rgb = np.zeros((len(voxels), 3), np.uint8)
-    rgb[shown] = palette.paint(values)
+    rgb[shown] = CPU.paint.colors(values, chosen.measure, palette.swatches())
     spans = _NODE_SPANS[depth].reshape(shape) if by_level else None
     return rgb.reshape(*shape, 3), shown.reshape(shape), spans, palette
 
@@ -164,7 +164,7 @@ def draw_plane(plane: Plane, size: tuple[int, int], theme: Theme, legend: bool) 
         edges = (moved.view(np.uint64) >= span) & (span * scale >= _SMALLEST_OUTLINE * step)
         pixels[edges, :3] = pixels[edges, :3] * 0.62
     picture = backdrop(size, theme)
-    with_legend = legend and not isinstance(plane.palette, palettes.Direct)
+    with_legend = legend and not isinstance(plane.palette, palettes.Unexplained)
     left = (size[0] - legend_width(size) * with_legend - pixels.shape[1]) // 2
     picture.alpha_composite(Image.fromarray(pixels), (left, (size[1] - len(pixels)) // 2))
     if legend:

@@ -4,12 +4,10 @@ from itertools import product
 
 import numpy as np
 
-from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN
-from vdbtool.grid.values import point_ranges, read_active
 from vdbtool.grid.walk import Walk
-from vdbtool.kernels.cpu.lookup import descend, lookup
+from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.kernels.cpu.occupancy import Occupancy
 from vdbtool.kernels.pixels import FAR, Hits
 from vdbtool.kernels.threads import blocks, in_threads
@@ -22,15 +20,6 @@ def march(grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits:
     tracer = _Tracer(grid, rays, level_set, hits)
     in_threads(tracer.trace, blocks(hits.depth.size))
     return hits
-
-
-def first_points(grid: GridBuffer, ijk: np.ndarray) -> np.ndarray:
-    """The row of each voxel's first point, or 0 if it has none, as uint64."""
-    first = np.zeros(len(ijk), np.uint64)
-    for rows, places in descend(grid, ijk):
-        if places.depth == Depth.LEAF:
-            first[rows] = point_ranges(grid, places)[0] * read_active(grid, places)
-    return first
 
 
 class _Tracer:

@@ -10,8 +10,7 @@
 //
 // variants: LEVEL_SET=0|1
 #include "accessor.cuh"
-
-constexpr f32 FAR = 1e9f;
+#include "pixels.cuh"
 
 // In mirrored coordinates, where voxel i runs from i to i + 1. Pixel (x, y) at depth t is at
 // corner + x * right + y * down + t * forward.
@@ -121,19 +120,4 @@ KERNEL march(const __grid_constant__ Tree tree, const __grid_constant__ Rays ray
     int3 ijk;
     depths[y * rays.width + x] = trace(tree, ray, ijk);
     voxels[y * rays.width + x] = ijk;
-}
-
-// A thread for each voxel of a point grid: the row of its first point, or 0 if it has none.
-KERNEL first_points(const __grid_constant__ Tree tree, const int3* ijk, i64 count, u64* rows) {
-    const i64 n = thread_index();
-    if (n >= count) return;
-    const Place place = Accessor<CACHE_NONE>(tree).find(ijk[n]);
-    if (place.depth != AT_LEAF || !tree.is_active(place)) {
-        rows[n] = 0;
-    } else if (tree.leaf_kind == POINTS) {
-        rows[n] = tree.first_point(place);
-    } else {  // the older point grid, whose fields are all u32
-        const u32 before = place.slot ? load<u32>(place.node + LEAF_VALUES, place.slot - 1) : 0;
-        rows[n] = u64(load<u32>(place.node + LEAF_FIRST)) + before;
-    }
 }

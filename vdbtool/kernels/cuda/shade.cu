@@ -3,17 +3,7 @@
 // In and out of each filter is an image of Samples, a thread to a pixel. Depth is in pixels, so
 // (x, y, depth) is a position with y down. Filters are separable and read their taps through L1.
 // Taps are summed in the order of cpu/shade.py, which gives the same bytes.
-#include "common.cuh"
-
-constexpr f32 FAR = 1e9f;  // the depth of a pixel that shows nothing
-
-// Depth is never negative, so as a u64 a nearer sample is a smaller one, and brings its colour.
-struct __align__(8) Sample {
-    u8 rgb[4];
-    f32 depth;
-};
-
-__device__ inline f32 depth_of(u64 sample) { return __uint_as_float(sample >> 32); }
+#include "pixels.cuh"
 
 struct Image {
     i32 width, height;

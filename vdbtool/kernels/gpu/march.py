@@ -3,7 +3,6 @@
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import aligned
 from vdbtool.kernels.gpu.accessor import tree_argument
@@ -19,9 +18,3 @@ def march(grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits:
     threads, tree = aligned(width, 8) * aligned(height, 4), tree_argument(grid)
     launch("march.march", threads, tree, rays, *hits, block=_BLOCK, LEVEL_SET=int(level_set))
     return hits
-
-
-def first_points(grid: GridBuffer, ijk: Array) -> Array:
-    rows = cupy.empty(len(ijk), np.uint64)
-    launch("march.first_points", len(ijk), tree_argument(grid), ijk, len(ijk), rows, LEVEL_SET=0)
-    return rows

@@ -1,0 +1,50 @@
+"""The render benchmark reports only frames that it has checked."""
+
+import numpy as np
+import pytest
+
+from vdbtool.bench import render as bench
+from vdbtool.builder.sphere import make_sphere
+from vdbtool.errors import VdbtoolError
+from vdbtool.kernels.device import CPU, select
+from vdbtool.kernels.pixels import FAR
+from vdbtool.render.frame import Options
+
+OPTIONS = Options(size=(32, 24))
+
+
+@pytest.fixture
+def grid(monkeypatch):
+    monkeypatch.setattr("vdbtool.bench.timing.MOST_RUNS", 3)
+    return make_sphere(6, fog=True, center=(20, 20, 20))
+
+
+def test_every_stage_is_timed(grid, backend):
+    result = bench.measure(grid, OPTIONS, backend)
+    assert list(result["ms"]) == ["march", "paint", "shade", "frame", "picture"]
+    assert result["rays"] == 32 * 24
+    assert result["hits"] == pytest.approx(np.pi * 10**2, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("part", "value", "message"), [("depth", FAR, "no ray hit"), ("ijk", 0, "not active")]
+)
+def test_wrong_hits_are_not_timed(grid, monkeypatch, part, value, message):
+    march = CPU.march.march
+
+    def wrong(*arguments):
+        hits = march(*arguments)
+        getattr(hits, part)[...] = value
+        return hits
+
+    monkeypatch.setattr(CPU.march, "march", wrong)
+    with pytest.raises(VdbtoolError, match=message):
+        bench.measure(grid, OPTIONS, CPU)
+
+
+@pytest.mark.gpu
+def test_wrong_pixels_are_not_timed(grid, monkeypatch):
+    light = CPU.shade.light
+    monkeypatch.setattr(CPU.shade, "light", lambda *arguments: light(*arguments) // 2)
+    with pytest.raises(VdbtoolError, match="differ from NumPy's"):
+        bench.measure(grid, OPTIONS, select("cuda"))

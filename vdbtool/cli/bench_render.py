@@ -1,0 +1,38 @@
+"""``vdbtool bench render``."""
+
+from typing import Annotated
+
+import typer
+
+from vdbtool.cli import console, options, picture_options
+
+
+def command(
+    path: options.GridPath,
+    size: picture_options.Size = "1920x1080",
+    color: Annotated[str, typer.Option(metavar="NAME", help="As for render.")] = "auto",
+    as_json: options.Json = False,
+    grid: options.GridName = None,
+    device: options.Device = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Time a frame of render by stage. A GPU's pixels are first held against NumPy's.
+
+    \b
+    vdbtool build samples/survey.laz -o - | vdbtool bench render -
+    """
+    from vdbtool.bench.render import measure
+    from vdbtool.grid.reader import read_grid
+    from vdbtool.kernels.device import select
+    from vdbtool.render.frame import Options
+
+    chosen, backend = Options(picture_options.parse_size(size), color=color), select(device)
+    with backend.active():
+        result = measure(read_grid(path, grid), chosen, backend)
+    if as_json:
+        console.print_json(result)
+        return
+    share = result["hits"] / result["rays"]
+    print(f"{result['hardware']}: {result['rays']:,} rays, of which {share:.1%} hit")
+    for stage, ms in result["ms"].items():
+        print(f"  {stage:<8}{ms:>10,.2f} ms")
