@@ -20,6 +20,7 @@ from vdbtool.grid.blind import BlindArray, storage_dtype
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.encodings import Encoding
 from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, Semantic
+from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.device import Backend
 from vdbtool.kernels.topology import MAX_POINTS, VoxelRangeError
@@ -50,7 +51,7 @@ def build_grid(
     budget = MemoryBudget(backend, contents.grid_type, memory_limit)
     try:
         voxel_size = choose_voxel_size(cloud.xyz, options, backend, budget.allow_nodes)
-        voxels = find_voxels(cloud.xyz, voxel_size, options, backend, budget, lap)
+        voxels = find_voxels(cloud.xyz, voxel_size, options, backend, budget.allow_nodes, lap)
         try:
             _check_leaves(contents, voxels)
         except LeafOverflowError as overflow:
@@ -69,7 +70,7 @@ def find_voxels(
     voxel_size: float,
     options: BuildOptions,
     backend: Backend,
-    budget: MemoryBudget,
+    allow: Callable[[NodeCounts], None],
     lap: Callable[[str], None] = no_lap,
 ) -> Voxels:
     if options.voxel_size is None:
@@ -77,7 +78,7 @@ def find_voxels(
     transform = Transform.uniform(voxel_size, options.origin)
     sorting = options.sort, options.sort_threshold
     try:
-        return Voxels(xyz, transform, backend, budget.allow_nodes, lap, *sorting)
+        return Voxels(xyz, transform, backend, allow, lap, *sorting)
     except VoxelRangeError:
         raise out_of_range(xyz, transform) from None
 
@@ -106,15 +107,15 @@ def _assemble(
     payload = _leaf_payload(contents, cloud, voxels)
     tree, blind = contents.plan(totals)
     budget.allow_grid(blind.grid_size)
-    data = nodes.allocate(blind.grid_size)
+    data = nodes.allocate(tree, blind.grid_size)
 
     nodes.write_nodes(data, tree, topology, payload)
     voxels.lap("nodes")
     arrays = [view_rows(data, a.offset, a.stored, a.length) for a in blind.arrays]
     if contents.grid_type == GridType.POINTS:
-        _fill_positions(contents.encoding, cloud.xyz, voxels, arrays[0])
+        fill_positions(contents.encoding, cloud.xyz, voxels, arrays[0])
         for array, out in zip(blind.arrays[1:], arrays[1:], strict=True):
-            _fill_attribute(array, cloud.attributes[array.name], voxels, out)
+            fill_attribute(array, cloud.attributes[array.name], voxels, out)
         voxels.lap("points")
     elif arrays:
         # Counts come last: they are free if another channel has sorted the points.
@@ -126,7 +127,7 @@ def _assemble(
 
     # On a GPU, the host works these out while the kernels above are still running.
     put_bytes(data, 0, contents.header(tree, blind, totals, voxels.transform))
-    nodes.write_root(data, tree, topology.tile_keys, voxels.transform)
+    nodes.write_root(data, tree, voxels.transform)
     for offset, patch in blind.patches():
         put_bytes(data, offset, patch)
     voxels.lap("nodes")
@@ -148,7 +149,7 @@ def _leaf_payload(contents: Contents, cloud: PointCloud, voxels: Voxels) -> Arra
     return values
 
 
-def _fill_positions(encoding: Encoding, xyz: Array, voxels: Voxels, out: Array) -> None:
+def fill_positions(encoding: Encoding, xyz: Array, voxels: Voxels, out: Array) -> None:
     rows, order = voxels.backend.rows, voxels.runs.order
     if encoding.is_id:
         out[...] = order
@@ -158,7 +159,7 @@ def _fill_positions(encoding: Encoding, xyz: Array, voxels: Voxels, out: Array) 
         rows.encode(xyz, order, voxels.transform, encoding.space == Semantic.VOXEL, out)
 
 
-def _fill_attribute(array: BlindArray, rows: Array, voxels: Voxels, out: Array) -> None:
+def fill_attribute(array: BlindArray, rows: Array, voxels: Voxels, out: Array) -> None:
     backend, order = voxels.backend, voxels.runs.order
     if array.stored != array.dtype and rows.itemsize == 8:  # no stored type holds every value
         store(backend.rows.gather(rows, order), array.dtype, out, repr(array.name), backend)

@@ -6,7 +6,7 @@ from vdbtool.arrays import Array, to_host
 from vdbtool.builder.channel_specs import COUNT, Channel
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
-from vdbtool.builder.voxels import Voxels
+from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.blind import exact_range
 from vdbtool.kernels.device import Backend
@@ -15,7 +15,7 @@ from vdbtool.kernels.reductions import Pick
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
-def fill_channel(channel: Channel, cloud: PointCloud, voxels: Voxels, out: Array) -> None:
+def fill_channel(channel: Channel, cloud: PointCloud, voxels: Grouping, out: Array) -> None:
     """``out`` has a row for each voxel, in the type in which the channel is stored."""
     if not len(voxels):
         return
@@ -45,7 +45,7 @@ def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backen
     raise VdbtoolError(f"{what}: {value} does not fit in {dtype.base}; use a wider type")
 
 
-def _reduce(channel: Channel, rows: Array, voxels: Voxels) -> Array:
+def _reduce(channel: Channel, rows: Array, voxels: Grouping) -> Array:
     """(voxels, width) results in a 64-bit type. A voxel with only NaN gives NaN, or a sum of 0."""
     if channel.reduce == "sum":
         return _sums(channel, rows, voxels)
@@ -55,7 +55,7 @@ def _reduce(channel: Channel, rows: Array, voxels: Voxels) -> Array:
     return columns[0] if len(columns) == 1 else voxels.backend.xp.stack(columns, axis=1)
 
 
-def _sums(channel: Channel, rows: Array, voxels: Voxels) -> Array:
+def _sums(channel: Channel, rows: Array, voxels: Grouping) -> Array:
     backend, (order, starts) = voxels.backend, voxels.runs
     rows = backend.rows.gather(rows, order)
     if rows.dtype.kind == "f":
@@ -73,7 +73,7 @@ def _sums(channel: Channel, rows: Array, voxels: Voxels) -> Array:
     return sums
 
 
-def _means(rows: Array, voxels: Voxels, unit: bool) -> Array:
+def _means(rows: Array, voxels: Grouping, unit: bool) -> Array:
     backend, (order, starts) = voxels.backend, voxels.runs
     rows = backend.rows.gather(rows, order)
     sums = backend.reduce.sum_runs(rows, starts, _FLOAT)
@@ -88,7 +88,7 @@ def _means(rows: Array, voxels: Voxels, unit: bool) -> Array:
     return sums
 
 
-def _select(channel: Channel, rows: Array, column: int, voxels: Voxels) -> Array:
+def _select(channel: Channel, rows: Array, column: int, voxels: Grouping) -> Array:
     """The reductions that choose among a voxel's values."""
     backend, dtype = voxels.backend, rows.dtype
     reduce, keys = backend.reduce, backend.reduce.to_keys(rows, column)
@@ -105,7 +105,7 @@ def _select(channel: Channel, rows: Array, column: int, voxels: Voxels) -> Array
     return backend.xp.where(lower == upper, lower, lower * 0.5 + upper * 0.5)
 
 
-def _ascending_in_voxels(keys: Array, bits: int, voxels: Voxels) -> tuple[Array, Array]:
+def _ascending_in_voxels(keys: Array, bits: int, voxels: Grouping) -> tuple[Array, Array]:
     """Voxel numbers and keys, sorted by the key and then, stably, by the voxel."""
     backend = voxels.backend
     if bits <= 32:  # each rides along as the other's value, so nothing is gathered

@@ -103,30 +103,36 @@ def _size_for_points(
     backend: Backend,
     allow: Callable[[NodeCounts], None],
 ) -> float:
-    """A size with at most ``most`` distinct positions in any voxel, within 1% of one with more."""
-    size = _storable(_longest_side(finite_bounds(xyz)))
-    points = _distinct_on(xyz, backend)
+    points = distinct_positions(xyz, backend)
 
     def fullest(size: float) -> int:
-        try:
-            voxels = Voxels(points, Transform.uniform(size, origin), backend, allow)
-        except (VoxelRangeError, TooLargeError):
-            raise VdbtoolError(
-                f"no grid that fits has at most {most:,} distinct positions in each voxel: voxels "
-                f"would be under {2 * size:.3g}; allow more, or give --voxel-size"
-            ) from None
+        voxels = Voxels(points, Transform.uniform(size, origin), backend, allow)
         return int(to_host(voxels.counts).max(initial=0))
 
-    too_large = size
-    while (found := fullest(size)) > most:
-        too_large, size = size, size / max(2, math.cbrt(found / most))
-    while too_large > 1.01 * size:
-        middle = math.sqrt(size * too_large)
-        size, too_large = (middle, too_large) if fullest(middle) <= most else (size, middle)
+    return size_for_limit(finite_bounds(xyz), most, fullest)
+
+
+def size_for_limit(bounds: np.ndarray | None, most: int, fullest: Callable[[float], int]) -> float:
+    """A size with at most ``most`` distinct positions in any voxel, within 1% of one with more.
+
+    ``fullest`` gives the most that any voxel of a size holds.
+    """
+    too_large = size = _storable(_longest_side(bounds))
+    try:
+        while (found := fullest(size)) > most:
+            too_large, size = size, size / max(2, math.cbrt(found / most))
+        while too_large > 1.01 * size:
+            middle = math.sqrt(size * too_large)
+            size, too_large = (middle, too_large) if fullest(middle) <= most else (size, middle)
+    except (VoxelRangeError, TooLargeError) as error:
+        raise (TooLargeError if isinstance(error, TooLargeError) else VdbtoolError)(
+            f"no grid that fits has at most {most:,} distinct positions in each voxel: voxels "
+            f"would be under {2 * size:.3g}; allow more, or give --voxel-size"
+        ) from None
     return size
 
 
-def _distinct_on(xyz: Array, backend: Backend) -> Array:
+def distinct_positions(xyz: Array, backend: Backend) -> Array:
     if not len(xyz):
         return xyz
     # Compared as bits, once -0.0 has become 0.0.

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from vdbtool.arrays import Array
 from vdbtool.builder.ordering import SortChoice, VoxelSorter, choose_sort
@@ -33,6 +33,21 @@ def no_lap(_stage: str) -> None:
 class Runs(NamedTuple):
     order: Array  #: the kept points' rows, by voxel and then by row
     starts: Array  #: where each voxel's run begins in ``order``, and where the last one ends
+
+
+class Grouping(Protocol):
+    """Points grouped by voxel: as much of ``Voxels`` as a channel needs."""
+
+    backend: Backend
+
+    def __len__(self) -> int: ...
+    @property
+    def numbers(self) -> Array: ...
+    @property
+    def runs(self) -> Runs: ...
+    @property
+    def counts(self) -> Array: ...
+    def by_voxel(self, numbers: Array, values: Array = None) -> tuple[Array, Array]: ...
 
 
 class Voxels:

@@ -40,6 +40,16 @@ Columns = Annotated[
 Dragon = Annotated[
     str | None, typer.Option(metavar="DIR", help="The folder of the Stanford dragon's PLY files.")
 ]
+MemoryLimit = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SIZE", help="Work in parts to stay within this.  [default: what is free]"
+    ),
+]
+TempDir = Annotated[
+    str | None,
+    typer.Option(metavar="FOLDER", help="Where parts are kept meanwhile.  [default: beside OUT]"),
+]
 
 
 def parse_triple(text: str, option: str) -> tuple[float, float, float]:

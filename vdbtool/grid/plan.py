@@ -75,11 +75,11 @@ class BlindPlan:
                 array.item_type,
                 encode_name(array.name),
             )
-        yield self.start, records.tobytes()
+        offset, patch = self.start, records.tobytes()
         for array in self.arrays:
-            yield array.offset + array.nbytes, bytes(-array.nbytes % layout.ALIGNMENT)
-        offset = self._placed[-1].offset
-        yield offset, self._notes.ljust(self.grid_size - offset, b"\0")
+            yield offset, patch
+            offset, patch = array.offset + array.nbytes, bytes(-array.nbytes % layout.ALIGNMENT)
+        yield offset, (patch + self._notes).ljust(self.grid_size - offset, b"\0")
 
 
 def make_header(

@@ -11,6 +11,7 @@ import numpy as np
 
 from vdbtool.arrays import Array, to_host
 from vdbtool.grid import layout
+from vdbtool.grid.blind import decode_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.checksum import head_checksum, tail_checksum
 from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
@@ -36,21 +37,22 @@ def write_grid(
     codec: Codec = Codec.NONE,
     checksum: bool = False,
     pieces: Pieces = host_pieces,
+    temp_dir: str | None = None,
 ) -> None:
     """Write one segment that holds ``grid``. ``file`` need not be seekable."""
     tail = grid.data[HEADER.itemsize :]
     header = _lone_header(grid, tail_checksum(pieces(tail), len(tail)) if checksum else None)
     if codec != Codec.NONE:
-        with tempfile.SpooledTemporaryFile(4 * PIECE_BYTES) as payload:
+        with tempfile.SpooledTemporaryFile(4 * PIECE_BYTES, dir=temp_dir) as payload:
             compress = _zip if codec == Codec.ZIP else _blosc
             compress(chain([header], pieces(tail)), payload)  # type: ignore[arg-type]
-            preamble = _preamble(grid, codec, payload.seek(0, 2))
-            if len(preamble) + payload.tell() >= _SHORTEST_FILE:
-                file.write(preamble)
+            start = preamble(grid, codec, payload.seek(0, 2))
+            if len(start) + payload.tell() >= _SHORTEST_FILE:
+                file.write(start)
                 payload.seek(0)
                 shutil.copyfileobj(payload, file, PIECE_BYTES)
                 return
-    file.write(_preamble(grid, Codec.NONE, len(grid.data)))
+    file.write(preamble(grid, Codec.NONE, len(grid.data)))
     for piece in chain([header], pieces(tail)):
         file.write(piece.data)
 
@@ -66,7 +68,7 @@ def _lone_header(grid: GridBuffer, tail: int | None) -> np.ndarray:
     return raw
 
 
-def _preamble(grid: GridBuffer, codec: Codec, payload_size: int) -> bytes:
+def preamble(grid: GridBuffer, codec: Codec, payload_size: int) -> bytes:
     """The segment header, the grid's record and its name."""
     name = grid.name.encode()
     segment, record = np.zeros((), SEGMENT_HEADER), np.zeros((), FILE_RECORD)
@@ -80,6 +82,10 @@ def _preamble(grid: GridBuffer, codec: Codec, payload_size: int) -> bytes:
     record["name_size"] = len(name) + 1
     record["codec"] = codec
     return segment.tobytes() + record.tobytes() + name + b"\0"
+
+
+def preamble_size(name: bytes) -> int:
+    return SEGMENT_HEADER.itemsize + FILE_RECORD.itemsize + len(decode_name(name).encode()) + 1
 
 
 def name_hash(name: bytes) -> int:

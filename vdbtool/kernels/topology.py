@@ -14,13 +14,16 @@ class Topology(NamedTuple):
 
     Each level is its nodes' child masks end to end, as an (n, 2) uint32 array of *ranked words*:
     32 mask bits, and the number of set bits in all earlier words. Nodes are in NanoVDB's order,
-    so the rank of a set bit is the number of its child: a lower node, a leaf or a voxel.
+    so the rank of a set bit is the number of its child: a lower node, a leaf or a voxel. Above
+    the leaves, an empty word's rank may be left out unless it is its node's first.
     """
 
     tile_keys: Array  #: uint64 root keys, ascending by signed origin
     upper: Array
     lower: Array
     leaf: Array
+    lower_places: Array  #: int64: for each lower node, its parent's number * slots + its slot
+    leaf_places: Array
     counts: NodeCounts
     voxels: int
 

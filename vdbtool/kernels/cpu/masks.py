@@ -26,6 +26,12 @@ def ranked_words(level: Level, paths: np.ndarray) -> np.ndarray:
     return words
 
 
+def places(level: Level, paths: np.ndarray) -> np.ndarray:
+    """For each of ``paths``, its node's number * slots + its slot."""
+    node = np.cumsum(run_heads(paths // level.slots)) - 1
+    return node * level.slots + (paths % level.slots).view(np.int64)
+
+
 def child_numbers(
     level: Level, words: np.ndarray, node: np.ndarray, slot: np.ndarray
 ) -> np.ndarray:

@@ -7,7 +7,7 @@ from vdbtool.grid import layout
 from vdbtool.grid.layout import HEADER, LEAF, LOWER, NODE_HAS_BOX, UPPER, GridType, Level
 from vdbtool.grid.plan import TreePlan, stored_world_box
 from vdbtool.grid.transform import Transform
-from vdbtool.kernels.cpu.masks import child_places, run_heads
+from vdbtool.kernels.cpu.masks import run_heads
 from vdbtool.kernels.threads import blocks, in_threads
 from vdbtool.kernels.topology import Topology
 
@@ -16,7 +16,7 @@ _LOWEST, _HIGHEST = _BYTE_BITS.argmax(axis=1), 7 - _BYTE_BITS[:, ::-1].argmax(ax
 _LEAVES_AT_ONCE = 2048
 
 
-def allocate(size: int) -> np.ndarray:
+def allocate(plan: TreePlan, size: int) -> np.ndarray:
     return np.zeros(size, np.uint8)
 
 
@@ -30,9 +30,7 @@ def write_nodes(
     leaves = view_rows(data, plan.leaf, nodes.leaf, plan.counts.leaf)
     if not len(leaves):
         return
-    in_upper, in_lower = child_places(UPPER, topology.upper), child_places(LOWER, topology.lower)
-    origins = layout.root_origin(topology.tile_keys)[in_upper[0]] + UPPER.slot_offset(in_upper[1])
-    origins = origins[in_lower[0]] + LOWER.slot_offset(in_lower[1])
+    origins = leaf_origins(topology.tile_keys, topology.lower_places, topology.leaf_places)
     words = topology.leaf.reshape(len(leaves), -1, 2)
     in_threads(
         lambda span: write_leaves(
@@ -43,6 +41,16 @@ def write_nodes(
     boxes = np.stack([leaves["box_min"], leaves["box_min"] + leaves["box_extent"]], axis=1)
     write_internal(lowers, LOWER, boxes, plan.leaf - plan.lower, leaves.itemsize)
     write_internal(uppers, UPPER, lowers["box"], plan.lower - plan.upper, lowers.itemsize)
+
+
+def leaf_origins(
+    tile_keys: np.ndarray, lower_places: np.ndarray, leaf_places: np.ndarray
+) -> np.ndarray:
+    """Each leaf's least voxel, from the fields of a ``Topology``."""
+    origins = layout.root_origin(tile_keys)
+    for level, places in ((UPPER, lower_places), (LOWER, leaf_places)):
+        origins = origins[places // level.slots] + level.slot_offset(places % level.slots)
+    return origins
 
 
 def write_leaves(
@@ -101,12 +109,10 @@ def write_internal(
     nodes["table"]["child"][node, slot] = offsets
 
 
-def write_root(
-    data: np.ndarray, plan: TreePlan, tile_keys: np.ndarray, transform: Transform
-) -> None:
+def write_root(data: np.ndarray, plan: TreePlan, transform: Transform) -> None:
     """Write the root and its table, and the world box into the header, which must be in place."""
     nodes = layout.node_layout(plan.grid_type)
-    boxes = view_rows(data, plan.upper, nodes.upper, len(tile_keys))["box"]
+    boxes = view_rows(data, plan.upper, nodes.upper, plan.counts.upper)["box"]
     write_root_table(data, plan, boxes, transform)
 
 

@@ -13,7 +13,7 @@ from vdbtool.grid import layout
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, LOWER, TILE_SHIFT, UPPER
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.kernels.cpu.masks import child_numbers, ranked_words, run_heads
+from vdbtool.kernels.cpu.masks import child_numbers, places, ranked_words, run_heads
 from vdbtool.kernels.cpu.sort import sort_in_place
 from vdbtool.kernels.threads import blocks, in_threads
 from vdbtool.kernels.topology import Topology, VoxelRangeError
@@ -56,10 +56,10 @@ class Voxelizer:
 
     def find_voxels(self) -> Topology:
         paths = (UPPER, self._lowers), (LOWER, self._leaves), (LEAF, self._voxels)
-        upper, lower, leaf = (ranked_words(*level) for level in paths)
+        levels = [ranked_words(*level) for level in paths] + [places(*level) for level in paths[:2]]
         counts, voxels = self.find_leaves(), len(self._voxels)
         del self._lowers, self._leaves, self._voxels
-        self._topology = Topology(self._tile_keys, upper, lower, leaf, counts, voxels)
+        self._topology = Topology._make((self._tile_keys, *levels, counts, voxels))
         return self._topology
 
     def number_points(self) -> np.ndarray:

@@ -11,7 +11,6 @@ constexpr int DIGITS = 1 << MAX_DIGIT_BITS;
 constexpr int MAX_PASSES = 32 / MAX_DIGIT_BITS;
 constexpr int ITEMS = 16;  // pairs to a thread
 constexpr int BATCH = BLOCK * ITEMS;
-constexpr int LOOK_BACK = 4;  // batches read at once, since each read is a trip to the L2 cache
 static_assert(DIGITS == BLOCK, "thread d looks after digit d");
 
 // Zeroed before the sort. `status` has DIGITS entries for each batch: | tag: 32 | count: 32 |.
@@ -52,9 +51,8 @@ __device__ inline u32 same_digit(u32 digit) {
     u32 peers = ALL_LANES;
 #pragma unroll
     for (int bit = 0; bit < MAX_DIGIT_BITS; ++bit) {
-        const bool set = digit & 1u << bit;
-        const u32 votes = __ballot_sync(ALL_LANES, set);
-        peers &= set ? votes : ~votes;
+        const i32 raised = digit << (31 - bit);  // as a sign, which spreads in one instruction
+        peers &= ~(__ballot_sync(ALL_LANES, raised < 0) ^ raised >> 31);
     }
     return peers;
 }
@@ -62,23 +60,17 @@ __device__ inline u32 same_digit(u32 digit) {
 // Where this batch's pairs of one digit begin. `status` is that digit's entry for batch 0.
 __device__ inline u32 look_back(const volatile u64* status, int batch, u32 own_tag) {
     u32 place = 0;
-    for (int earlier = batch - 1;;) {
-        u64 seen[LOOK_BACK];
-#pragma unroll
-        for (int i = 0; i < LOOK_BACK; ++i) seen[i] = status[i64(max(earlier - i, 0)) * DIGITS];
-#pragma unroll
-        for (int i = 0; i < LOOK_BACK; ++i) {
-            const u32 tag = seen[i] >> 32;
-            if (tag < own_tag) break;  // not published yet: read it again
-            place += u32(seen[i]);
-            if (tag > own_tag) return place;
-            --earlier;
-        }
+    for (status += i64(batch - 1) * DIGITS;;) {
+        const u64 seen = *status;
+        if (seen >> 32 < own_tag) continue;  // not published yet
+        place += u32(seen);
+        if (seen >> 32 > own_tag) return place;
+        status -= DIGITS;
     }
 }
 
 // Null `values` stand for 0, 1, 2, ...
-KERNEL __launch_bounds__(BLOCK, 4)
+KERNEL __launch_bounds__(BLOCK, 3)
     scatter_pairs(const u32* __restrict__ keys, const u32* __restrict__ values, i64 n, i64 base,
                   i64 digit_bits, i64 pass, Progress* progress, u32* __restrict__ keys_out,
                   u32* __restrict__ values_out) {
@@ -99,20 +91,30 @@ KERNEL __launch_bounds__(BLOCK, 4)
     const auto digit_of = [&](u32 key) { return (key - u32(base)) >> shift & digit_mask; };
 
     // The last batch is padded with the greatest digit. That sorts last, and no batch follows.
-    u32 key[ITEMS], rank[ITEMS];
+    u32 key[ITEMS], value[ITEMS], rank[ITEMS];
+    const int left = size - mine;
+    const u32* my_keys = keys + first + mine;
 #pragma unroll
     for (int item = 0; item < ITEMS; ++item)
-        key[item] = mine + item * WARP < size ? keys[first + mine + item * WARP] : u32(base) - 1;
+        key[item] = item * WARP < left ? __ldcs(my_keys + item * WARP) : u32(base) - 1;
 
     // Rank each pair among its warp's pairs of the same digit.
     u32* places = warp_places[warp_index()];
 #pragma unroll
     for (int item = 0; item < ITEMS; ++item) {
         const u32 digit = digit_of(key[item]), peers = same_digit(digit);
-        const u32 ahead = __popc(bits_below(peers, lane_index()));
-        u32 earlier = 0;
-        if (!ahead) earlier = atomicAdd(places + digit, u32(__popc(peers)));
-        rank[item] = __shfl_sync(ALL_LANES, earlier, __ffs(peers) - 1) + ahead;
+        rank[item] = places[digit] + __popc(bits_below(peers, lane_index()));
+        __syncwarp();
+        if (peers >> lane_index() == 1) places[digit] = rank[item] + 1;  // the last of the peers
+        __syncwarp();
+    }
+    // The values arrive while the counts are being added up.
+    const int values_left = values ? left : 0;
+    const u32* my_values = values + first + mine;
+#pragma unroll
+    for (int item = 0; item < ITEMS; ++item) {
+        const u32 row = u32(first) + mine + item * WARP;
+        value[item] = item * WARP < values_left ? __ldcs(my_values + item * WARP) : row;
     }
     __syncthreads();
 
@@ -131,11 +133,8 @@ KERNEL __launch_bounds__(BLOCK, 4)
     __syncthreads();
 
 #pragma unroll
-    for (int item = 0; item < ITEMS; ++item) {
-        const int i = mine + item * WARP;
-        const u32 value = values && i < size ? values[first + i] : u32(first + i);
-        ordered[places[digit_of(key[item])] + rank[item]] = make_uint2(key[item], value);
-    }
+    for (int item = 0; item < ITEMS; ++item)
+        ordered[places[digit_of(key[item])] + rank[item]] = make_uint2(key[item], value[item]);
 
     const u32 start = batch ? look_back(status, batch, own_tag)
                             : block_exclusive_sum(progress->histogram[pass][threadIdx.x], unused);
@@ -146,11 +145,9 @@ KERNEL __launch_bounds__(BLOCK, 4)
 #pragma unroll
     for (int item = 0; item < ITEMS; ++item) {
         const int i = item * BLOCK + threadIdx.x;
-        if (i >= size) break;
         const uint2 pair = ordered[i];
         const u32 place = shifts[digit_of(pair.x)] + i;
-        keys_out[place] = pair.x;
-        values_out[place] = pair.y;
+        if (i < size) keys_out[place] = pair.x, values_out[place] = pair.y;
     }
 }
 

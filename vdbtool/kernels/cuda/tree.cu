@@ -9,7 +9,6 @@
 #include "transform.cuh"
 
 constexpr int POINTS_PER_THREAD = 4;
-constexpr int MAX_PROBES = 64;
 constexpr u64 OCCUPIED = 1ull << 63;
 constexpr u64 SIGN_BITS = 1ull << 61 | 1ull << 40 | 1ull << 19;  // of a root key's three fields
 constexpr u32 NO_ENTRY = 0xFFFFFFFFu;
@@ -79,23 +78,25 @@ __device__ inline u32 tile_hash(int3 ijk) {
            u32(ijk.z >> TILE_SHIFT) * 0xC2B2AE3Du;
 }
 
-// The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table is too full.
+// The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table proves too small.
 __device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u64* found, Tally* tally) {
     const u64 key = root_key(ijk) | OCCUPIED;
     u32 entry = __umulhi(tile_hash(ijk), capacity);
 #pragma unroll 1
-    for (int probe = 0; probe < MAX_PROBES; ++probe, entry = (entry + 1) & (capacity - 1)) {
+    for (u32 probe = 0; probe < capacity; ++probe, entry = (entry + 1) & (capacity - 1)) {
         u64 held = table[entry].key;
+        if (held == key) return entry;
+        if (probe % 4 == 3 && *static_cast<volatile u32*>(&tally->table_full)) break;
         if (held == 0) {  // at launch every thread lands here, so one lane claims for its peers
             const u32 peers = __match_any_sync(__activemask(), entry);
             const int leader = __ffs(peers) - 1;
             if (lane_index() == leader && !(held = atomicCAS(&table[entry].key, 0ull, key))) {
-                found[atomicAdd(&tally->tiles, 1u)] = key;
-                held = key;
+                const u32 arrival = atomicAdd(&tally->tiles, 1u);
+                found[arrival] = held = key;
+                if (arrival >= capacity / 2) tally->table_full = 1;
             }
-            held = __shfl_sync(peers, held, leader);
+            if (__shfl_sync(peers, held, leader) == key) return entry;
         }
-        if (held == key) return entry;
     }
     return NO_ENTRY;
 }
@@ -146,10 +147,7 @@ KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 cap
             return;
         }
         const u32 entry = insert_tile(table, capacity, point.ijk, found, tally);
-        if (entry == NO_ENTRY) {
-            tally->table_full = 1;
-            return;
-        }
+        if (entry == NO_ENTRY) return;
         const u32 slot = Upper::slot(point.ijk), bit = 1u << slot % 32;
         u32* word = entry_masks + i64(entry) * Upper::WORDS + slot / 32;
         if (!(*word & bit) && !(atomicOr(word, bit) & bit)) atomicAdd(&tally->lowers, 1u);

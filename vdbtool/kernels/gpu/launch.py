@@ -1,5 +1,6 @@
 """Launch kernels. Launchers say how much work there is; only this module knows about grids."""
 
+import struct
 from functools import cache
 from typing import Any
 
@@ -22,15 +23,21 @@ def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines:
     """Run ``file.kernel`` on at least ``threads`` threads of the current stream.
 
     Arguments are contiguous CuPy arrays, None (a null pointer), Python ints (``i64``), Python
-    floats (``f64``), or 0-d NumPy structured arrays (structs, by value).
+    floats (``f64``), or structs, as ``by_value`` makes them or as NumPy records.
     """
     if threads <= 0:
         return
     for arg in args:
-        if type(arg) is cupy.ndarray and not arg.flags.c_contiguous:
+        if type(arg) is cupy.ndarray and not arg._c_contiguous:
             raise ValueError(f"{kernel} was given an array that is not contiguous")
     function = _function(kernel, tuple(defines.items()), cupy.cuda.runtime.getDevice())
     function((-(-threads // block),), (block,), args)
+
+
+def by_value(layout: str, *fields: float) -> np.ndarray:
+    """A struct argument. CuPy takes several times longer to pass a structured array."""
+    packed = struct.pack(layout, *fields)
+    return np.frombuffer(packed, f"V{len(packed)}")
 
 
 def resident_threads() -> int:

@@ -8,10 +8,9 @@ import numpy as np
 from vdbtool.arrays import Array
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.gpu.lattice import lattice
-from vdbtool.kernels.gpu.launch import C_TYPES, launch, zeros
+from vdbtool.kernels.gpu.launch import C_TYPES, by_value, launch, zeros
 
 _ITEMS = 4
-_RANGE = np.dtype([("low", "i8"), ("high", "i8")])
 
 
 def gather(rows: Array, order: Array, out: Array = None) -> Array:
@@ -33,7 +32,7 @@ def store(rows: Array, limits: tuple[int, int] | None, out: Array) -> int | None
 
     Gives the flat index of the first number that does not fit, or None if all do.
     """
-    misfit, bounds = zeros(1, np.uint64), np.array(limits or (1, 0), _RANGE)
+    misfit, bounds = zeros(1, np.uint64), by_value("2q", *(limits or (1, 0)))
     _launch("store_rows", rows.size, rows, out, rows.size, bounds, out, misfit)
     found = misfit.get()[0]
     return int(~found) if found else None

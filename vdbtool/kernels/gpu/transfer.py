@@ -9,12 +9,11 @@ import numpy as np
 
 from vdbtool.arrays import Array
 from vdbtool.grid.writer import PIECE_BYTES
-from vdbtool.kernels.gpu.launch import launch
+from vdbtool.kernels.gpu.launch import by_value, launch
 from vdbtool.kernels.records import Column, RecordRun
 from vdbtool.kernels.threads import blocks, in_threads, thread_count
 
 _STAGE_BYTES = 4 << 20  # pinning memory is slow, so a few small buffers go round
-_COLUMN = np.dtype([("sizes", "3u4"), ("big_endian", "u4"), ("offsets", "3u4")])
 
 
 class _Lane(NamedTuple):
@@ -86,4 +85,4 @@ def _pinned(size: int) -> np.ndarray:
 
 def _layout(run: RecordRun, column: Column) -> np.ndarray:
     sizes = run.size, column.dtype.base.itemsize, column.dtype.itemsize
-    return np.array((sizes, run.big_endian, (*column.offsets, 0, 0)[:3]), _COLUMN)
+    return by_value("7I", *sizes, run.big_endian, *(*column.offsets, 0, 0)[:3])

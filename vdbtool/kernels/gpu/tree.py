@@ -7,16 +7,16 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.grid.layout import LEAF, LOWER, UPPER
+from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.gpu.lattice import lattice
-from vdbtool.kernels.gpu.launch import BLOCK, C_TYPES, launch, resident_threads, zeros
+from vdbtool.kernels.gpu.launch import BLOCK, C_TYPES, by_value, launch, resident_threads, zeros
 from vdbtool.kernels.topology import Topology, VoxelRangeError
 
 _POINTS_PER_THREAD = 4
+_TALLY_WORDS = 5
 _FIRST_TABLE = 4096  # entries, at most half of them used; each has a 4 kB mask
-_TREE = np.dtype([(field, "i8") for field in ("table", "capacity", "upper", "lower", "leaf")])
 
 #: One pass finds leaves and voxels together if a bit for every voxel of every lower node takes no
 #: more than this many bytes a point. Clearing and scanning more costs about as much as a pass.
@@ -29,7 +29,6 @@ class Voxelizer:
     def __init__(self, xyz: Array, transform: Transform) -> None:
         self._xyz, self._real = xyz, C_TYPES[xyz.dtype]
         self._lattice = lattice(transform)
-        self._tree = np.zeros((), _TREE)
         self._volume: Array = None
         self.dropped = 0
 
@@ -38,13 +37,14 @@ class Voxelizer:
         capacity = _FIRST_TABLE
         while True:
             self._table = zeros((capacity, 2), np.uint64)
-            masks = zeros((capacity, UPPER.slots // 32), np.uint32)
-            found, tally = cupy.empty(capacity, np.uint64), zeros(5, np.uint32)
+            cleared = zeros(capacity * UPPER.slots // 32 + _TALLY_WORDS, np.uint32)
+            masks, tally = cleared[:-_TALLY_WORDS], cleared[-_TALLY_WORDS:]
+            found = cupy.empty(capacity, np.uint64)
             self._visit("mark_lowers", self._table, capacity, masks, found, tally)
             tiles, lowers, self.dropped, out_of_range, table_full = tally.get().tolist()
             if out_of_range:
                 raise VoxelRangeError
-            if not table_full and tiles <= capacity // 2:
+            if not table_full:
                 break
             allow(NodeCounts(tiles, lowers))
             capacity *= 8
@@ -53,13 +53,14 @@ class Voxelizer:
         self._upper = cupy.empty((tiles * UPPER.slots // 32, 2), np.uint32)
         ordered = self._tile_keys, self._upper
         self._launch("order_tiles", tiles * BLOCK, found, self._table, capacity, masks, *ordered)
-        _rank(self._upper)
-        self._tree[()] = self._table.data.ptr, capacity, self._upper.data.ptr, 0, 0
+        _, self._lower_places = _rank(self._upper, UPPER, lowers)
+        self._descend_to(self._upper)
         self._counts = NodeCounts(tiles, lowers)
         return self._counts
 
     def find_leaves(self) -> NodeCounts:
-        slots = self._counts.lower * LOWER.slots
+        tiles, lowers, _ = self._counts
+        slots = lowers * LOWER.slots
         if slots * LEAF.slots // 8 <= VOLUME_BYTES_PER_POINT * len(self._xyz):
             self._volume = zeros((slots, LEAF.slots // 32), np.uint32)
             self._visit("mark_volume", self._tree, self._volume)
@@ -68,9 +69,9 @@ class Voxelizer:
         else:
             self._lower = zeros((slots // 32, 2), np.uint32)
             self._visit("mark_leaves", self._tree, self._lower)
-        totals = _rank(self._lower)
-        self._tree["lower"] = self._lower.data.ptr
-        self._counts = self._counts._replace(leaf=int(totals.get()[-1]))
+        leaves, self._leaf_places = _rank(self._lower, LOWER)
+        self._descend_to(self._upper, self._lower)
+        self._counts = NodeCounts(tiles, lowers, leaves)
         return self._counts
 
     def find_voxels(self) -> Topology:
@@ -82,10 +83,10 @@ class Voxelizer:
             leaf = cupy.empty(shape, np.uint32)
             self._launch("collect_leaves", len(self._volume), self._volume, self._lower, leaf)
             self._volume = None
-        totals = _rank(leaf)
-        self._tree["leaf"] = leaf.data.ptr
-        levels = self._tile_keys, self._upper, self._lower, leaf
-        self._topology = Topology(*levels, self._counts, int(totals.get()[-1]))
+        voxels, _ = _rank(leaf, LEAF)
+        levels, places = (self._upper, self._lower, leaf), (self._lower_places, self._leaf_places)
+        self._descend_to(*levels)
+        self._topology = Topology(self._tile_keys, *levels, *places, self._counts, voxels)
         return self._topology
 
     def number_points(self) -> Array:
@@ -101,6 +102,11 @@ class Voxelizer:
         self._visit("count_points", self._tree, counts, most_threads=4 * resident_threads())
         return counts
 
+    def _descend_to(self, *levels: Array) -> None:
+        """Let kernels descend through these levels."""
+        pointers = [words.data.ptr for words in levels] + [0] * (3 - len(levels))
+        self._tree = by_value("5q", self._table.data.ptr, len(self._table), *pointers)
+
     def _visit(self, kernel: str, *args: Any, most_threads: int = 2**32) -> None:
         n = len(self._xyz)
         threads = min(-(-n // _POINTS_PER_THREAD), most_threads)
@@ -110,13 +116,18 @@ class Voxelizer:
         launch("tree." + kernel, threads, *args, REAL=self._real)
 
 
-def _rank(words: Array) -> Array:
-    """Fill in the ranks. The last number of the result is the count of set bits."""
+def _rank(words: Array, level: Level, children: int | None = None) -> tuple[int, Array]:
+    """Fill in the ranks. Gives the count of children and, above the leaves, their places."""
     quads = len(words) // 4
-    stretch = max(1, -(-quads // resident_threads())) * BLOCK
-    blocks = max(1, -(-quads // stretch))
-    totals = cupy.empty(blocks + 1, np.uint32)
-    if blocks > 1:
+    rounds = 4 if children is not None and quads <= 4 * BLOCK else -(-quads // resident_threads())
+    stretch = max(1, rounds) * BLOCK
+    blocks, totals = -(-quads // stretch), None
+    if children is None or blocks > 1:
+        totals = cupy.empty(blocks, np.uint32)
         launch("scan.count_bits", blocks * BLOCK, words, quads, stretch, totals)
-    launch("scan.rank_words", blocks * BLOCK, words, quads, stretch, totals)
-    return totals
+        children = int(totals.get().sum()) if children is None else children
+    places, kept = None, 1
+    if level is not LEAF:
+        places, kept = cupy.empty(children, np.int64), level.slots // 128
+    launch("scan.rank_words", blocks * BLOCK, words, quads, stretch, totals, kept, places)
+    return children, places
