@@ -4,8 +4,10 @@ import gzip
 import json
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.clouds.manifests import each_entry
+from vdbtool.cli.main import make_app
 
 # What an error must say, where the manifest describes it and does not quote it.
 DESCRIBED_ERRORS = {"index_overflow.xyz": ["32-bit", "voxel size 0.001", "y = ", "5.41e+09"]}
@@ -23,11 +25,16 @@ def as_json(result):
 
 
 @each_entry("real")
-def test_real_files(entry, shared, cli):
+@pytest.mark.filterwarnings("ignore::vdbtool.errors.VdbtoolWarning")
+def test_real_files(entry, shared, tmp_path):
+    """In this process, since there are many. The awkward cases get real ones."""
     sides = [high - low for low, high in zip(*entry["bbox"] or [[0], [0]], strict=True)]
     size = max(sides) / 10 or 1000
     path = shared / "clouds/real" / entry["file"]
-    report = as_json(cli("build", path, "-s", size, "-o", "out.nvdb", "--json"))
+    arguments = ["build", path, "-s", size, "-o", tmp_path / "out.nvdb", "--device=cpu", "--json"]
+    result = CliRunner().invoke(make_app(["build"]), list(map(str, arguments)))
+    assert result.exit_code == 0, result.exception
+    report = json.loads(result.stdout)
     assert report["points"] == entry["finite_points"]
     assert report["dropped"] == entry["points"] - entry["finite_points"]
 

@@ -23,13 +23,17 @@ _RECORD = np.dtype([*((axis, "<f4") for axis in "xyz"), *((name, "u1") for name 
 Writer = Callable[[Path, np.ndarray], None]
 
 
+def _read_bytes(path: Path) -> np.ndarray:
+    return np.fromfile(path, np.uint8)
+
+
 @dataclass(frozen=True)
 class _Case:
     name: str
     file: str
     write: Writer
     baseline: str = "numpy.fromfile"
-    read_baseline: Callable[[Path], object] = partial(np.fromfile, dtype=np.uint8)
+    read_baseline: Callable[[Path], object] = _read_bytes
     is_text: bool = False
     wanted: tuple[str, ...] | None = None
 
