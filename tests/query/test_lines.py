@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 
 import pytest
 
@@ -71,11 +72,13 @@ def test_no_rows(text):
 
 
 @pytest.mark.parametrize("step", [5, 1 << 20])
-@pytest.mark.parametrize("line", ["1 2", "1 2 3 4", "1 two 3", "i j k", "1,5 2,5 3,5", "1,,3"])
+@pytest.mark.parametrize(
+    "line", ["1 2", "1 2 3 4", "1 two 3", "i j k", "1,5 2,5 3,5", "1,,3", "(1),2,(3)", "#N/A,2,3"]
+)
 def test_a_bad_line_is_named_after_the_rows_before_it(line, step):
     rows = []
     with pytest.raises(
-        VdbtoolError, match=f"stdin: line 103: expected three numbers, found '{line}'"
+        VdbtoolError, match=f"stdin: line 103: expected three numbers, found '{re.escape(line)}'"
     ):
         for batch in batches("# start\n\n" + CLEAN * 50 + f"{line}\n" + CLEAN * 9 + "x\n", step):
             rows += batch.positions.tolist()

@@ -1,6 +1,5 @@
 """Read the grids of a ``.nvdb`` file. An uncompressed file is mapped, not read."""
 
-import gzip
 import mmap
 import os
 import stat
@@ -92,7 +91,11 @@ def _content(file: BinaryIO) -> np.ndarray:
     info = os.fstat(file.fileno())
     mappable = stat.S_ISREG(info.st_mode) and info.st_size and not file.tell()
     raw = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
-    return np.frombuffer(gzip.decompress(raw) if raw[:2] == b"\x1f\x8b" else raw, np.uint8)
+    if raw[:2] != b"\x1f\x8b":
+        return np.frombuffer(raw, np.uint8)
+    import gzip
+
+    return np.frombuffer(gzip.decompress(raw), np.uint8)
 
 
 class _Cursor:

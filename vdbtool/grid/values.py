@@ -81,13 +81,22 @@ def read_values(grid: GridBuffer, places: Places) -> np.ndarray:
     return values.astype(value_dtype(grid).base, copy=False)
 
 
+def point_counts(grid: GridBuffer, voxels: Places) -> np.ndarray:
+    """How many points each voxel has, as uint64."""
+    through, before = (_points_before(grid, voxels.node, voxels.slot + n) for n in (1, 0))
+    return (through - before).astype(np.uint64)
+
+
 def point_ranges(grid: GridBuffer, voxels: Places) -> tuple[np.ndarray, np.ndarray]:
     """The first row and the number of rows of each voxel's points, not yet checked."""
-    totals, first = ("totals", "first") if grid.grid_type == GridType.POINTS else ("values", "min")
-    through = _leaf_items(grid, totals, voxels.node, voxels.slot)
-    before = _leaf_items(grid, totals, voxels.node, voxels.slot - 1) * (voxels.slot > 0)
-    start = read_field(grid, "leaf", voxels.node, first).astype(np.uint64) + before
-    return start, (through - before).astype(np.uint64)
+    field = "first" if grid.grid_type == GridType.POINTS else "min"
+    first = read_field(grid, "leaf", voxels.node, field).astype(np.uint64)
+    return first + _points_before(grid, voxels.node, voxels.slot), point_counts(grid, voxels)
+
+
+def _points_before(grid: GridBuffer, leaves: np.ndarray, slot: np.ndarray) -> np.ndarray:
+    totals = "totals" if grid.grid_type == GridType.POINTS else "values"
+    return _leaf_items(grid, totals, leaves, slot - 1) * (slot > 0)
 
 
 def _voxel_values(grid: GridBuffer, voxels: Places) -> np.ndarray:
@@ -101,7 +110,7 @@ def _voxel_values(grid: GridBuffer, voxels: Places) -> np.ndarray:
         case GridType.DENSE_INDEX:
             return read_field(grid, "leaf", voxels.node, "first") + voxels.slot.astype(np.uint64)
         case GridType.POINTS:
-            return point_ranges(grid, voxels)[1]
+            return point_counts(grid, voxels)
         case quantized if quantized in CODE_BITS:
             return _dequantized(grid, voxels)
     return _leaf_items(grid, "values", voxels.node, voxels.slot)

@@ -22,9 +22,12 @@ MAX_LINE = 1 << 16  # characters
 _BLOCK_BYTES = 1 << 18
 _MAX_TITLE_LINES = 20
 
-_COMMENT = re.compile(r"#[^\n]*|//[^\n]*")
+# A spreadsheet's error, such as #N/A, is a bad cell and no comment.
+_COMMENT = re.compile(r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)[^\n]*|//[^\n]*")
+# Only around a whole row: around one number, brackets may mean that it is negative.
+_BRACKETED_ROW = re.compile(r"^[ \t]*[(\[]([^()\[\]\n]*)[)\]],?[ \t]*$", re.MULTILINE)
 _UNIT = re.compile(r"\s*[(\[][^)\]\n]*[)\]]")
-_BLANKS = dict.fromkeys(b"\t,;\"'()[]\x1a\xa0", " ") | {0x2212: "-"}
+_BLANKS = dict.fromkeys(b"\t,;\"'\x1a\xa0", " ") | {0x2212: "-"}
 _BINARY = re.compile(r"\Aply\s|\ALASF|\0")
 
 
@@ -60,6 +63,8 @@ class _Parser:
     def parse(self, text: str, first_line: int) -> Iterator[Batch]:
         if "#" in text or "//" in text:
             text = _COMMENT.sub("", text)
+        if "(" in text or "[" in text:
+            text = _BRACKETED_ROW.sub(r"\1", text)
         if self._blanks is None:
             text, first_line = self._skip_preamble(text, first_line)
         cells = text.translate(self._blanks or {})

@@ -9,7 +9,7 @@ import numpy as np
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.layout import GridFlag, GridType
-from vdbtool.grid.values import has_points, point_ranges
+from vdbtool.grid.values import has_points, point_counts
 from vdbtool.grid.walk import BATCH, Cells, Walk
 
 _BINS = 65
@@ -130,7 +130,7 @@ def _count_channel(walk: Walk) -> BlindArray | None:
 
 def _count_points(walk: Walk, voxels: Cells) -> np.ndarray:
     if has_points(walk.grid):
-        return point_ranges(walk.grid, voxels.places)[1].astype(np.int64)
+        return point_counts(walk.grid, voxels.places).astype(np.int64)
     channel = _count_channel(walk)
     with np.errstate(invalid="ignore"):
         return (walk.grid.take(channel, voxels.value) if channel else voxels.value).astype(np.int64)
