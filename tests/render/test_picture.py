@@ -148,6 +148,11 @@ def test_las_classes_have_their_usual_colours():
     assert tuple(map(hue, halves(draw(grid, **SMALL)))) == ("b", "g")
 
 
+def test_blank_colours_and_classes_are_passed_over():
+    blank = {"color": np.zeros((64, 3), "u2"), "classification": np.zeros(64, "u1")}
+    assert_array_equal(draw(grid_of(WALL, attributes=blank), **SMALL), draw(grid_of(WALL), **SMALL))
+
+
 def test_a_colour_map_runs_over_the_range():
     grid = grid_of(WALL, attributes={"heat": np.where(LEFT, 10.0, 20.0)})
     options = {**SMALL, "color": "heat", "colormap": "diverging"}

@@ -33,12 +33,12 @@ def measure(grid: GridBuffer, options: Options, backend: Backend) -> dict[str, A
 
     def whole() -> Array:
         found = frame.march()
-        return frame.shade(frame.paint(found, frame.look_up(found)))
+        return frame.surface.draw(frame.paint(found, frame.look_up(found)))
 
     stages = {
         "march": frame.march,
         "paint": lambda: frame.paint(hits, frame.look_up(hits)),
-        "shade": lambda: frame.shade(samples),
+        "shade": lambda: frame.surface.draw(samples),
         "frame": whole,
         "picture": lambda: render(grid, options, backend.name),
     }
@@ -55,7 +55,7 @@ def _first_frame(frame: Frame) -> tuple[Hits, np.ndarray]:
     hits = frame.march()
     values = frame.look_up(hits)
     frame.fit_palette(hits, values)
-    return hits, to_host(frame.shade(frame.paint(hits, values)))
+    return hits, to_host(frame.surface.draw(frame.paint(hits, values)))
 
 
 def _check_hits(grid: GridBuffer, hits: Hits) -> int:

@@ -1,16 +1,12 @@
 """``vdbtool bench render``."""
 
-from typing import Annotated
-
-import typer
-
 from vdbtool.cli import console, options, picture_options
 
 
 def command(
     path: options.GridPath,
     size: picture_options.Size = "1920x1080",
-    color: Annotated[str, typer.Option(metavar="NAME", help="As for render.")] = "auto",
+    color: picture_options.Color = "auto",
     as_json: options.Json = False,
     grid: options.GridName = None,
     device: options.Device = None,

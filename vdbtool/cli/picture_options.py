@@ -8,6 +8,15 @@ import typer
 from vdbtool.errors import UsageError
 
 Size = Annotated[str, typer.Option(metavar="WxH", help="The picture's size in pixels.")]
+Color = Annotated[
+    str,
+    typer.Option(
+        "--color",
+        "--channel",
+        metavar="NAME",
+        help="A channel or attribute, or value, height, level (where lookups end) or none.",
+    ),
+]
 Colormap = Annotated[
     str | None,
     typer.Option(

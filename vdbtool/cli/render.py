@@ -25,15 +25,7 @@ def command(
         typer.Option(metavar="[-]x|y|z", help="Which way is up.  [default: z for ground, else y]"),
     ] = None,
     zoom: Annotated[float, typer.Option(help="Enlarge the middle of the view.")] = 1,
-    color: Annotated[
-        str,
-        typer.Option(
-            "--color",
-            "--channel",
-            metavar="NAME",
-            help="A channel or attribute, or height, level, value or none.",
-        ),
-    ] = "auto",
+    color: picture_options.Color = "auto",
     colormap: picture_options.Colormap = None,
     limits: picture_options.Range = None,
     style: Annotated[

@@ -24,15 +24,7 @@ def command(
         str | None,
         typer.Option("-o", "--output", metavar="OUT.png", help="A picture, and not text."),
     ] = None,
-    color: Annotated[
-        str,
-        typer.Option(
-            "--color",
-            "--channel",
-            metavar="NAME",
-            help="value, level (where lookups end), or a channel or attribute.",
-        ),
-    ] = "auto",
+    color: picture_options.Color = "auto",
     colormap: picture_options.Colormap = None,
     limits: picture_options.Range = None,
     size: picture_options.Size = "1024x768",

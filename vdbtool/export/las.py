@@ -75,10 +75,10 @@ def _survey(
         for name, field in doubtful.items():
             if (np.floor(values := field.take(batch)) != values).any():
                 fractional.add(name)
-    seen = np.array(corners or [np.zeros(3)], np.float64)
+    seen = np.array(corners or [np.zeros(3)])
     if not np.isfinite(seen).all():
         raise table.misfit("xyz", seen[~np.isfinite(seen)][0], "LAS cannot", "export to PLY")
-    return np.stack([seen.min(axis=0), seen.max(axis=0)]), fractional
+    return np.array([seen.min(axis=0), seen.max(axis=0)], np.float64), fractional
 
 
 def _quantization(table: Table, box: np.ndarray, scale: float | None) -> tuple[np.ndarray, ...]:

@@ -15,6 +15,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
+from vdbtool.grid.writer import host_pieces
 from vdbtool.kernels.cpu.paint import measured
 from vdbtool.kernels.device import Backend
 from vdbtool.kernels.pixels import Measure, Reading
@@ -85,7 +86,12 @@ def _automatic(grid: GridBuffer, arrays: Mapping[str, BlindArray]) -> str | None
         return "value"
     colors = [name for name, array in arrays.items() if is_color(array)]
     classes = [name for name in arrays if "class" in name.lower() or "label" in name.lower()]
-    return next(iter(colors + classes), None)
+    return next((name for name in colors + classes if not _is_blank(grid, arrays[name])), None)
+
+
+def _is_blank(grid: GridBuffer, array: BlindArray) -> bool:
+    """Many LAS files have fields for colour and class, and only zeros in them."""
+    return not any(piece.any() for piece in host_pieces(grid.data[array.offset :][: array.nbytes]))
 
 
 def _found(grid: GridBuffer, backend: Backend, part: str, ijk: Array) -> Array:

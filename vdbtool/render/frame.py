@@ -26,6 +26,7 @@ _CUBE, _SPARSE_CUBE = 3, 6  # voxels that are larger look best as cubes
 _WIDEST_FILTER = 14
 
 _WATERTIGHT = 1.15  # voxels: the widest spacing at which a surface has no holes to speak of
+_FEWEST_FOR_SURFACE = 4000  # voxels
 _SPECKS = 2000  # fewer leaves than this are enlarged, if their voxels are too small to be seen
 
 
@@ -78,14 +79,13 @@ class Frame:
         if not marchable or (self.camera.voxel_pixels < _DOT and not is_level_set(grid)):
             voxels = scene.first_voxels() if marchable else scene.landmarks()
             self._dots = Dots(*map(backend.asarray, make_dots(self.camera, voxels)))
-        self._surface = Surface(backend, self.camera, self._finish(scene))
+        self.surface = Surface(backend, self.camera, self._finish(scene))
 
     def march(self) -> Hits:
         if self._rays is None:
             shape = self.camera.height, self.camera.width
-            hits = Hits(
-                *map(self._backend.asarray, (np.full(shape, FAR), np.zeros((*shape, 3), "i4")))
-            )
+            nothing = np.full(shape, FAR), np.zeros((*shape, 3), np.int32)
+            hits = Hits(*map(self._backend.asarray, nothing))
         else:
             hits = self._backend.march.march(self._grid, self._rays, is_level_set(self._grid))
         if self._dots:
@@ -106,20 +106,18 @@ class Frame:
     def paint(self, hits: Hits, values: Array) -> Array:
         return self._backend.paint.paint(values, self.coloring.measure, self._swatches, hits.depth)
 
-    def shade(self, samples: Array) -> Array:
-        return self._surface.draw(samples)
-
     def _finish(self, scene: Scene) -> Finish:
         scale, style = self._options.supersample, self._options.style
         voxel, widest = self.camera.voxel_pixels, _WIDEST_FILTER * scale
-        if is_level_set(self._grid) and style != "cubes":
+        if is_level_set(self._grid):
             return Finish(smooth=round(min(voxel / 2, widest)))
         if (voxel < scale or self._rays is None) and len(scene.boxes) < _SPECKS:
             return Finish(grow=2 * scale)
         gap = scene.spacing() * voxel
         has_holes = gap > _WATERTIGHT * voxel
         large = voxel > (_SPARSE_CUBE if has_holes else _CUBE) * scale
-        if style == "cubes" or (style == "auto" and (large or gap > 2 * widest)):
+        scattered = gap > 2 * widest or (has_holes and scene.voxel_count < _FEWEST_FOR_SURFACE)
+        if style == "cubes" or (style == "auto" and (large or scattered)):
             return Finish()
         close, smooth = 1.5 * gap if has_holes else gap / 2, max(1.5 * gap, 2)
         return Finish(close=round(min(close, widest)), smooth=round(min(smooth, widest)))

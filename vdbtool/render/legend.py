@@ -11,6 +11,7 @@ from vdbtool.text import printable
 _SMALLEST_PICTURE = (320, 200)  # below it there is no room for a legend
 _WIDTH, _BAR_HEIGHT, _ROW = 12, 20, 1.7  # in ems
 _MOST_CLASSES = 16
+_FINER = 4
 
 
 def legend_width(size: tuple[int, int]) -> int:
@@ -29,9 +30,9 @@ def draw_legend(picture: Image.Image, palette: Palette, ink: Rgb) -> None:
 def draw_caption(picture: Image.Image, text: str, ink: Rgb) -> None:
     """A line at the foot of the picture, in the middle of what the legend leaves."""
     if margin := legend_width(picture.size):
-        font = ImageFont.load_default(0.9 * _em(picture.size))
-        place = (picture.width - margin) / 2, picture.height * 0.97
-        ImageDraw.Draw(picture).text(place, text, ink, font, anchor="mm")
+        mask = _lettering(text, 0.9 * _em(picture.size))
+        left = max(0, (picture.width - margin - mask.width) // 2)
+        picture.paste(ink, (left, round(picture.height * 0.97 - mask.height / 2)), mask)
 
 
 def ticks(ramp: Ramp) -> list[tuple[float, str]]:
@@ -56,13 +57,20 @@ def _em(size: tuple[int, int]) -> float:
     return max(9, min(size[0] / 72, size[1] / 42))
 
 
+def _lettering(text: str, em: float) -> Image.Image:
+    """A mask of one line. It is drawn large, because small letters are spaced in whole pixels."""
+    font = ImageFont.load_default(em * _FINER)
+    mask = Image.new("L", (math.ceil(font.getlength(text)) + _FINER, math.ceil(2 * em * _FINER)))
+    ImageDraw.Draw(mask).text((0, mask.height / 2), text, 255, font, anchor="lm")
+    return mask.reduce(_FINER)
+
+
 class _Pen:
     """Draws in ems, from the middle of the legend's left edge."""
 
     def __init__(self, picture: Image.Image, ink: Rgb) -> None:
         self.picture, self.ink, self.em = picture, ink, _em(picture.size)
         self._draw = ImageDraw.Draw(picture)
-        self._font = ImageFont.load_default(self.em)
 
     @property
     def room(self) -> float:
@@ -74,21 +82,21 @@ class _Pen:
         return round(left + x * self.em), round(self.picture.height / 2 + y * self.em)
 
     def write(self, x: float, y: float, text: str) -> None:
-        text = printable(text[:40])
-        while len(text) > 4 and self._font.getlength(text) > (_WIDTH - 0.3 - x) * self.em:
-            text = text[:-4] + "..."
-        self._draw.text(self.at(x, y), text, self.ink, self._font, anchor="lm")
+        text, (left, middle) = printable(text[:40])[:40], self.at(x, y)
+        while (mask := _lettering(text, self.em)).width > (_WIDTH - 0.3 - x) * self.em:
+            text = text[:-5] + "..."
+        self.picture.paste(self.ink, (left, middle - mask.height // 2), mask)
 
     def fill(self, top: float, bottom: float, colors: np.ndarray) -> None:
         """A rounded bar, one em wide, of ``colors`` from top to bottom."""
         (left, upper), (_, lower) = self.at(0, top), self.at(0, bottom)
         size = round(self.em), lower - upper
-        mask = Image.new("L", (4 * size[0], 4 * size[1]))
+        mask = Image.new("L", (_FINER * size[0], _FINER * size[1]))
         ImageDraw.Draw(mask).rounded_rectangle(
             (0, 0, mask.width - 1, mask.height - 1), self.em, 255
         )
         bar = Image.fromarray(np.ascontiguousarray(colors[:, None])).resize(size)
-        self.picture.paste(bar, (left, upper), mask.reduce(4))
+        self.picture.paste(bar, (left, upper), mask.reduce(_FINER))
 
     def tick(self, y: float) -> None:
         self._draw.line([self.at(1.15, y), self.at(1.45, y)], self.ink, max(1, round(self.em / 16)))

@@ -9,7 +9,7 @@ from vdbtool.render.camera import Camera
 from vdbtool.render.coloring import LEVELS as LEVEL_COLORS
 from vdbtool.render.palettes import parse_colors
 
-_SMALLEST = 5  # pixels: boxes that are smaller would only smear the picture
+_SMALLEST = 6  # pixels: boxes that are smaller would only smear the picture
 _STEPS = 1 << 20  # points along edges, at a time
 
 

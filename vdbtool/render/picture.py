@@ -7,6 +7,7 @@ from vdbtool.errors import warn
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.walk import Walk
 from vdbtool.kernels.device import select
+from vdbtool.kernels.pixels import depth_of
 from vdbtool.render.canvas import backdrop, find_theme
 from vdbtool.render.frame import Frame, Options
 from vdbtool.render.legend import draw_legend
@@ -29,11 +30,11 @@ def render(grid: GridBuffer, options: Options, device: str | None = None) -> Ima
         hits = frame.march()
         values = frame.look_up(hits)
         palette = frame.fit_palette(hits, values)
-        pixels = to_host(frame.shade(frame.paint(hits, values)))
+        samples = frame.surface.mend(frame.paint(hits, values))
+        pixels = to_host(frame.surface.light(samples))
         if options.nodes:
-            draw_outlines(
-                pixels, to_host(hits.depth), scene.walk, frame.camera, options.supersample
-            )
+            depth = depth_of(to_host(samples))
+            draw_outlines(pixels, depth, scene.walk, frame.camera, options.supersample)
     picture.alpha_composite(_antialiased(Image.fromarray(pixels), options.supersample))
     if options.legend:
         draw_legend(picture, palette, theme.ink)

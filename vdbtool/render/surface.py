@@ -36,6 +36,10 @@ class Surface:
 
     def draw(self, samples: Array) -> Array:
         """(height, width, 4) RGBA from an image of samples."""
+        return self.light(self.mend(samples))
+
+    def mend(self, samples: Array) -> Array:
+        """The same image with its holes closed and its steps smoothed."""
         close, grow, smooth = self._finish
         for line in _octagon(close) + _octagon(grow):
             samples = self._shade.spread(samples, line, nearest=True)
@@ -45,6 +49,9 @@ class Surface:
             samples = self._shade.spread(samples, line, nearest=False)
         for line in (Line(1, 0, smooth), Line(0, 1, smooth)) * 2 if smooth else ():
             samples = self._shade.smooth(samples, line, self._weights, 1 / (3 * smooth))
+        return samples
+
+    def light(self, samples: Array) -> Array:
         return self._shade.light(samples, self._lighting, self._taps)
 
 
