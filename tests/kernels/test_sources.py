@@ -37,6 +37,7 @@ def test_cuda_layout_agrees_with_python(grid_type):
     nodes = layout.node_layout(grid_type)
     assert found == {
         "TILE_SHIFT": layout.TILE_SHIFT,
+        "HEADER_BYTES": layout.HEADER.itemsize,
         "HEADER_WORLD_BOX": offset_of(layout.HEADER, "world_box"),
         "ROOT_TABLE_SIZE": offset_of(nodes.root, "table_size"),
         "NODE_TILE_MASK": offset_of(nodes.upper, "tile_mask"),

@@ -126,8 +126,8 @@ def _assemble(
         voxels.lap("channels")
 
     # On a GPU, the host works these out while the kernels above are still running.
-    put_bytes(data, 0, contents.header(tree, blind, totals, voxels.transform))
-    nodes.write_root(data, tree, voxels.transform)
+    header = contents.header(tree, blind, totals, voxels.transform)
+    nodes.write_root(data, tree, voxels.transform, header)
     for offset, patch in blind.patches():
         put_bytes(data, offset, patch)
     voxels.lap("nodes")

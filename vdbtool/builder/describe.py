@@ -56,7 +56,7 @@ def describe_cloud(source: Source) -> dict[str, Any]:
 def _default_grid(xyz: np.ndarray, source: Source) -> dict[str, Any]:
     budget = MemoryBudget(CPU, GridType.INDEX)
     size = choose_voxel_size(xyz, BuildOptions(), CPU, budget.allow_nodes)
-    voxels = find_voxels(xyz, size, BuildOptions(), CPU, budget)
+    voxels = find_voxels(xyz, size, BuildOptions(), CPU, budget.allow_nodes)
     totals = Totals(voxels.topology.counts, len(voxels), voxels.kept)
     contents = {
         kind: Contents(BuildOptions(type=kind), xyz.dtype, source.attributes, source.crs)

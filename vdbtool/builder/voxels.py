@@ -104,4 +104,4 @@ class Voxels:
         self.sort = choose_sort(self.topology.counts.upper, *self._sort_options)
         sorter = VoxelSorter(self.backend, self.topology, self.dropped, self.sort.strategy)
         numbers, values = sorter(numbers, values)
-        return numbers[: self.kept], values[: self.kept]
+        return (numbers[: self.kept], values[: self.kept]) if self.dropped else (numbers, values)

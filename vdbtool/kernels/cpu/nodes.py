@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import view_rows
+from vdbtool.arrays import put_bytes, view_rows
 from vdbtool.grid import layout
 from vdbtool.grid.layout import HEADER, LEAF, LOWER, NODE_HAS_BOX, UPPER, GridType, Level
 from vdbtool.grid.plan import TreePlan, stored_world_box
@@ -109,8 +109,9 @@ def write_internal(
     nodes["table"]["child"][node, slot] = offsets
 
 
-def write_root(data: np.ndarray, plan: TreePlan, transform: Transform) -> None:
-    """Write the root and its table, and the world box into the header, which must be in place."""
+def write_root(data: np.ndarray, plan: TreePlan, transform: Transform, header: bytes) -> None:
+    """Write the root and its table, and the header, to which the root's box gives the world box."""
+    put_bytes(data, 0, header)
     nodes = layout.node_layout(plan.grid_type)
     boxes = view_rows(data, plan.upper, nodes.upper, plan.counts.upper)["box"]
     write_root_table(data, plan, boxes, transform)
@@ -119,7 +120,7 @@ def write_root(data: np.ndarray, plan: TreePlan, transform: Transform) -> None:
 def write_root_table(
     data: np.ndarray, plan: TreePlan, boxes: np.ndarray, transform: Transform
 ) -> None:
-    """``write_root`` from the upper nodes' boxes, for a buffer that may end where they begin."""
+    """The root from the upper nodes' boxes, in a buffer that has its header and may end there."""
     nodes = layout.node_layout(plan.grid_type)
     root = view_rows(data, plan.root, nodes.root, 1)[0]
     root["box"][0] = boxes[:, 0].min(axis=0, initial=layout.INT32_MAX)

@@ -41,6 +41,7 @@ __device__ inline int3 root_origin(u64 key) {
 }
 
 // Byte offsets that hold for every grid type.
+constexpr int HEADER_BYTES = 736;
 constexpr int HEADER_WORLD_BOX = 560;
 constexpr int ROOT_TABLE_SIZE = 24;
 constexpr int NODE_TILE_MASK = 32;

@@ -187,10 +187,30 @@ KERNEL write_uppers(u8* grid, Plan plan, const Word* __restrict__ upper,
     *reinterpret_cast<ulonglong2*>(entry) = {tile_keys[number], u64(plan.upper(number) - plan.root)};
 }
 
-// One warp owns the root, and the world box in the header, the rest of which is already in place.
-KERNEL write_root(u8* grid, Plan plan, Lattice lattice) {
-    const Box box = enclose<false>(grid + plan.uppers, UPPER_BYTES, 0, plan.upper_count, WARP);
+struct Header {
+    uint4 bytes[HEADER_BYTES / 16];
+};
+
+// One block owns the root and the header, which it completes with the world box.
+KERNEL write_root(u8* grid, Plan plan, Lattice lattice, const __grid_constant__ Header header) {
+    __shared__ i32 corners[WARPS][6];
+    const u32 share = (plan.upper_count + WARPS - 1) / WARPS, first = warp_index() * share;
+    const u32 end = min(i64(first + share), plan.upper_count);
+    Box box = enclose<false>(grid + plan.uppers, UPPER_BYTES, first, end, WARP);
+#pragma unroll
+    for (int axis = 0; axis < 3 && !lane_index(); ++axis)
+        corners[warp_index()][axis] = box.low[axis], corners[warp_index()][axis + 3] = box.high[axis];
+    if (threadIdx.x < HEADER_BYTES / 16)
+        reinterpret_cast<uint4*>(grid)[threadIdx.x] = header.bytes[threadIdx.x];
+    __syncthreads();
     if (threadIdx.x) return;
+
+    for (const i32* part : corners)
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis) {
+            box.low[axis] = min(box.low[axis], part[axis]);
+            box.high[axis] = max(box.high[axis], part[axis + 3]);
+        }
     write_box(grid + plan.root, box, plan.upper_count);
     constexpr f64 HUGEST = 1.7976931348623157e308;
     f64* world = reinterpret_cast<f64*>(grid + HEADER_WORLD_BOX);

@@ -27,6 +27,18 @@ struct Tally {
     u32 table_full;
 };
 
+// What the first pass finds, in one zeroed buffer of u32.
+struct Findings {
+    u32* masks;    // for each table entry, its upper node's child mask
+    u32* lowers;   // and the count of bits in that
+    u32* entries;  // the occupied entries, in no order
+    Tally* tally;
+
+    __device__ Findings(u32* buffer, i64 capacity)
+        : masks(buffer), lowers(masks + capacity * Upper::WORDS), entries(lowers + capacity),
+          tally(reinterpret_cast<Tally*>(entries + capacity)) {}
+};
+
 struct Point {
     i64 row;
     int3 ijk;
@@ -79,7 +91,7 @@ __device__ inline u32 tile_hash(int3 ijk) {
 }
 
 // The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table proves too small.
-__device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u64* found, Tally* tally) {
+__device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u32* found, Tally* tally) {
     const u64 key = root_key(ijk) | OCCUPIED;
     u32 entry = __umulhi(tile_hash(ijk), capacity);
 #pragma unroll 1
@@ -92,7 +104,8 @@ __device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u64* foun
             const int leader = __ffs(peers) - 1;
             if (lane_index() == leader && !(held = atomicCAS(&table[entry].key, 0ull, key))) {
                 const u32 arrival = atomicAdd(&tally->tiles, 1u);
-                found[arrival] = held = key;
+                found[arrival] = entry;
+                held = key;
                 if (arrival >= capacity / 2) tally->table_full = 1;
             }
             if (__shfl_sync(peers, held, leader) == key) return entry;
@@ -101,13 +114,12 @@ __device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u64* foun
     return NO_ENTRY;
 }
 
-// The entry of a tile that is known to be in the table.
-__device__ inline u32 find_tile(const Tile* table, u32 capacity, int3 ijk, u32& number) {
+// The number of a tile that is known to be in the table.
+__device__ inline u32 tile_number(const Tile* table, u32 capacity, int3 ijk) {
     const u64 key = root_key(ijk) | OCCUPIED;
     for (u32 entry = __umulhi(tile_hash(ijk), capacity);; entry = (entry + 1) & (capacity - 1)) {
         const uint4 tile = reinterpret_cast<const uint4*>(table)[entry];
-        number = tile.z;
-        if (tile.x == u32(key) && tile.y == u32(key >> 32)) return entry;
+        if (tile.x == u32(key) && tile.y == u32(key >> 32)) return tile.z;
     }
 }
 
@@ -120,9 +132,7 @@ struct Tree {
     const Word* leaf;
 
     __device__ u32 lower_number(int3 ijk) const {
-        u32 tile;
-        find_tile(table, capacity, ijk, tile);
-        return child_number<Upper>(upper, tile, Upper::slot(ijk));
+        return child_number<Upper>(upper, tile_number(table, capacity, ijk), Upper::slot(ijk));
     }
     __device__ u32 leaf_number(int3 ijk) const {
         return child_number<Lower>(lower, lower_number(ijk), Lower::slot(ijk));
@@ -135,9 +145,11 @@ struct Tree {
 // ---- Tiles and lower nodes ----------------------------------------------------------------------
 
 // Tiles have no order yet, so each table entry has an upper mask of its own. That lets one pass
-// find both the tiles (listed in `found`) and their lower nodes.
+// find both the tiles and their lower nodes.
 KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 capacity,
-                   u32* entry_masks, u64* found, Tally* tally) {
+                   u32* findings) {
+    const Findings out(findings, capacity);
+    Tally* const tally = out.tally;
     if (__any_sync(ALL_LANES, tally->table_full)) return;  // the host will try a larger table
     u32 dropped = 0;
     for_each_point(xyz, n, lattice, [&](const Point& point) {
@@ -146,11 +158,13 @@ KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 cap
             if (point.present && point.finite) tally->out_of_range = 1;
             return;
         }
-        const u32 entry = insert_tile(table, capacity, point.ijk, found, tally);
+        const u32 entry = insert_tile(table, capacity, point.ijk, out.entries, tally);
         if (entry == NO_ENTRY) return;
         const u32 slot = Upper::slot(point.ijk), bit = 1u << slot % 32;
-        u32* word = entry_masks + i64(entry) * Upper::WORDS + slot / 32;
-        if (!(*word & bit) && !(atomicOr(word, bit) & bit)) atomicAdd(&tally->lowers, 1u);
+        u32* word = out.masks + i64(entry) * Upper::WORDS + slot / 32;
+        if (*word & bit || atomicOr(word, bit) & bit) return;
+        atomicAdd(out.lowers + entry, 1u);
+        atomicAdd(&tally->lowers, 1u);
     });
     if (__any_sync(ALL_LANES, dropped)) {
         dropped = warp_sum(dropped);
@@ -158,24 +172,29 @@ KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 cap
     }
 }
 
-// A block owns a tile: it counts the tiles before it, and moves its mask to that place. Quadratic,
-// but every tile also costs a 270 kB node, which takes longer for any count that fits in memory.
-KERNEL order_tiles(const u64* __restrict__ found, Tile* table, i64 capacity,
-                   const u32* __restrict__ entry_masks, u64* tile_keys, Word* upper) {
-    const u64 key = found[blockIdx.x];
-    u32 share = 0, number;
-    for (u32 other = threadIdx.x; other < gridDim.x; other += BLOCK)
-        share += (found[other] ^ SIGN_BITS) < (key ^ SIGN_BITS);
-    block_exclusive_sum(share, number);
-
-    u32 unnumbered;
-    const u32 entry = find_tile(table, capacity, root_origin(key), unnumbered);
-    for (int word = threadIdx.x; word < Upper::WORDS; word += BLOCK)
-        upper[i64(number) * Upper::WORDS + word] = {entry_masks[i64(entry) * Upper::WORDS + word], 0};
-    if (threadIdx.x == 0) {
-        table[entry].number = number;
-        tile_keys[number] = key & ~OCCUPIED;
+// A block owns a tile: it counts the tiles and lower nodes before it, and ranks its mask into that
+// place. Quadratic, but a tile's 270 kB node takes longer for any count that fits in memory.
+KERNEL order_tiles(Tile* table, i64 capacity, u32* findings, u64* tile_keys, Quad* upper,
+                   i64* lower_places) {
+    static_assert(Upper::WORDS == 4 * BLOCK, "a thread owns a quad");
+    const Findings found(findings, capacity);
+    const u32 entry = found.entries[blockIdx.x];
+    const u64 key = table[entry].key;
+    u32 tiles = 0, lowers = 0, number, first, unused;
+#pragma unroll 4
+    for (u32 i = threadIdx.x; i < gridDim.x; i += BLOCK) {
+        const u32 other = found.entries[i], its_lowers = found.lowers[other];
+        if ((table[other].key ^ SIGN_BITS) < (key ^ SIGN_BITS)) ++tiles, lowers += its_lowers;
     }
+    block_exclusive_sum(tiles, number);
+    block_exclusive_sum(lowers, first);
+
+    const uint4 bits = reinterpret_cast<uint4*>(found.masks)[i64(entry) * BLOCK + threadIdx.x];
+    Quad quad{{{bits.x}, {bits.y}}, {{bits.z}, {bits.w}}};
+    const i64 index = i64(number) * BLOCK + threadIdx.x;
+    quad.number(index, first + block_exclusive_sum(quad.population(), unused), lower_places);
+    upper[index] = quad;
+    if (threadIdx.x == 0) table[entry].number = number, tile_keys[number] = key & ~OCCUPIED;
 }
 
 // ---- Leaves and voxels, a pass for each ---------------------------------------------------------

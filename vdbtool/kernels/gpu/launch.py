@@ -1,6 +1,7 @@
 """Launch kernels. Launchers say how much work there is; only this module knows about grids."""
 
 import struct
+from array import array as HostArray
 from functools import cache
 from typing import Any
 
@@ -34,10 +35,9 @@ def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines:
     function((-(-threads // block),), (block,), args)
 
 
-def by_value(layout: str, *fields: float) -> np.ndarray:
+def by_value(layout: str, *fields: float | bytes) -> np.ndarray:
     """A struct argument. CuPy takes several times longer to pass a structured array."""
-    packed = struct.pack(layout, *fields)
-    return np.frombuffer(packed, f"V{len(packed)}")
+    return np.frombuffer(struct.pack(layout, *fields), _opaque(layout))
 
 
 def resident_threads() -> int:
@@ -45,11 +45,25 @@ def resident_threads() -> int:
     return _resident_threads(cupy.cuda.runtime.getDevice())
 
 
+def read_back(array: Array, count: int) -> list[int]:
+    """Wait for the last ``count`` numbers of a uint32 array. Quicker than slicing and ``get``."""
+    numbers = HostArray("I", bytes(4 * count))
+    source = array.data + (array.nbytes - 4 * count)
+    source.copy_to_host_async(numbers.buffer_info()[0], 4 * count)
+    cupy.cuda.get_current_stream().synchronize()
+    return numbers.tolist()
+
+
 def zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     array = cupy.empty(shape, dtype)
     if array.nbytes:
         array.data.memset_async(0, array.nbytes)
     return array
+
+
+@cache
+def _opaque(layout: str) -> np.dtype:
+    return np.dtype((np.void, struct.calcsize(layout)))
 
 
 @cache

@@ -8,7 +8,7 @@ from vdbtool.grid.layout import LEAF, GridType, node_layout
 from vdbtool.grid.plan import TreePlan
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.gpu.lattice import lattice
-from vdbtool.kernels.gpu.launch import by_value, launch
+from vdbtool.kernels.gpu.launch import BLOCK, by_value, launch
 from vdbtool.kernels.topology import Topology
 
 _WARP = 32
@@ -39,9 +39,10 @@ def write_nodes(data: Array, plan: TreePlan, topology: Topology, payload: Array 
     launch("nodes.write_uppers", uppers * _WARP, *grid, topology.upper, topology.tile_keys)
 
 
-def write_root(data: Array, plan: TreePlan, transform: Transform) -> None:
-    """Finish the root, and write the world box into the header, which must be in place."""
-    launch("nodes.write_root", _WARP, data, _plan(plan), lattice(transform), block=_WARP)
+def write_root(data: Array, plan: TreePlan, transform: Transform, header: bytes) -> None:
+    """Finish the root, and write the header, to which the root's box gives the world box."""
+    head = by_value(f"{len(header)}s", header)
+    launch("nodes.write_root", BLOCK, data, _plan(plan), lattice(transform), head)
 
 
 def _plan(plan: TreePlan) -> np.ndarray:

@@ -5,7 +5,7 @@ import numpy as np
 
 from vdbtool.arrays import Array
 from vdbtool.grid.layout import LEAF
-from vdbtool.kernels.gpu.launch import BLOCK, launch, resident_threads, zeros
+from vdbtool.kernels.gpu.launch import BLOCK, launch, read_back, resident_threads, zeros
 
 _DIGIT_BITS = 8
 _BATCH = 16 * BLOCK
@@ -24,8 +24,9 @@ def sort_pairs(keys: Array, values: Array, bits: int, base: int = 0) -> tuple[Ar
     progress = zeros(_PROGRESS_WORDS + (batches << _DIGIT_BITS), np.uint64)
     counters = min(batches * BLOCK, resident_threads())
     launch("sort.count_digits", counters, keys, *digits, passes, progress)
+    buffers = [(cupy.empty(n, np.uint32), cupy.empty(n, np.uint32)) for _ in range(min(passes, 2))]
     for digit in range(passes):
-        out = cupy.empty(n, np.uint32), cupy.empty(n, np.uint32)
+        out = buffers[digit % 2]
         launch("sort.scatter_pairs", batches * BLOCK, keys, values, *digits, digit, progress, *out)
         keys, values = out
     return keys, values
@@ -51,4 +52,4 @@ def fullest_leaf(starts: Array, leaf: Array) -> int:
 def _longest_span(starts: Array, firsts: Array, stride: int, count: int) -> int:
     longest = zeros(1, np.uint32)
     launch("sort.find_longest_span", count, starts, len(starts) - 1, firsts, stride, count, longest)
-    return int(longest.get()[0])
+    return read_back(longest, 1)[0]

@@ -11,11 +11,20 @@ from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.gpu.lattice import lattice
-from vdbtool.kernels.gpu.launch import BLOCK, C_TYPES, by_value, launch, resident_threads, zeros
+from vdbtool.kernels.gpu.launch import (
+    BLOCK,
+    C_TYPES,
+    by_value,
+    launch,
+    read_back,
+    resident_threads,
+    zeros,
+)
 from vdbtool.kernels.topology import Topology, VoxelRangeError
 
 _POINTS_PER_THREAD = 4
 _TALLY_WORDS = 5
+_SHORT_LEVEL = 1 << 13  # quads of words, up to which one launch is quicker than two
 _FIRST_TABLE = 4096  # entries, at most half of them used; each has a 4 kB mask
 
 #: One pass finds leaves and voxels together if a bit for every voxel of every lower node takes no
@@ -37,11 +46,10 @@ class Voxelizer:
         capacity = _FIRST_TABLE
         while True:
             self._table = zeros((capacity, 2), np.uint64)
-            cleared = zeros(capacity * UPPER.slots // 32 + _TALLY_WORDS, np.uint32)
-            masks, tally = cleared[:-_TALLY_WORDS], cleared[-_TALLY_WORDS:]
-            found = cupy.empty(capacity, np.uint64)
-            self._visit("mark_lowers", self._table, capacity, masks, found, tally)
-            tiles, lowers, self.dropped, out_of_range, table_full = tally.get().tolist()
+            findings = zeros(capacity * (UPPER.slots // 32 + 2) + _TALLY_WORDS, np.uint32)
+            self._visit("mark_lowers", self._table, capacity, findings)
+            tally = read_back(findings, _TALLY_WORDS)
+            tiles, lowers, self.dropped, out_of_range, table_full = tally
             if out_of_range:
                 raise VoxelRangeError
             if not table_full:
@@ -51,9 +59,9 @@ class Voxelizer:
 
         self._tile_keys = cupy.empty(tiles, np.uint64)
         self._upper = cupy.empty((tiles * UPPER.slots // 32, 2), np.uint32)
-        ordered = self._tile_keys, self._upper
-        self._launch("order_tiles", tiles * BLOCK, found, self._table, capacity, masks, *ordered)
-        _, self._lower_places = _rank(self._upper, UPPER, lowers)
+        self._lower_places = cupy.empty(lowers, np.int64)
+        ordered = self._tile_keys, self._upper, self._lower_places
+        self._launch("order_tiles", tiles * BLOCK, self._table, capacity, findings, *ordered)
         self._descend_to(self._upper)
         self._counts = NodeCounts(tiles, lowers)
         return self._counts
@@ -116,18 +124,20 @@ class Voxelizer:
         launch("tree." + kernel, threads, *args, REAL=self._real)
 
 
-def _rank(words: Array, level: Level, children: int | None = None) -> tuple[int, Array]:
-    """Fill in the ranks. Gives the count of children and, above the leaves, their places."""
+def _rank(words: Array, level: Level) -> tuple[int, Array]:
+    """Fill in the ranks. Gives the count of children and, for lower nodes, the children's places."""
     quads = len(words) // 4
-    rounds = 4 if children is not None and quads <= 4 * BLOCK else -(-quads // resident_threads())
-    stretch = max(1, rounds) * BLOCK
-    blocks, totals = -(-quads // stretch), None
-    if children is None or blocks > 1:
-        totals = cupy.empty(blocks, np.uint32)
-        launch("scan.count_bits", blocks * BLOCK, words, quads, stretch, totals)
-        children = int(totals.get().sum()) if children is None else children
-    places, kept = None, 1
-    if level is not LEAF:
-        places, kept = cupy.empty(children, np.int64), level.slots // 128
-    launch("scan.rank_words", blocks * BLOCK, words, quads, stretch, totals, kept, places)
+    stretch = max(1, -(-quads // resident_threads())) * BLOCK
+    blocks = -(-quads // stretch)
+    totals = cupy.empty(blocks, np.uint32)
+    scan, counted = (blocks * BLOCK, words, quads, stretch, totals), quads > _SHORT_LEVEL
+    children = 32 * len(words)  # at most
+    if counted:
+        launch("scan.count_bits", *scan)
+        children = sum(read_back(totals, blocks))
+    places, kept = (cupy.empty(children, np.int64), 32) if level is LOWER else (None, 1)
+    launch("scan.rank_words", *scan, int(counted), kept, places)
+    if not counted and quads:
+        children = read_back(totals, blocks)[0]
+        places = places if places is None else places[:children]
     return children, places
