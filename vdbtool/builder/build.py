@@ -52,12 +52,12 @@ def build_grid(
     try:
         voxel_size = choose_voxel_size(cloud.xyz, options, backend, budget.allow_nodes)
         voxels = find_voxels(cloud.xyz, voxel_size, options, backend, budget.allow_nodes, lap)
+        totals = Totals(voxels.topology.counts, len(voxels), voxels.kept)
         try:
-            _check_leaves(contents, voxels)
+            grid = _assemble(contents, totals, cloud, voxels, budget)
         except LeafOverflowError as overflow:
             contents = Contents(count_instead(options, overflow), cloud.xyz.dtype, {}, cloud.crs)
-        totals = Totals(voxels.topology.counts, len(voxels), voxels.kept)
-        grid = _assemble(contents, totals, cloud, voxels, budget)
+            grid = _assemble(contents, totals, cloud, voxels, budget)
     except MemoryError:
         raise TooLargeError(
             f"{backend.name} ran out of memory; use a larger voxel size or fewer points"
@@ -130,6 +130,7 @@ def _assemble(
     nodes.write_root(data, tree, voxels.transform, header)
     for offset, patch in blind.patches():
         put_bytes(data, offset, patch)
+    _check_leaves(contents, voxels)  # last, since it waits for the device and hardly ever fails
     voxels.lap("nodes")
     return GridBuffer(data)
 

@@ -146,6 +146,25 @@ __device__ inline Box enclose(const u8* nodes, i64 node_bytes, u32 first, u32 en
     return box;
 }
 
+// The same from a whole block, for nodes above the leaves. Only thread 0 gets the result.
+__device__ inline Box enclose_in_block(const u8* nodes, i64 node_bytes, u32 first, u32 end) {
+    __shared__ i32 corners[WARPS][6];
+    const u32 share = (end - first + WARPS - 1) / WARPS, begin = first + warp_index() * share;
+    Box box = enclose<false>(nodes, node_bytes, begin, min(begin + share, end), WARP);
+    i32* mine = corners[warp_index()];
+#pragma unroll
+    for (int axis = 0; axis < 3; ++axis)
+        if (lane_index() == 0) mine[axis] = box.low[axis], mine[axis + 3] = box.high[axis];
+    __syncthreads();
+    for (int warp = 1; warp < WARPS && threadIdx.x == 0; ++warp)
+#pragma unroll
+        for (int axis = 0; axis < 3; ++axis) {
+            box.low[axis] = min(box.low[axis], corners[warp][axis]);
+            box.high[axis] = max(box.high[axis], corners[warp][axis + 3]);
+        }
+    return box;
+}
+
 // The 32 bytes that start a node: its box, then a node's flags or the root's table size.
 __device__ inline void write_box(u8* node, const Box& box, u32 next) {
     int4* out = reinterpret_cast<int4*>(node);
@@ -173,15 +192,14 @@ KERNEL write_lowers(u8* grid, Plan plan, const Word* __restrict__ lower,
                                         plan.lower(number));
 }
 
-// A warp owns an upper node, and its entry in the root table.
+// A block owns an upper node, and its entry in the root table.
 KERNEL write_uppers(u8* grid, Plan plan, const Word* __restrict__ upper,
                     const u64* __restrict__ tile_keys) {
-    const i64 number = thread_index() / WARP;
-    if (number >= plan.upper_count) return;
+    const i64 number = blockIdx.x;
     const u32 first = first_child<Upper>(upper, number, plan.upper_count, plan.lower_count);
     const u32 end = first_child<Upper>(upper, number + 1, plan.upper_count, plan.lower_count);
-    const Box box = enclose<false>(grid + plan.lowers, LOWER_BYTES, first, end, WARP);
-    if (lane_index()) return;
+    const Box box = enclose_in_block(grid + plan.lowers, LOWER_BYTES, first, end);
+    if (threadIdx.x) return;
     write_box(grid + plan.upper(number), box, NODE_HAS_BOX);
     u8* entry = grid + plan.uppers - (plan.upper_count - number) * ENTRY_BYTES;
     *reinterpret_cast<ulonglong2*>(entry) = {tile_keys[number], u64(plan.upper(number) - plan.root)};
@@ -193,24 +211,10 @@ struct Header {
 
 // One block owns the root and the header, which it completes with the world box.
 KERNEL write_root(u8* grid, Plan plan, Lattice lattice, const __grid_constant__ Header header) {
-    __shared__ i32 corners[WARPS][6];
-    const u32 share = (plan.upper_count + WARPS - 1) / WARPS, first = warp_index() * share;
-    const u32 end = min(i64(first + share), plan.upper_count);
-    Box box = enclose<false>(grid + plan.uppers, UPPER_BYTES, first, end, WARP);
-#pragma unroll
-    for (int axis = 0; axis < 3 && !lane_index(); ++axis)
-        corners[warp_index()][axis] = box.low[axis], corners[warp_index()][axis + 3] = box.high[axis];
     if (threadIdx.x < HEADER_BYTES / 16)
         reinterpret_cast<uint4*>(grid)[threadIdx.x] = header.bytes[threadIdx.x];
-    __syncthreads();
-    if (threadIdx.x) return;
-
-    for (const i32* part : corners)
-#pragma unroll
-        for (int axis = 0; axis < 3; ++axis) {
-            box.low[axis] = min(box.low[axis], part[axis]);
-            box.high[axis] = max(box.high[axis], part[axis + 3]);
-        }
+    const Box box = enclose_in_block(grid + plan.uppers, UPPER_BYTES, 0, plan.upper_count);
+    if (threadIdx.x) return;  // the barrier in there has put the header first
     write_box(grid + plan.root, box, plan.upper_count);
     constexpr f64 HUGEST = 1.7976931348623157e308;
     f64* world = reinterpret_cast<f64*>(grid + HEADER_WORLD_BOX);

@@ -31,12 +31,16 @@ struct Tally {
 struct Findings {
     u32* masks;    // for each table entry, its upper node's child mask
     u32* lowers;   // and the count of bits in that
-    u32* entries;  // the occupied entries, in no order
+    u32* entries;  // for each tile, in no order, its table entry
+    u64* keys;     // and its key
     Tally* tally;
 
     __device__ Findings(u32* buffer, i64 capacity)
-        : masks(buffer), lowers(masks + capacity * Upper::WORDS), entries(lowers + capacity),
-          tally(reinterpret_cast<Tally*>(entries + capacity)) {}
+        : masks(buffer),
+          lowers(masks + capacity * Upper::WORDS),
+          entries(lowers + capacity),
+          keys(reinterpret_cast<u64*>(entries + capacity)),
+          tally(reinterpret_cast<Tally*>(keys + capacity)) {}
 };
 
 struct Point {
@@ -91,7 +95,8 @@ __device__ inline u32 tile_hash(int3 ijk) {
 }
 
 // The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table proves too small.
-__device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u32* found, Tally* tally) {
+__device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, const Findings& found) {
+    Tally* const tally = found.tally;
     const u64 key = root_key(ijk) | OCCUPIED;
     u32 entry = __umulhi(tile_hash(ijk), capacity);
 #pragma unroll 1
@@ -104,8 +109,8 @@ __device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, u32* foun
             const int leader = __ffs(peers) - 1;
             if (lane_index() == leader && !(held = atomicCAS(&table[entry].key, 0ull, key))) {
                 const u32 arrival = atomicAdd(&tally->tiles, 1u);
-                found[arrival] = entry;
-                held = key;
+                found.entries[arrival] = entry;
+                found.keys[arrival] = held = key;
                 if (arrival >= capacity / 2) tally->table_full = 1;
             }
             if (__shfl_sync(peers, held, leader) == key) return entry;
@@ -158,7 +163,7 @@ KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 cap
             if (point.present && point.finite) tally->out_of_range = 1;
             return;
         }
-        const u32 entry = insert_tile(table, capacity, point.ijk, out.entries, tally);
+        const u32 entry = insert_tile(table, capacity, point.ijk, out);
         if (entry == NO_ENTRY) return;
         const u32 slot = Upper::slot(point.ijk), bit = 1u << slot % 32;
         u32* word = out.masks + i64(entry) * Upper::WORDS + slot / 32;
@@ -179,13 +184,12 @@ KERNEL order_tiles(Tile* table, i64 capacity, u32* findings, u64* tile_keys, Qua
     static_assert(Upper::WORDS == 4 * BLOCK, "a thread owns a quad");
     const Findings found(findings, capacity);
     const u32 entry = found.entries[blockIdx.x];
-    const u64 key = table[entry].key;
+    const u64 key = found.keys[blockIdx.x];
     u32 tiles = 0, lowers = 0, number, first, unused;
 #pragma unroll 4
-    for (u32 i = threadIdx.x; i < gridDim.x; i += BLOCK) {
-        const u32 other = found.entries[i], its_lowers = found.lowers[other];
-        if ((table[other].key ^ SIGN_BITS) < (key ^ SIGN_BITS)) ++tiles, lowers += its_lowers;
-    }
+    for (u32 i = threadIdx.x; i < gridDim.x; i += BLOCK)
+        if ((found.keys[i] ^ SIGN_BITS) < (key ^ SIGN_BITS))
+            ++tiles, lowers += found.lowers[found.entries[i]];
     block_exclusive_sum(tiles, number);
     block_exclusive_sum(lowers, first);
 

@@ -36,7 +36,7 @@ def write_nodes(data: Array, plan: TreePlan, topology: Topology, payload: Array 
     launch(
         "nodes.write_lowers", lowers * lanes, *grid, topology.lower, topology.lower_places, lanes
     )
-    launch("nodes.write_uppers", uppers * _WARP, *grid, topology.upper, topology.tile_keys)
+    launch("nodes.write_uppers", uppers * BLOCK, *grid, topology.upper, topology.tile_keys)
 
 
 def write_root(data: Array, plan: TreePlan, transform: Transform, header: bytes) -> None:

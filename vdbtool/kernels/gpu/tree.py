@@ -46,7 +46,7 @@ class Voxelizer:
         capacity = _FIRST_TABLE
         while True:
             self._table = zeros((capacity, 2), np.uint64)
-            findings = zeros(capacity * (UPPER.slots // 32 + 2) + _TALLY_WORDS, np.uint32)
+            findings = zeros(capacity * (UPPER.slots // 32 + 4) + _TALLY_WORDS, np.uint32)
             self._visit("mark_lowers", self._table, capacity, findings)
             tally = read_back(findings, _TALLY_WORDS)
             tiles, lowers, self.dropped, out_of_range, table_full = tally
@@ -125,7 +125,7 @@ class Voxelizer:
 
 
 def _rank(words: Array, level: Level) -> tuple[int, Array]:
-    """Fill in the ranks. Gives the count of children and, for lower nodes, the children's places."""
+    """Fill in the ranks. Gives the count of children and, for lower nodes, their places."""
     quads = len(words) // 4
     stretch = max(1, -(-quads // resident_threads())) * BLOCK
     blocks = -(-quads // stretch)
