@@ -10,6 +10,8 @@ import numpy as np
 import pytest
 
 from tests.grids import copied, own, placed, references
+from vdbtool.cli import console
+from vdbtool.cli.main import run
 from vdbtool.cli.report import grid_report
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import Depth
@@ -127,6 +129,40 @@ def test_probing(request, backend, kind):
     readers = probers(backend, positions_in(grid))
     refused = [refusals(readers, lambda d=d: GridBuffer(d)) for d in damaged(grid, 60)]
     assert {0, 2} <= set(refused)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_what_validate_passes_can_be_read(kind):
+    readers = (
+        *HOST_READERS[: None if kind == "points" else -1],
+        *probers(CPU, positions_in(own(kind))),
+    )
+    passed = [
+        d for d in damaged(own(kind), 120) if not refusals([validate], lambda d=d: GridBuffer(d))
+    ]
+    assert 0 < len(passed) < 60
+    assert not any(refusals(readers, lambda d=d: GridBuffer(d)) for d in passed)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_command_answers_or_exits_with_1(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VDBTOOL_DEVICE", "cpu")
+    monkeypatch.setattr(console, "start", lambda: None)  # it would take over the logger for good
+    commands = (
+        "stats a.nvdb",
+        "validate a.nvdb",
+        "probe a.nvdb 40,48,56 60,60,60 --sample linear",
+        "export a.nvdb -o a.npz",
+        "render a.nvdb -o a.png --size 64x48",
+        "slice a.nvdb -o a.png",
+        "bench access a.nvdb --lookups 50 --pattern random --cache all",
+    )
+    codes = set()
+    for data in (own(kind).data, *damaged(own(kind), 3)):
+        data.tofile("a.nvdb")
+        codes |= {run(command.split()) for command in commands}
+    assert codes == {0, 1}
 
 
 def test_a_grid_that_claims_another_type(backend):

@@ -82,7 +82,16 @@ FAULTS = {
     "prefix sums": ("index", lambda g: add(g.nodes("leaf")["counts"], 2, 1 << 27)),
     "already taken": ("index", lambda g: add(g.nodes("leaf")["first"], 2, -1)),
     "beyond the grid's value count": ("index", lambda g: add(g.header, "value_count", -1)),
-    "background or an active tile": ("index", lambda g: add(g.root, "background")),
+    "lower node at .* has a tile": (
+        "index",
+        lambda g: add(g.nodes("lower")["table"]["value"], (0, 1)),
+    ),
+    "upper node at .* has a tile": (
+        "points",
+        lambda g: add(g.nodes("upper")["table"]["value"], (0, 1)),
+    ),
+    "encoding that is not supported": ("points", lambda g: add(records(g)["semantic"], 0, 20)),
+    "background or a root tile": ("index", lambda g: add(g.root, "background")),
     r"'count' has \d+ rows": ("index", lambda g: add(records(g)["count"], 0, -1)),
     "running totals": ("points", lambda g: add(g.nodes("leaf")["totals"], (1, 300))),
     "do not follow the last leaf's": ("points", lambda g: add(g.nodes("leaf")["first"], 2)),

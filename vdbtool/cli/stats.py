@@ -45,7 +45,7 @@ def command(
     path = rereadable(path)
     if not is_grid(path):
         if listing or name:
-            raise UsageError(f"{path}: not a grid, which --list and --grid need; build it first")
+            raise UsageError("--list and --grid are for grids; build one from these points first")
         _print_cloud(path, columns, as_json)
     elif listing:
         _print_rows(path, name, listing, as_json, header=not (no_header or as_json))

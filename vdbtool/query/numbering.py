@@ -5,10 +5,12 @@ import numpy as np
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.layout import LEAF, BlindClass, GridType, label
+from vdbtool.grid.points import PointArrays
 from vdbtool.grid.values import read_field
-from vdbtool.grid.walk import Walk
+from vdbtool.grid.walk import LEVELS, Walk
 
 _LEAVES = 1 << 11  # whose running totals are read at a time
+_TABLE_SLOTS = 1 << 19  # likewise
 _COUNT_SHIFTS = np.arange(0, 63, 9, dtype=np.uint64)
 
 
@@ -35,14 +37,17 @@ def check_indices(walk: Walk) -> None:
     order, apart = np.argsort(leaves), np.empty(len(leaves), bool)
     apart[order] = first[order] >= np.append(np.uint64(1), ends[order])[:-1]
     require_of_nodes(walk, Depth.LEAF, apart, "has indices that are already taken")
-    if grid.root["background"] or any(tiles.value.max() >= rows for tiles in walk.tiles()):
-        raise grid.fault("its background or an active tile has an index that it should not")
+    _check_tiles(walk, rows, inactive_too=not is_sparse)
     _check_lengths(walk, grid.channels, rows)
 
 
 def check_points(walk: Walk) -> None:
     grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offset
     is_legacy = grid.grid_type != GridType.POINTS
+    if not is_legacy:
+        _check_tiles(walk, 1, inactive_too=False)
+    if len(leaves):
+        PointArrays(grid)  # refuses positions that are missing, or in an unknown encoding
     fields = ("min", "max", "values") if is_legacy else ("first", "count", "totals")
     first, count = (read_field(grid, "leaf", leaves, f).astype(np.int64) for f in fields[:2])
     for start in range(0, len(leaves), _LEAVES):
@@ -64,6 +69,28 @@ def check_points(walk: Walk) -> None:
             raise grid.fault(f"it counts {stored:,} points and its leaves hold {points:,}")
     attributes = [a for a in grid.arrays if a.blind_class == BlindClass.ATTRIBUTE]
     _check_lengths(walk, [*grid.arrays[:1], *attributes], points)
+
+
+def _check_tiles(walk: Walk, rows: int, inactive_too: bool) -> None:
+    """Tiles that may be numbered hold less than ``rows``; the others and the background, 0."""
+    grid, entries = walk.grid, walk.grid.root_table[walk.grid.root_table["child"] == 0]
+    limits = np.array([rows if inactive_too else 1, max(rows, 1)], np.uint64)
+    if grid.root["background"] or (entries["value"] >= limits[entries["active"].clip(0, 1)]).any():
+        raise grid.fault("its background or a root tile has a number that it should not")
+    for depth in (Depth.UPPER, Depth.LOWER):
+        offsets, step = walk.nodes(depth).offset, _TABLE_SLOTS // LEVELS[depth].slots
+        for first in range(0, len(offsets), step):
+            table, active, child = (
+                read_field(grid, label(depth), offsets[first : first + step], field)
+                for field in ("table", "tile_mask", "child_mask")
+            )
+            sound = _unpacked(child) | (table["value"] < limits[_unpacked(active)])
+            cause = "has a tile with a number that it should not"
+            require_of_nodes(walk, depth, sound.all(axis=1), cause, first)
+
+
+def _unpacked(masks: np.ndarray) -> np.ndarray:
+    return np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little")
 
 
 def _check_packed_counts(walk: Walk) -> None:
