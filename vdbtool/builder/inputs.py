@@ -1,5 +1,6 @@
 """Several point files as one cloud: what they have in common, and their points in batches."""
 
+import copy
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -27,6 +28,10 @@ class _Header(NamedTuple):
     crs: str | None
 
 
+def _ignore(_nbytes: int) -> None:
+    pass
+
+
 class Inputs:
     """Reads every header on entry, so that a bad file is found before any work is done.
 
@@ -38,7 +43,7 @@ class Inputs:
         self,
         paths: Sequence[StrPath],
         columns: str | None = None,
-        progress: Callable[[int], object] = lambda _: None,
+        progress: Callable[[int], object] = _ignore,
     ) -> None:
         self.paths = find_clouds([os.fspath(path) for path in paths])
         if not self.paths or self.paths.count("-") > 1:
@@ -69,6 +74,14 @@ class Inputs:
             lacking = ", ".join(f"{name} (not in {file})" for name, file in self.partial.items())
             warn(f"attributes that only some inputs have are left out: {lacking}")
 
+    def only(self, number: int) -> Self:
+        """One plain file, in the types that all have in common, for another process to read."""
+        single = copy.copy(self)
+        single.paths, single.counts = [os.path.abspath(self.paths[number])], [self.counts[number]]
+        single.count, single.progress = self.counts[number], _ignore
+        single._open, single._stack = {}, ExitStack()
+        return single
+
     def read(self, wanted: Collection[str], backend: Backend) -> PointCloud:
         """The whole cloud."""
         [cloud] = self.batches(wanted, backend, 2**62)
@@ -83,14 +96,14 @@ class Inputs:
             with self._source(number) as source:
                 for length, fetch in self._parts(source, dtypes, backend, size):
                     if held + length > size:
-                        yield _drain(parts, backend)
+                        yield drain(parts, backend)
                         held = 0
                     parts.append(fetch())
                     held += length
         if not parts:
             empty = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
             parts.append(self._conform(np.empty((0, 3)), empty, dtypes, backend))
-        yield _drain(parts, backend)
+        yield drain(parts, backend)
 
     def _parts(
         self, source: Source, dtypes: dict[str, np.dtype], backend: Backend, size: int
@@ -163,7 +176,8 @@ def _is_plain_file(path: str) -> bool:
     return path != "-" and os.path.isfile(path)
 
 
-def _drain(parts: list[PointCloud], backend: Backend) -> PointCloud:
+def drain(parts: list[PointCloud], backend: Backend) -> PointCloud:
+    """Join the parts, and let go of them."""
     batch = concatenate(parts, backend)
     parts.clear()
     return batch

@@ -1,7 +1,7 @@
 """``vdbtool build``"""
 
-import os
 import sys
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,7 +11,7 @@ from vdbtool.cli import console, options
 from vdbtool.text import byte_size
 
 if TYPE_CHECKING:
-    from vdbtool.builder.job import Report
+    from vdbtool.survey.terms import Report
 
 
 def _choice(*names: str, help: str) -> Any:
@@ -66,6 +66,14 @@ def command(
     columns: options.Columns = None,
     codec: options.Codec = options.CodecName.none,
     checksum: options.Checksum = False,
+    memory_limit: options.MemoryLimit = None,
+    temp_dir: options.TempDir = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Share the work among N local Dask workers.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Use a Dask cluster that sees the same files.")
+    ] = None,
     device: options.Device = None,
     json: options.Json = False,
     verbose: options.Verbose = False,
@@ -76,14 +84,19 @@ def command(
     \b
     vdbtool build samples/knot.ply -s 0.01 -o knot.nvdb
     vdbtool build samples/terrain.ply --channel classification --channel top=z:max
+    vdbtool build samples/survey.laz -s 0.25 --type index --memory-limit 4GB
     """
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.inputs import Inputs
-    from vdbtool.builder.job import Destination, build_file, default_output
     from vdbtool.builder.options import BuildOptions
     from vdbtool.grid.layout import Codec
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
+    from vdbtool.survey.destination import Destination, default_output
+    from vdbtool.survey.job import build_file
+    from vdbtool.survey.memory import parse_limit
+    from vdbtool.survey.progress import WHOLE, Progress
+    from vdbtool.survey.terms import Resources
 
     settings = BuildOptions(
         voxel_size,
@@ -97,25 +110,42 @@ def command(
         sort_threshold,
         name,
     )
+    resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
     files = Inputs(inputs, columns)
-    destination = Destination(output or default_output(inputs[0]), Codec[codec.upper()], checksum)
+    path = output or default_output(inputs[0])
+    destination = Destination(path, Codec[codec.upper()], checksum, temp_dir)
     console.refuse_terminal(destination.path)
     check_output(destination.path, files.paths)
     backend = select(device)
-    size = sum(map(os.path.getsize, files.paths)) if files.rereadable else None
-    with console.progress("reading", size) as files.progress:
-        report, seconds = build_file(files, settings, destination, backend)
+    with ExitStack() as bars:
+        if not files.rereadable:  # how much a pipe will bring is not known
+            files.progress = bars.enter_context(console.progress("reading", None))
+        progress = Progress(bars.enter_context(console.progress("building", WHOLE, "%")))
+        report, seconds = build_file(files, settings, destination, backend, resources, progress)
+    summary = path != "-" or voxel_size is None
+    print_report(report, seconds, path, backend.name, json=json, summary=summary, verbose=verbose)
 
+
+def print_report(
+    report: "Report",
+    seconds: dict[str, float],
+    path: str,
+    device: str,
+    *,
+    json: bool,
+    summary: bool,
+    verbose: bool,
+) -> None:
     if json:
-        stream = sys.stderr if destination.path == "-" else sys.stdout
-        console.print_json(_as_json(report, backend.name, seconds), stream)
-    elif destination.path != "-" or voxel_size is None or verbose:
-        console.log.info(
-            _summary(report, "stdout" if destination.path == "-" else destination.path)
-        )
+        stream = sys.stderr if path == "-" else sys.stdout
+        console.print_json(_as_json(report, device, seconds), stream)
+    elif summary or verbose:
+        console.log.info(_summary(report, "stdout" if path == "-" else path))
     if verbose:
         sorting = ": ".join(report.sort) if report.sort else "none was needed"
-        console.log.info(f"device: {backend.name}; sort: {sorting}")
+        console.log.info(f"device: {device}; sort: {sorting}")
+        if report.runs:
+            console.log.info(f"in parts: {report.runs:,} runs, cut into {report.parts:,} parts")
         for stage, taken in {**seconds, "total": sum(seconds.values())}.items():
             console.log.info(f"  {stage:<9}{1000 * taken:10,.1f} ms")
 
@@ -141,5 +171,7 @@ def _as_json(report: "Report", device: str, seconds: dict[str, float]) -> dict[s
         "device": device,
         "sort": report.sort and report.sort.strategy,
         "workers": report.workers,
+        "runs": report.runs,
+        "parts": report.parts,
         "seconds": seconds,
     }

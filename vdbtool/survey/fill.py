@@ -1,0 +1,190 @@
+"""The two tasks of a part: count its leaves and voxels, then write them at their final places."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.builder.channel_specs import COUNT, Channel
+from vdbtool.builder.channels import fill_channel, store
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.contents import Totals
+from vdbtool.builder.voxels import Runs
+from vdbtool.errors import VdbtoolError, naming
+from vdbtool.grid.blind import storage_dtype
+from vdbtool.grid.layout import LEAF, GridType, node_layout
+from vdbtool.grid.plan import NodeCounts
+from vdbtool.kernels.cpu.nodes import write_leaves
+from vdbtool.kernels.device import CPU, Backend, select
+from vdbtool.kernels.topology import MAX_POINTS
+from vdbtool.survey.keys import count_parents, leaf_origins
+from vdbtool.survey.overlay import Overlay
+from vdbtool.survey.partition import Costs, Part
+from vdbtool.survey.recipe import Recipe
+from vdbtool.survey.runs import Run, count_bits, starts_of
+from vdbtool.survey.spill import Stored
+from vdbtool.text import byte_size
+
+BOX = np.dtype((np.int32, (2, 3)))
+
+
+class Tally(NamedTuple):
+    totals: Totals
+    ends: np.ndarray  #: the first and the last key
+    fullest_leaf: int
+    shared: bool  #: whether any voxel is in more than one run
+
+
+class Places(NamedTuple):
+    """Where a grid's leaves and rows go, or a part's."""
+
+    leaves: Stored
+    boxes: Stored  #: of the leaves, for the levels above
+    arrays: list[Stored]  #: without an index grid's background row
+    first_row: int = 0  #: the points before these in a point grid; otherwise, the voxels
+
+    def after(self, leaves: int, rows: int) -> "Places":
+        arrays = [array[rows:] for array in self.arrays]
+        return Places(self.leaves[leaves:], self.boxes[leaves:], arrays, self.first_row + rows)
+
+
+def fill_costs(recipe: Recipe, run: Run) -> Costs:
+    """What ``fill_part`` holds at most. Columns pass through it one at a time."""
+    leaf = 600 + node_layout(recipe.grid_type).leaf.itemsize
+    if not recipe.needs_counts:
+        return Costs(leaf, 0, 0)
+    widest = max((column.dtype.itemsize for column in run.columns), default=0)
+    if recipe.grid_type == GridType.POINTS:
+        return Costs(leaf + 4 * LEAF.slots, 64, 16 + 2 * widest)
+    values = sum(storage_dtype(channel.dtype).itemsize for channel in recipe.channels)
+    return Costs(leaf + LEAF.slots, 128 + values, 64 + 3 * widest if recipe.sources else 0)
+
+
+def count_part(part: Part) -> Tally:
+    overlay = Overlay(part)
+    keys, voxels = overlay.keys, int(count_bits(overlay.masks).sum())
+    _, entries, points = map(sum, zip(*(span.sizes for span in part), strict=True))
+    totals = Totals(NodeCounts(*count_parents(keys), len(keys)), voxels, points)
+    return Tally(totals, keys[[0, -1]], overlay.fullest_leaf() if points else 0, entries > voxels)
+
+
+@dataclass(frozen=True)
+class Filler:
+    """``memory`` is for one part, and ``lanes`` times that is the limit that the user knows."""
+
+    name: str
+    recipe: Recipe
+    device: str | None
+    memory: int
+    lanes: int
+
+    def fill_part(self, task: tuple[Part, Places]) -> None:
+        part, places = task
+        overlay, payload = Overlay(part), None
+        if self.recipe.grid_type == GridType.POINTS:
+            self._write_points(overlay, places.arrays)
+            payload = overlay.starts + places.first_row
+        elif self.recipe.grid_type == GridType.FLOAT:
+            with naming(self.name):
+                [values], [channel] = self._channels(overlay), self.recipe.channels
+                payload = _converted(values, channel._replace(dtype=np.dtype(np.float32)))
+        elif self.recipe.channels:
+            with naming(self.name):
+                channels = self._channels(overlay)
+            for array, values in zip(places.arrays, channels, strict=True):
+                array.write(values)
+        self._write_leaves(overlay, places, payload)
+
+    def _write_leaves(self, overlay: Overlay, places: Places, payload: np.ndarray | None) -> None:
+        bits = overlay.masks.view(np.uint32).ravel()
+        words = np.empty((len(bits), 2), np.uint32)
+        words[:, 0], words[:, 1] = bits, starts_of(np.bitwise_count(bits))[:-1]
+        leaves, grid_type = np.zeros(len(overlay.keys), places.leaves.dtype), self.recipe.grid_type
+        origins = leaf_origins(overlay.keys)
+        write_leaves(leaves, grid_type, origins, words.reshape(len(leaves), -1, 2), payload)
+        if grid_type == GridType.INDEX:
+            leaves["first"] += places.first_row
+        places.leaves.write(leaves)
+        corners = leaves["box_min"], leaves["box_min"] + leaves["box_extent"]
+        places.boxes.write(np.stack(corners, axis=1))
+
+    def _write_points(self, overlay: Overlay, arrays: list[Stored]) -> None:
+        order = overlay.point_order() if len(overlay.part) > 1 else None
+        for column, array in enumerate(arrays):
+            rows = overlay.read_column(column)
+            if column == 0 and self.recipe.has_ids:
+                first_ids = np.array([span.run.first_id for span in overlay.part], np.uint32)
+                rows += np.repeat(first_ids, [span.sizes[2] for span in overlay.part])
+            array.write(rows if order is None else rows.take(order, axis=0))
+
+    def _channels(self, overlay: Overlay) -> list[np.ndarray]:
+        """Each channel's rows, as they are stored."""
+        counts, channels = np.diff(overlay.starts), self.recipe.channels
+        values = [
+            _converted(counts, c)
+            if c.source == COUNT
+            else np.empty(len(counts), storage_dtype(c.dtype))
+            for c in channels
+        ]
+        if not self.recipe.sources:
+            return values
+        backend = select(self.device)
+        with backend.active():
+            for group in overlay.groups(self._points_at_once(overlay, int(counts.max()))):
+                voxels = _Numbered(group.numbers, group.voxels.stop - group.voxels.start, backend)
+                for channel, out in zip(channels, values, strict=True):
+                    if channel.source != COUNT:
+                        column = self.recipe.sources.index((channel.attribute, channel.column))
+                        rows = overlay.read_column(column, group.rows)
+                        out[group.voxels] = voxels.reduce(channel, rows)
+        return values
+
+    def _points_at_once(self, overlay: Overlay, fullest_voxel: int) -> int:
+        """A crowded leaf is reduced in groups of voxels, but a voxel's points must all meet."""
+        cost = fill_costs(self.recipe, overlay.part[0].run).point
+        most = min(self.memory // cost, MAX_POINTS)
+        if fullest_voxel > most:
+            raise VdbtoolError(
+                f"one voxel has {fullest_voxel:,} points, and its channels need them in memory "
+                f"together, which takes a limit of {byte_size(fullest_voxel * cost * self.lanes)}; "
+                "use a smaller voxel size, a higher --memory-limit, or only --channel count"
+            )
+        return most
+
+
+def _converted(values: np.ndarray, channel: Channel) -> np.ndarray:
+    out = np.empty(len(values), storage_dtype(channel.dtype))
+    store(values, channel.dtype, out, f"channel {channel.name!r}", CPU)
+    return out
+
+
+class _Numbered:
+    """Points whose voxels are known, for the reductions of a build in memory (``Grouping``)."""
+
+    def __init__(self, numbers: np.ndarray, voxels: int, backend: Backend) -> None:
+        self.backend, self.numbers, self._voxels = backend, backend.asarray(numbers), voxels
+
+    def __len__(self) -> int:
+        return self._voxels
+
+    @cached_property
+    def runs(self) -> Runs:
+        numbers, order = self.by_voxel(self.numbers)
+        return Runs(order, self.backend.sort.run_starts(numbers, len(self)))
+
+    @cached_property
+    def counts(self) -> Array:
+        return self.runs.starts[1:] - self.runs.starts[:-1]
+
+    def by_voxel(self, numbers: Array, values: Array = None) -> tuple[Array, Array]:
+        return self.backend.sort.sort_pairs(numbers, values, (len(self) - 1).bit_length())
+
+    def reduce(self, channel: Channel, rows: np.ndarray) -> np.ndarray:
+        """``rows`` are the channel's source and nothing else."""
+        stored, source = storage_dtype(channel.dtype), self.backend.asarray(rows)
+        out = self.backend.xp.empty((len(self), *stored.shape), stored.base)
+        cloud = PointCloud(source, {channel.attribute or "": source})
+        fill_channel(channel._replace(column=None), cloud, self, out)
+        return to_host(out)
