@@ -8,10 +8,19 @@ from typing import TYPE_CHECKING
 from vdbtool.errors import VdbtoolError, VdbtoolWarning
 
 if TYPE_CHECKING:
-    from vdbtool.api import Grid, PointCloud, build, load, read_points
+    from vdbtool.api import Grid, PointCloud, Probe, build, load, read_points
 
 __version__ = "0.1.0"
-__all__ = ["Grid", "PointCloud", "VdbtoolError", "VdbtoolWarning", "build", "load", "read_points"]
+__all__ = [
+    "Grid",
+    "PointCloud",
+    "Probe",
+    "VdbtoolError",
+    "VdbtoolWarning",
+    "build",
+    "load",
+    "read_points",
+]
 
 
 def __getattr__(name: str) -> object:

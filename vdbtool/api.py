@@ -5,6 +5,9 @@
 """
 
 from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
 
 from vdbtool.arrays import Array, on_gpu
 from vdbtool.builder.attach import attach_channel
@@ -18,9 +21,12 @@ from vdbtool.errors import UsageError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec, label
 from vdbtool.grid.reader import read_grid
+from vdbtool.grid.walk import Walk
 from vdbtool.grid.writer import write_grid
 from vdbtool.kernels.device import select
 from vdbtool.output import StrPath, open_output
+from vdbtool.query.probe import Probe, probe
+from vdbtool.query.stats import grid_stats
 
 
 class Grid:
@@ -55,6 +61,36 @@ class Grid:
         backend = select(device, like=self._buffer.data)
         with backend.active():
             return Grid(GridBuffer(backend.asarray(self._buffer.data), self._buffer.source))
+
+    def stats(self) -> dict[str, Any]:
+        """What ``vdbtool stats --json`` prints for this grid."""
+        return grid_stats(self._buffer)
+
+    def probe(
+        self,
+        positions: Array,
+        *,
+        world: bool = False,
+        sample: Literal["nearest", "linear"] | None = None,
+        border: Literal["background", "clamp", "active"] = "background",
+        channels: Sequence[str] | None = None,
+    ) -> Probe:
+        """What the grid holds at (n, 3) voxel coordinates, or with ``world`` at world positions.
+
+        The work is done where the grid is. Answers are NumPy or CuPy arrays as ``positions`` is.
+        """
+        grid = self._buffer
+        return probe(grid, positions, world=world, sample=sample, border=border, channels=channels)
+
+    def voxels(self) -> Array:
+        """The (n, 3) int32 coordinates of the leaves' active voxels, in storage order.
+
+        In a grid that ``build`` made, row ``i - 1`` is the voxel whose index is ``i``.
+        """
+        batches = [cells.ijk for cells in Walk(self._buffer).voxels()]
+        backend = select(self.device)
+        with backend.active():
+            return backend.asarray(np.concatenate([np.empty((0, 3), np.int32), *batches]))
 
     def with_channel(self, name: str, values: Array) -> "Grid":
         """A copy of this index grid with a channel added or replaced, in the type of ``values``.

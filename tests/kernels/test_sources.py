@@ -22,7 +22,7 @@ def variants(path):
 
 @pytest.mark.parametrize("path", sorted(SOURCES.glob("*.cu")), ids=lambda path: path.stem)
 def test_every_kernel_compiles(path):
-    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the dev extra)")
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
     from vdbtool.kernels.gpu.compiler import compile_cubin
 
     builds = [(defines, "sm_90") for defines in variants(path)]

@@ -1,0 +1,73 @@
+"""That the benchmarks run, report what they should, and check first. No time is asserted."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.helpers import scattered
+from vdbtool import VdbtoolError
+from vdbtool.bench import build as bench
+from vdbtool.bench import sort
+from vdbtool.builder.build import build_grid
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.options import BuildOptions
+from vdbtool.kernels.device import CPU
+
+
+def rows(done):
+    assert done.returncode == 0, done.stderr
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def test_build_takes_a_cloud_of_the_user(cli, samples):
+    cases = "--case", "points", "--case", "channels-crowded"
+    found = rows(cli("bench", "build", samples / "knot.ply", "-s", 0.02, *cases, "--json"))
+    assert [(row["case"], row["points"]) for row in found] == [(c, 36_750) for c in cases[1::2]]
+    assert {"ms", "floor_ms", "unique_ms", "peak_bytes", "hardware"} <= set(found[0])
+    assert "sort" in found[0]["stages_ms"]
+
+
+def test_build_shows_nanovdb_as_recorded(cli, shared):
+    options = "--dragon", shared / "dragon", "--workload", "dragon-4t", "--case", "index"
+    table = cli("bench", "build", *options).stdout.decode()
+    assert "Recorded on an NVIDIA H100" in table and " 0.69 " in table.splitlines()[-1]
+
+
+@pytest.mark.parametrize("fault", ["count", "voxel", "order", "position"])
+def test_a_wrong_build_is_not_timed(fault):
+    cloud = PointCloud(scattered(500))
+    built = build_grid(cloud, BuildOptions(0.5), CPU)
+    keys, counts = bench.packed_keys(cloud.xyz, 0.5, CPU), None
+    bench.check_build(built, cloud, keys, CPU, counts)
+    positions = built.grid.rows(built.grid.arrays[0])
+    if fault == "count":
+        counts = (8, 8, 8, 8)
+    elif fault == "voxel":
+        keys[3] = keys.max() + 1
+    elif fault == "order":
+        positions[:] = cloud.xyz
+    else:
+        positions[0] = np.nextafter(positions[0], 0)
+    with pytest.raises(VdbtoolError, match="the build is wrong"):
+        bench.check_build(built, cloud, keys, CPU, counts)
+
+
+def test_sort_compares_the_strategies(cli):
+    found = rows(cli("bench", "sort", "--points", 500, "--tiles", 1, "--tiles", 3, "--json"))
+    assert [(row["tiles"], row["auto"]) for row in found] == [(1, "per-tile"), (3, "segmented")] * 2
+
+
+def test_a_wrong_sort_is_not_timed(monkeypatch):
+    monkeypatch.setattr(CPU.sort, "sort_in_place", lambda keys: keys)
+    with pytest.raises(VdbtoolError, match="sort is wrong"):
+        list(sort.measure_sorts(CPU, [500], [1]))
+
+
+def test_io_times_whole_commands(monkeypatch, tmp_path):
+    from vdbtool.bench import command
+
+    monkeypatch.setattr(command, "_RUNS", 1)
+    found = list(command.measure_commands(CPU, 1000, tmp_path, None))
+    assert [row["case"].split()[-2] for row in found] == ["points", "index", *["vdbtool"] * 3]
+    assert all(row["baseline"] for row in found)

@@ -1,0 +1,99 @@
+"""The public API. What a release offered must keep working, so these names may only be added to."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+import vdbtool
+from tests.helpers import scattered, write_ply, xyz_columns
+from vdbtool.arrays import on_gpu, to_host
+
+RELEASED = {
+    "build": "points voxel_size * resolution points_per_voxel origin type encoding attributes "
+    "channels sort sort_threshold name device",
+    "load": "path * grid device",
+    "read_points": "paths * columns device",
+    "PointCloud": "xyz attributes crs",
+    "Probe": "ijk active level value channels",
+    "Grid.to": "self device",
+    "Grid.stats": "self",
+    "Grid.voxels": "self",
+    "Grid.probe": "self positions * world sample border channels",
+    "Grid.with_channel": "self name values",
+    "Grid.save": "self path * codec checksum",
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_released_arguments_are_still_taken(name):
+    target = vdbtool
+    for part in name.split("."):
+        target = getattr(target, part)
+    parameters = list(inspect.signature(target).parameters)
+    positional, _, keywords = (text.split() for text in RELEASED[name].partition("*"))
+    assert parameters[: len(positional)] == positional
+    assert set(keywords) <= set(parameters)
+
+
+def test_from_a_file_to_a_file_and_back(tmp_path, backend, device):
+    xyz = scattered(500)
+    path = write_ply(tmp_path / "a.ply", xyz_columns(xyz) | {"label": np.full(500, 7, "u1")})
+    cloud = vdbtool.read_points(path, device=device)
+    grid = vdbtool.build(cloud, 0.5, channels=["count", "label"], name="scan", device=device)
+    assert (grid.name, grid.type, grid.device) == ("scan", "index", backend.name)
+    grid.save(tmp_path / "a.nvdb", codec="zip")
+
+    loaded = vdbtool.load(tmp_path / "a.nvdb", device=device)
+    assert loaded.stats() == grid.stats()
+    found = loaded.probe(cloud.xyz, world=True)
+    assert on_gpu(found.value) == backend.is_gpu
+    assert to_host(found.channels["label"]).tolist() == [7] * 500
+    assert to_host(loaded.probe(loaded.voxels()).channels["count"]).sum() == 500
+
+
+@pytest.mark.gpu
+def test_a_cupy_array_is_built_where_it_is(monkeypatch):
+    import cupy
+
+    monkeypatch.delenv("VDBTOOL_DEVICE", raising=False)
+    strided = cupy.asarray(np.hstack([scattered(100)] * 2))[:, 3:]
+    grid = vdbtool.build(strided, 0.5)
+    assert grid.device == "cuda:0"
+    assert grid.stats() == vdbtool.build(strided, 0.5, device="cpu").stats()
+
+
+class TestWithChannel:
+    @pytest.fixture
+    def grid(self, device):
+        xyz = np.column_stack([np.arange(256) - 100, np.zeros((256, 2))])
+        return vdbtool.build(xyz, 1, channels="count", device=device)
+
+    @pytest.mark.parametrize("dtype", "u1 i1 u2 i4 i8 u8 f4 f8".split())
+    @pytest.mark.parametrize("shape", [(256,), (256, 3)])
+    def test_values_read_back_exactly(self, grid, backend, tmp_path, dtype, shape):
+        values = (np.arange(np.prod(shape)) % 256).reshape(shape).astype(dtype)
+        grid.with_channel("mine", backend.asarray(values)).save(tmp_path / "a.nvdb")
+        found = vdbtool.load(tmp_path / "a.nvdb").probe(to_host(grid.voxels())).channels
+        assert found["mine"].dtype == dtype
+        assert found["mine"].tolist() == values.tolist()
+        assert found["count"].tolist() == [1] * 256
+
+    def test_it_replaces_a_channel_and_can_set_the_background(self, grid):
+        changed = grid.with_channel("count", np.arange(257.0) - 1)
+        assert [channel["name"] for channel in changed.stats()["channels"]] == ["count"]
+        assert changed.probe([[0, 9, 9], [-99, 0, 0]]).channels["count"].tolist() == [-1, 1]
+        assert grid.probe([[-99, 0, 0]]).channels["count"].dtype == np.uint32
+
+    def test_it_keeps_the_channels_of_another_writer(self, shared):
+        theirs = vdbtool.load(shared / "grids" / "onindex_plain.nvdb")
+        ours = theirs.with_channel("i", theirs.voxels()[:, 0])
+        before, after = (grid.probe(theirs.voxels()).channels for grid in (theirs, ours))
+        assert after["i"].tolist() == theirs.voxels()[:, 0].tolist()
+        assert after["channel_1"].tolist() == before["channel_1"].tolist()
+
+    def test_faults(self, grid):
+        with pytest.raises(vdbtool.VdbtoolError, match="has 3 rows; give 256"):
+            grid.with_channel("a", [1, 2, 3])
+        with pytest.raises(vdbtool.VdbtoolError, match="only an index grid"):
+            vdbtool.build([[0, 0, 0]]).with_channel("a", [1])

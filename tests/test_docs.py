@@ -1,0 +1,45 @@
+"""Every ``sh`` and ``python`` example in the README and the manual runs, a page at a time."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "language"),
+    [(page, kind) for page in PAGES for kind in ("sh", "python") if examples(page, kind)],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_examples_run(page, language, tmp_path, samples):
+    (tmp_path / "samples").symlink_to(samples)
+    script = "\n".join(examples(page, language))
+    define = f'vdbtool() {{ "{sys.executable}" -m vdbtool "$@"; }}\n'
+    shell = ["bash", "-euo", "pipefail", "-c", define + script]
+    path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(
+        shell if language == "sh" else [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": path},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
