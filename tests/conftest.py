@@ -28,6 +28,13 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail skips, except for want of a GPU")
 
 
+def pytest_configure():
+    if os.environ.get("VDBTOOL_TEST_NO_POOL"):  # each array its own allocation, for a sanitizer
+        import cupy
+
+        cupy.cuda.set_allocator(None)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_problem():
         pytest.skip(f"{NO_GPU}: {gpu_problem()}")

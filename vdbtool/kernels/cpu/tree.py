@@ -45,8 +45,9 @@ class Voxelizer:
         self.dropped = sum(len(dropped) for _, _, dropped in found)
 
         ordered = sort_in_place(self._keys.copy())[: len(self._keys) - self.dropped]
-        self._heads = run_heads(ordered)
-        self._voxels = ordered[self._heads]
+        self._starts = np.flatnonzero(run_heads(ordered))
+        self._voxels = ordered.take(self._starts)
+        del ordered
         self._leaves = _distinct(self._voxels >> _LOWER_BIT)
         self._lowers = _distinct(self._leaves >> _UPPER_BIT - _LOWER_BIT)
         return NodeCounts(len(tiles), len(self._lowers))
@@ -86,7 +87,7 @@ class Voxelizer:
 
     def count_points(self) -> np.ndarray:
         """Each voxel's count of points as uint32."""
-        return np.diff(np.flatnonzero(self._heads), append=len(self._heads)).astype(np.uint32)
+        return np.diff(self._starts, append=len(self._keys) - self.dropped).astype(np.uint32)
 
     def _make_keys(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Key a block's points, with tile codes of its own.
@@ -153,4 +154,4 @@ def _block_tiles(ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _distinct(ascending: np.ndarray) -> np.ndarray:
-    return ascending[run_heads(ascending)]
+    return ascending.compress(run_heads(ascending))
