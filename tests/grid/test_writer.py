@@ -35,3 +35,15 @@ def test_a_file_is_never_too_short_for_nanovdb_to_read(tmp_path):
         vdbtool.build(np.empty((0, 3)), 1).save(tmp_path / "a.nvdb", codec="zip")
     assert (tmp_path / "a.nvdb").stat().st_size >= 672
     assert list_grids(tmp_path / "a.nvdb")[0].codec == Codec.NONE
+
+
+def test_blosc_gives_the_same_file_on_any_number_of_threads(tmp_path):
+    import blosc
+
+    grid, files = vdbtool.build(scattered(3000), 0.05), set()
+    before = blosc.set_nthreads(1)
+    for threads in (1, 2, 8, 8):
+        blosc.set_nthreads(threads)
+        grid.save(tmp_path / "a.nvdb", codec="blosc")
+        files.add((tmp_path / "a.nvdb").read_bytes())
+    assert (len(files), blosc.set_nthreads(before)) == (1, 8)

@@ -112,7 +112,11 @@ def _blosc(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
     import blosc
 
     def write_frame(raw: memoryview | bytearray) -> None:
-        frame = blosc.compress(raw, typesize=4, clevel=9, shuffle=blosc.SHUFFLE, cname="lz4")
+        threads = blosc.set_nthreads(1)  # several store their blocks in the order that they finish
+        try:
+            frame = blosc.compress(raw, typesize=4, clevel=9, shuffle=blosc.SHUFFLE, cname="lz4")
+        finally:
+            blosc.set_nthreads(threads)
         payload.write(len(frame).to_bytes(8, "little"))
         payload.write(frame)
 
