@@ -56,7 +56,8 @@ def measure_survey(
     """A row for each baseline, then one for each type. Files go into ``folder``, and stay.
 
     On a GPU the baseline is a plain read of the files. On the CPU it is the build in memory of one
-    file of 10 M points, scaled to all the points.
+    file of 10 M points, from file to file, scaled to all the points. That leaves out the start of
+    the process, which scaling would multiply; the builds that are held against it include theirs.
     """
     points = points or (10**9 if backend.is_gpu else 2 * 10**8)
     memory_limit = memory_limit or ("4GB" if backend.is_gpu else "1GB")
@@ -73,7 +74,8 @@ def measure_survey(
     baseline = "the plain read", plain
     if not backend.is_gpu:
         runs = [_build(files[:1], output, backend, "--type", "index") for _ in range(5)]
-        scaled = median(run.seconds for run in runs) * points / runs[0].report["points"]
+        seconds = median(sum(run.report["seconds"].values()) for run in runs)
+        scaled = seconds * points / runs[0].report["points"]
         baseline = "one file's index grid in memory, scaled", scaled
         yield row("one file in memory, scaled", scaled)
 

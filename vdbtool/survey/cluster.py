@@ -3,11 +3,14 @@ counts through Dask, whose scheduler runs a lost worker's tasks again."""
 
 import logging
 import os
+import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from itertools import islice
+from multiprocessing import resource_tracker
 from typing import Any, TypeVar
 
 import vdbtool
@@ -100,8 +103,7 @@ def cluster(resources: Resources, backend: Backend, limit: int, folder: str) -> 
             yield _remote_workers(client, resources, folder)
             return
         devices = _local_devices(resources, backend)
-        stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
-        local = stack.enter_context(_start(devices, folder))
+        local = stack.enter_context(local_cluster(devices, folder))
         client = stack.enter_context(distributed.Client(local, set_as_default=False))
         yield Workers(client, max(limit // len(devices), LEAST_LIMIT // 2), limit, None)
 
@@ -117,7 +119,8 @@ def _local_devices(resources: Resources, backend: Backend) -> list[str]:
     return gpus[:count]
 
 
-def _start(devices: list[str], folder: str) -> Any:
+@contextmanager
+def local_cluster(devices: list[str], folder: str) -> Iterator[Any]:
     """One process for each device, which a nanny starts again if it dies."""
     common = {"nthreads": 1, "memory_limit": 0, "local_directory": folder, **_LOOPBACK}
     common["silence_logs"] = logging.CRITICAL
@@ -126,7 +129,29 @@ def _start(devices: list[str], folder: str) -> Any:
         for number, device in enumerate(devices)
     }
     scheduler = {"cls": distributed.Scheduler, "options": {"port": 0, **_LOOPBACK}}
-    return distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
+        with _children_deaf_to_ctrl_c():
+            started = distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+            stack.enter_context(started)
+        yield started
+
+
+@contextmanager
+def _children_deaf_to_ctrl_c() -> Iterator[None]:
+    """A terminal sends it to every process, and workers would answer with tracebacks.
+
+    Threads that start in this block inherit the mask, and so do the workers that they ever spawn.
+    """
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting later, it would unblock the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _connect(address: str) -> Any:

@@ -32,6 +32,7 @@ from vdbtool.text import byte_size
 
 _MOST_LANES = 4  # batches in work while the next is read: enough to hide their writes
 _MOST_POINTS = 1 << 25  # in a batch; more would save little, and overlap less
+_LEAST_FOR_NODES = 2 << 20  # with less, a batch in a few tiles would crumble into single points
 
 
 def build_in_parts(
@@ -84,9 +85,9 @@ class _Build:
         self._shop, self._on_cluster = shop, on_cluster
         self._lanes = 1 if on_cluster else min(shop.crew.lanes, _MOST_LANES)
         share = shop.crew.memory if on_cluster else shop.crew.limit // (self._lanes + 1)
-        self._node_memory = share // 3
+        self._node_memory = max(share // 3, _LEAST_FOR_NODES)
         each = point_bytes(intake.row_bytes, options, intake.backend)
-        self._batch = min((share - self._node_memory) // each + 1, _MOST_POINTS)
+        self._batch = min((share - share // 3) // each + 1, _MOST_POINTS)
 
     def run(self) -> Report:
         intake, shop = self._intake, self._shop
