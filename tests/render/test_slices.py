@@ -126,3 +126,13 @@ def test_every_reference_grid_is_sliced(shared, color):
         assert draw_plane(plane, (320, 200), THEMES["dark"], True).size == (320, 200)
         assert plane.caption in plain_lines(plane)
         assert plane.caption in colored_lines(plane, true_color=True)
+
+
+@pytest.mark.parametrize("rows", [8, 24, 40])
+def test_a_picture_at_a_fractional_scale_shows_its_last_cells(rows):
+    plane = plane_of(grid_of([(0, 0, 0), (63, rows - 1, 0)]), color="none")
+    for width in range(73, 218):
+        picture = np.asarray(draw_plane(plane, (width, 200), THEMES["none"], legend=False))
+        up, across = np.nonzero(picture[..., 3] == 255)
+        assert np.ptp(across) + 1 == plane_room((width, 200), legend=False)[0]
+        assert abs(np.ptp(up) + 1 - (np.ptp(across) + 1) * rows / 64) <= 0.5

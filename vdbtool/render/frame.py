@@ -67,8 +67,9 @@ class Frame:
         box, transform = scene.box, cameras.usable_transform(grid)
         up = options.up or cameras.guess_up(transform.world_box(*box), "crs" in grid.notes)
         self.coloring = coloring.choose(self._grid, backend, options.color, "height", up)
-        margin = legend_width(options.size) * (options.legend and bool(self.coloring.colormap))
-        width, height, margin = (n * options.supersample for n in (*options.size, margin))
+        #: The pixels at the right that are the legend's.
+        self.margin = legend_width(options.size) * (options.legend and bool(self.coloring.colormap))
+        width, height, margin = (n * options.supersample for n in (*options.size, self.margin))
         axes = cameras.orient(options.view, up)
         self.camera = cameras.frame(
             scene.boxes, transform, axes, up, (width, height), margin, options.zoom

@@ -35,7 +35,8 @@ def render(grid: GridBuffer, options: Options, device: str | None = None) -> Ima
         if options.nodes:
             depth = depth_of(to_host(samples))
             draw_outlines(pixels, depth, scene.walk, frame.camera, options.supersample)
-    picture.alpha_composite(_antialiased(Image.fromarray(pixels), options.supersample))
+    layer = _antialiased(Image.fromarray(pixels), options.supersample)
+    picture.alpha_composite(layer.crop((0, 0, layer.width - frame.margin, layer.height)))
     if options.legend:
         draw_legend(picture, palette, theme.ink)
     return picture

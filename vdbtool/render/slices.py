@@ -152,8 +152,7 @@ def draw_plane(plane: Plane, size: tuple[int, int], theme: Theme, legend: bool) 
     """``plane`` must fit in ``plane_room``."""
     scale = min(np.divide(plane_room(size, legend), plane.shown.shape[::-1]))
     scale = math.floor(scale) if scale >= 3 else scale
-    rows, columns = ((np.arange(round(n * scale)) + 0.5) // scale for n in plane.shown.shape)
-    cells = np.ix_(rows.astype(int), columns.astype(int))
+    cells = np.ix_(*(_cells_under(max(round(n * scale), 1), n) for n in plane.shown.shape))
     rgba = np.dstack([plane.rgb, plane.shown * np.uint8(255)])
     rgba[~plane.shown] = *theme.ink, 14
     pixels = rgba[cells]
@@ -171,3 +170,8 @@ def draw_plane(plane: Plane, size: tuple[int, int], theme: Theme, legend: bool) 
         draw_legend(picture, plane.palette, theme.ink)
         draw_caption(picture, plane.caption, theme.ink)
     return picture
+
+
+def _cells_under(pixels: int, cells: int) -> np.ndarray:
+    """The cell at each pixel's centre. In whole numbers, the last never rounds past the end."""
+    return (2 * np.arange(pixels) + 1) * cells // (2 * pixels)
