@@ -288,3 +288,20 @@ def test_the_format_comes_from_the_name():
     assert [format_of(name) for name in ("a.b.LAZ", "-")] == ["laz", "csv"]
     with pytest.raises(UsageError, match="--format"):
         format_of("cloud")
+
+
+@pytest.mark.parametrize(
+    ("white", "channels"),
+    [
+        (255, ["color:mean:float32"]),
+        (255, ["color:uint16"]),
+        (255, ["color:int32"]),
+        (255, ["red", "green", "blue"]),
+        (65_535, ["color:float64"]),
+    ],
+)
+def test_las_colours_keep_their_brightness_in_any_type(exported, white, channels):
+    color = np.array([(white, white // 5, 0)], np.min_scalar_type(white))
+    grid = grid_of([(0, 0, 0)], attributes={"color": color}, channels=channels)
+    found = stacked(read_back(exported(grid, "las")), ("red", "green", "blue"))
+    assert found.tolist() == [[65_535, 13_107, 0]]

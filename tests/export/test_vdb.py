@@ -158,7 +158,7 @@ def test_a_value_that_no_float_holds_is_an_error(exported, value):
 
 def test_rounding_a_double_is_said_once(exported):
     grid = grid_of(block(3, 1, 1) * 500 + 5_000_000.125, channels="position")
-    with pytest.warns(VdbtoolWarning, match=r"rounds: 5000000\.125 to 5") as caught:
+    with pytest.warns(VdbtoolWarning, match=r"rounds: 5000000\.125 to 5000000\.0$") as caught:
         exported(grid, "vdb")
     assert len(caught) == 1
 
@@ -169,3 +169,11 @@ def test_nvdb_changes_only_the_codec(exported, codec):
     (stored,) = list_grids(exported(grid, "nvdb", codec=codec))
     assert stored.codec == Codec[codec.upper()]
     assert_array_equal(stored.open().data, grid.data)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint16", "int64"])
+def test_colours_run_to_1_in_any_type(exported, openvdb, dtype):
+    color = np.array([(255, 51, 0)], "u1")
+    grid = grid_of([(0, 0, 0)], attributes={"color": color}, channels=f"color:{dtype}")
+    (found,) = openvdb((exported(grid, "vdb"), [(0, 0, 0)]))
+    assert_array_equal(values(found["color"]), np.float32([(1, 0.2, 0)]))

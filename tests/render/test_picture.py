@@ -133,7 +133,10 @@ def test_a_sparse_cloud_is_drawn_as_a_surface():
 
 
 @pytest.mark.parametrize("channels", [(), ["color"]], ids=["points", "index"])
-@pytest.mark.parametrize(("dtype", "top"), [("u1", 255), ("u2", 65_535), ("f4", 1)])
+@pytest.mark.parametrize(
+    ("dtype", "top"),
+    [("u1", 255), ("u2", 65_535), ("f4", 1), ("u2", 255), ("i8", 255), ("f4", 255), ("f8", 65_535)],
+)
 def test_colours_are_the_grids_own(device, channels, dtype, top):
     color = (np.where(LEFT[:, None], (0.8, 0.1, 0.1), (0.1, 0.1, 0.8)) * top).astype(dtype)
     grid = grid_of(WALL, attributes={"color": color}, channels=channels)
@@ -180,6 +183,12 @@ def test_the_legend_has_its_own_margin(color, explained):
     margin = draw(grid, size=size, color=color)[:, -legend_width(size) :, 3]
     assert margin.any() == explained
     assert not draw(grid, size=size, color=color, legend=False)[:, -legend_width(size) :, 3].any()
+
+
+def test_a_zoomed_view_stays_out_of_the_legend():
+    size = (400, 240)
+    opacity = draw(grid_of(WALL), size=size, view="front", up="y", color="height", zoom=9)[0, :, 3]
+    assert np.flatnonzero(opacity).tolist() == list(range(size[0] - legend_width(size)))
 
 
 def test_nodes_are_outlined():

@@ -20,6 +20,7 @@ from vdbtool.export.table import (
     scalar_fields,
     seekable,
 )
+from vdbtool.grid.columns import white_level
 from vdbtool.grid.layout import INT32_MAX
 
 _RGB = ("red", "green", "blue")
@@ -33,7 +34,7 @@ def write(file: BinaryIO, table: Table, compress: bool, scale: float | None = No
     fields = {name: field for name, field in fields.items() if field.column != "xyz"}
     header = laspy.LasHeader(version="1.4", point_format=_point_format(fields, table.crs))
     header.generating_software = f"vdbtool {__version__}"
-    box, fractional = _survey(table, fields, header.point_format)
+    box, fractional, white = _survey(table, fields, header.point_format)
     header.scales, header.offsets = _quantization(table, box, scale)
     fields = _add_extra_bytes(table, header, fields, fractional)
     describe_crs(header, table.crs, box)
@@ -45,7 +46,10 @@ def write(file: BinaryIO, table: Table, compress: bool, scale: float | None = No
             points["return_number"] = points["number_of_returns"] = np.ones(len(points), np.uint8)
             for name, field in fields.items():
                 dimension = header.point_format.dimension_by_name(name)
-                points[name] = _stored(table, field, field.take(batch), dimension)
+                values = field.take(batch)
+                if name in _RGB and dimension.is_standard:
+                    values = _color_levels(table, field, values, white)
+                points[name] = _stored(table, field, values, dimension)
             writer.write_points(points)
 
 
@@ -61,16 +65,18 @@ def _point_format(names: Collection[str], crs: str | None) -> int:
 
 def _survey(
     table: Table, fields: Mapping[str, Field], point_format: laspy.PointFormat
-) -> tuple[np.ndarray, set[str]]:
-    """The box of the positions, and the fields with fractions where LAS has whole numbers."""
+) -> tuple[np.ndarray, set[str], int]:
+    """The positions' box, the fields with fractions where LAS has whole numbers, and white."""
     whole = {d.name for d in point_format.dimensions if d.kind != DimensionKind.FloatingPoint}
     doubtful = {
         name: field
         for name, field in fields.items()
-        if name in whole and field.dtype.kind == "f" and field.column != "color"
+        if name in whole and field.dtype.kind == "f" and name not in _RGB
     }
-    corners, fractional = [], set()
-    for batch in table.batches({"xyz", *(field.column for field in doubtful.values())}):
+    colors = [fields[name] for name in _RGB if name in whole and name in fields]
+    corners, fractional, white = [], set(), 1
+    for batch in table.batches({"xyz", *(field.column for field in [*doubtful.values(), *colors])}):
+        white = max([white, *(white_level(field.dtype, [field.take(batch)]) for field in colors)])
         corners += [batch["xyz"].min(axis=0), batch["xyz"].max(axis=0)]
         for name, field in doubtful.items():
             if (np.floor(values := field.take(batch)) != values).any():
@@ -78,7 +84,7 @@ def _survey(
     seen = np.array(corners or [np.zeros(3)])
     if not np.isfinite(seen).all():
         raise table.misfit("xyz", seen[~np.isfinite(seen)][0], "LAS cannot", "export to PLY")
-    return np.array([seen.min(axis=0), seen.max(axis=0)], np.float64), fractional
+    return np.array([seen.min(axis=0), seen.max(axis=0)], np.float64), fractional, white
 
 
 def _quantization(table: Table, box: np.ndarray, scale: float | None) -> tuple[np.ndarray, ...]:
@@ -126,8 +132,6 @@ def _add_extra_bytes(
 def _stored(table: Table, field: Field, values: np.ndarray, dimension: DimensionInfo) -> np.ndarray:
     if not dimension.is_standard:
         return values
-    if field.column == "color":
-        values = _color_levels(table, values)
     dtype = dimension.dtype or np.dtype(np.uint8)
     misfit = first_changed(values, dtype)
     if misfit is None and dimension.kind == DimensionKind.BitField and values.max() > dimension.max:
@@ -138,12 +142,11 @@ def _stored(table: Table, field: Field, values: np.ndarray, dimension: Dimension
     return values.astype(dtype)
 
 
-def _color_levels(table: Table, values: np.ndarray) -> np.ndarray:
-    """LAS colours have 16 bits. Floats run from 0 to 1."""
-    if values.dtype == np.uint8:
-        return values * np.uint16(257)
-    if values.dtype.kind != "f":
-        return values
-    if len(outside := values[~((values >= 0) & (values <= 1))]):
-        raise table.misfit("color", outside[0], "is not from 0 to 1, as LAS needs", "export to PLY")
-    return np.rint(values.astype(np.float64) * 65_535)
+def _color_levels(table: Table, field: Field, values: np.ndarray, white: int) -> np.ndarray:
+    """LAS colours have 16 bits."""
+    if len(outside := values[~((values >= 0) & (values <= white))]):
+        holder = f"is not from 0 to {white:,}, as LAS needs"
+        raise table.misfit(field.column, outside[0], holder, "export to PLY")
+    if values.dtype.kind == "f":
+        return np.rint(values.astype(np.float64) * (65_535 // white))
+    return values.astype(np.uint16) * np.uint16(65_535 // white)

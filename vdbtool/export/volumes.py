@@ -12,7 +12,7 @@ from vdbtool.export.table import first_changed, free_name
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name
+from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType
 from vdbtool.grid.values import Places, has_points, point_ranges, read_values, value_dtype
 from vdbtool.grid.walk import Walk
@@ -53,7 +53,7 @@ def _values(walk: Walk) -> list[Volume]:
     grid = walk.grid
     name, dtype, read = value_name(grid), value_dtype(grid), partial(read_values, grid)
     if dtype.shape or _too_large(walk, dtype, read):
-        parts = _split(walk, name, dtype, read, grid.grid_type == GridType.RGBA8)
+        parts = _split(walk, name, dtype, read, 255 if grid.grid_type == GridType.RGBA8 else None)
         return [volume._replace(keeps_inactive=True) for volume in parts]
     is_fog = grid.header["grid_class"] == GridClass.FOG_VOLUME
     kind = "level set" if is_level_set(grid) else "fog volume" if is_fog else "unknown"
@@ -61,14 +61,15 @@ def _values(walk: Walk) -> list[Volume]:
 
 
 def _channels(walk: Walk) -> list[Volume]:
-    def rows(array: BlindArray) -> Read:
-        return lambda places: walk.grid.take(array, read_values(walk.grid, places))
+    grid = walk.grid
 
-    return [
-        volume
-        for name, array in named_arrays(walk.grid).items()
-        for volume in _split(walk, name, array.dtype, rows(array), is_color(array))
-    ]
+    def parts(name: str, array: BlindArray) -> list[Volume]:
+        white = white_of(grid, array) if is_color(array) else None
+        return _split(
+            walk, name, array.dtype, lambda at: grid.take(array, read_values(grid, at)), white
+        )
+
+    return [volume for name, array in named_arrays(grid).items() for volume in parts(name, array)]
 
 
 def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:
@@ -79,19 +80,22 @@ def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:
     return any(first_changed(values, np.dtype("f4")) is not None for values in batches)
 
 
-def _split(walk: Walk, name: str, dtype: np.dtype, read: Read, color: bool) -> list[Volume]:
-    """One volume for a scalar or three components, and one more for each other component."""
+def _split(walk: Walk, name: str, dtype: np.dtype, read: Read, white: int | None) -> list[Volume]:
+    """One volume for a scalar or three components, and one more for each other component.
+
+    Colours come with their ``white``, which becomes 1.
+    """
     if _too_large(walk, dtype, read):
         stored = np.int32 if dtype == np.int32 else np.int64
         return [Volume(name, lambda places: read(places).astype(stored))]
-    top = np.iinfo(dtype.base).max if color and dtype.base.kind == "u" else 1
+    top = white or 1
 
     def part(name: str, components: int | slice) -> Volume:
         return Volume(name, _AsFloat(walk.grid, name, lambda at: read(at)[..., components], top))
 
     if not dtype.shape or (dtype.shape == (3,) and name != "density"):
         return [part(name, slice(None))]
-    if color and dtype.shape == (4,):
+    if white and dtype.shape == (4,):
         return [part(name, slice(3)), part("alpha", 3)]
     return [part(f"{name}_{n}", n) for n in range(dtype.shape[0])]
 
@@ -118,4 +122,5 @@ class _AsFloat:
             raise VdbtoolError(f"{self._what} {misfit}, which a .vdb float cannot; export to NPZ")
         if is_float and not self._warned and (first := first_changed(values, floats.dtype)):
             self._warned = True
-            warn(f"{self._what} doubles, which .vdb rounds: {first} to {np.float32(first)!s}")
+            rounded = float(np.float32(first))  # a float32's own digits may look like no change
+            warn(f"{self._what} doubles, which .vdb rounds: {first} to {rounded}")

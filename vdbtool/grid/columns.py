@@ -1,5 +1,10 @@
 """The names under which pictures and exports offer a grid's values, channels and attributes."""
 
+from collections.abc import Iterable
+
+import numpy as np
+
+from vdbtool.arrays import Array
 from vdbtool.errors import warn
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
@@ -7,6 +12,8 @@ from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, Se
 from vdbtool.grid.values import has_points
 
 _WIDEST_ROW = 32  # bytes: four doubles
+_BRIGHTEST_FRACTION = 16  # float colours may overshoot 1, and 8-bit ones this dim are all but black
+_BATCH = 1 << 20  # rows
 
 
 def value_name(grid: GridBuffer) -> str:
@@ -41,8 +48,28 @@ def named_arrays(grid: GridBuffer) -> dict[str, BlindArray]:
 
 def is_color(array: BlindArray) -> bool:
     meant = array.semantic == Semantic.COLOR or array.name == "color"
-    levels = array.dtype.base.kind == "f" or array.dtype.base.name in ("uint8", "uint16")
-    return meant and levels and array.dtype.shape in ((3,), (4,))
+    return meant and array.dtype.shape in ((3,), (4,)) and array.notes.get("reduce") != "sum"
+
+
+def white_of(grid: GridBuffer, array: BlindArray) -> int:
+    rows = grid.rows(array)
+    return white_level(array.dtype, (rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)))
+
+
+def white_level(dtype: np.dtype, batches: Iterable[Array]) -> int:
+    """What stands for white among colours: 1, 255 or 65,535.
+
+    The type does not tell, since ``color:mean:float32`` keeps the numbers of 8-bit colours.
+    """
+    if dtype.base.itemsize == 1:
+        return 255
+    white = 1 if dtype.base.kind == "f" else 255
+    for colors in batches:
+        if ((colors > 255) & (colors <= 65_535)).any():
+            return 65_535
+        if white == 1 and ((colors > _BRIGHTEST_FRACTION) & (colors <= 255)).any():
+            white = 255
+    return white
 
 
 def is_level_set(grid: GridBuffer) -> bool:

@@ -12,7 +12,7 @@ from vdbtool.errors import UsageError
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name
+from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
 from vdbtool.grid.writer import host_pieces
@@ -111,7 +111,7 @@ def _by_array(grid: GridBuffer, backend: Backend, name: str, array: BlindArray) 
         return backend.lookup.take_rows(grid, array._replace(dtype=array.stored), index)
 
     if is_color(array):
-        return Coloring(name, rows, None, _levels(array.dtype))
+        return Coloring(name, rows, None, _levels(white_of(grid, array)))
     if array.dtype.shape == (3,) and (array.semantic == Semantic.NORMAL or name == "normal"):
         return Coloring(name, rows, None, _SIGNED_COLOR)
     return _by_number(name, rows, array.dtype, array.notes)
@@ -120,15 +120,14 @@ def _by_array(grid: GridBuffer, backend: Backend, name: str, array: BlindArray) 
 def _by_value(grid: GridBuffer, backend: Backend) -> Coloring:
     values, dtype = partial(_found, grid, backend, "value"), grid.layout.value
     if grid.grid_type == GridType.RGBA8:
-        return Coloring("value", values, None, _levels(dtype))
+        return Coloring("value", values, None, _levels(255))
     if is_level_set(grid):
         return Coloring("distance", values, "diverging")
     return _by_number(value_name(grid), values, dtype, grid.notes.get("value", {}))
 
 
-def _levels(dtype: np.dtype) -> Measure:
-    top = 1 if dtype.base.kind == "f" else np.iinfo(dtype.base).max
-    return Measure(Reading.COLOR, (255 / top,) * 3)
+def _levels(white: int) -> Measure:
+    return Measure(Reading.COLOR, (255 / white,) * 3)
 
 
 def _by_number(
