@@ -24,6 +24,12 @@ def test_shapes_and_orders(array, read):
     assert_array_equal(read(files.npy(array)).xyz, MANY, strict=True)
 
 
+def test_a_point_in_each_column_with_its_intensity(read):
+    cloud = read(files.npy(np.vstack([MANY.T, MANY[:, 0] * 9])))
+    assert_array_equal(cloud.xyz, MANY)
+    assert_array_equal(cloud["intensity"], MANY[:, 0] * 9)
+
+
 def test_records_with_vectors_flags_gaps_and_text(read):
     fields = [("seen", "?"), ("xyz", "f8", 3), ("name", "U4"), ("normal", "f8", 3)]
     points = np.zeros(4, np.dtype(fields, align=True))

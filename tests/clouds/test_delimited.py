@@ -11,6 +11,7 @@ from vdbtool.errors import VdbtoolWarning
 ROWS = files.rows(XYZ).decode()
 CSV = ROWS.replace(" ", ",")
 INDEXED = "".join(f"{index},{row}\n" for index, row in enumerate(CSV.split()))
+SURVEYED = "".join(f"{n},{row}\n" for n, row in zip((101, 230, 105, 7), CSV.split(), strict=True))
 LEVELS = np.array([[-900.5], [3], [70000], [0.25]])
 
 
@@ -131,7 +132,8 @@ def test_no_points(text, read):
 @pytest.mark.parametrize(
     ("text", "message", "columns"),
     [
-        (INDEXED, "counts the rows", "_,x,y,z"),
+        (INDEXED, "numbers the rows", "_,x,y,z"),
+        (SURVEYED, "numbers the rows", "_,x,y,z"),
         ("".join(f"P {row}" for row in ROWS.splitlines(True)), "holds text ('P')", "_,x,y,z"),
         ("X Y Z in metres\n" + ROWS, "names 5 columns, but the rows from line 2 have 3", "x,y,z"),
         ("x,y,z\n" + INDEXED, "names 3 columns, but the rows from line 2 have 4", "_,x,y,z"),

@@ -143,3 +143,16 @@ def test_damaged_sizes_of_chunks_allocate_nothing(refusal):
 def test_counts_around_the_size_of_a_chunk(count, point_format, read):
     xyz = np.arange(3.0 * count).reshape(-1, 3)
     assert_array_equal(read(files.las(xyz, compress=True, point_format=point_format)).xyz, xyz)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compress": True},
+        {"compress": True, "version": "1.2", "point_format": 0},
+        {"compress": True, "prepare": wkt_after_the_points},
+        {"prepare": wkt_after_the_points},
+    ],
+)
+def test_files_joined_by_cat_are_refused(options, refusal):
+    assert "another LAS file follows" in refusal(files.las(**options) * 2)

@@ -66,6 +66,7 @@ def test_a_wrong_count(encoding, count, refusal):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
+        (COMPRESSED * 2, f"4 points declared, but more data follows at byte {len(COMPRESSED)}"),
         (COMPRESSED[:-3], "truncated: the compressed block at byte 103"),
         (COMPRESSED[:111] + b"\xff" + COMPRESSED[112:], "block at byte 103 is corrupt"),
         (COMPRESSED[:107] + b"\xff" * 4 + COMPRESSED[111:], "block at byte 103 is corrupt"),

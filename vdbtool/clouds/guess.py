@@ -38,9 +38,9 @@ def guess_names(stream: Stream, sample: np.ndarray) -> list[str]:
     width = sample.shape[1]
     if width < 3:
         raise stream.fault(f"points need three columns, x, y and z; found {width}")
-    if width > 3 and _counts_rows(sample):
+    if width > 3 and _numbers_rows(sample):
         raise stream.fault(
-            "the first column counts the rows, so it may be a point number and not x; "
+            "the first column numbers the rows, so it may be a point number and not x; "
             "say which with --columns _,x,y,z or --columns x,y,z"
         )
     for layout in _LAYOUTS:
@@ -49,13 +49,15 @@ def guess_names(stream: Stream, sample: np.ndarray) -> list[str]:
     return ["x", "y", "z", *placeholders(width)[3:]]
 
 
-def _counts_rows(sample: np.ndarray) -> bool:
-    """Whether a run of whole numbers stands before three columns that are not whole."""
+def _numbers_rows(sample: np.ndarray) -> bool:
+    """Whether whole numbers, in a run or at least all different, stand before coordinates."""
     first, coordinates = sample[:, 0], sample[:, 1:4]
     if len(first) < 3 or not np.isfinite(first).all() or not _are_whole(first):
         return False
-    rising = (first[1:] > first[:-1]).all() and (first[1:] == first[:-1] + 1).mean() > 0.5
-    return bool(rising) and not _are_whole(coordinates)
+    if (first[1:] > first[:-1]).all() and (first[1:] == first[:-1] + 1).mean() > 0.5:
+        return not _are_whole(coordinates)
+    # A surveyor's point numbers have gaps, and come in any order.
+    return len(np.unique(first)) == len(first) and not any(map(_are_whole, coordinates.T[:2]))
 
 
 def _fits(layout: Sequence[tuple[str, ...]], values: np.ndarray) -> bool:

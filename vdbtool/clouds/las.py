@@ -2,6 +2,7 @@
 
 import io
 import logging
+import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _PROJECTION = "LASF_Projection"
 _HEADER_BYTES = 16 * limits.HEADER_BYTES  # variable-length records count as header
 _SMALLEST_HEADER, _VLR_HEADER = 227, 54
 _EVLR_HEADER = struct.Struct("<2x16sHQ32x")
+_FILE_START = re.compile(rb"LASF.{20}\x01[\x00-\x04]", re.DOTALL)  # up to the version
 
 # Without a handler, Python would print what laspy logs about records that it cannot parse.
 logging.getLogger("laspy").addHandler(logging.NullHandler())
@@ -34,12 +36,11 @@ def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
     if header.are_points_compressed:
         from vdbtool.clouds.laz import LazTable
 
-        stored: Table = LazTable(stream, header)
-    else:
-        stream.skip(header.offset_to_point_data)
-        stored = RecordTable(
-            stream, "las", record, header.point_count, end=_points_end(stream, header)
-        )
+        packed = LazTable(stream, header)
+        _refuse_joined(stream, packed.tail)
+        return _LasTable(stream, header, packed)
+    stream.skip(header.offset_to_point_data)
+    stored = RecordTable(stream, "las", record, header.point_count, end=_points_end(stream, header))
     return _LasTable(stream, header, stored)
 
 
@@ -176,4 +177,12 @@ def _projection_records(stream: Stream, header: laspy.LasHeader) -> dict[int, by
         if user.startswith(_PROJECTION.encode()):
             found[number] = stream.read_at(offset, min(size, limits.HEADER_BYTES))
         offset += size
+    if header.number_of_evlrs:
+        _refuse_joined(stream, stream.read_at(offset, _SMALLEST_HEADER))
     return found
+
+
+def _refuse_joined(stream: Stream, tail: bytes) -> None:
+    """``cat *.laz`` would otherwise give the first file's points alone."""
+    if _FILE_START.search(tail):
+        raise stream.fault("another LAS file follows this one; name each file, or their folder")

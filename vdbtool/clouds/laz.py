@@ -37,6 +37,7 @@ class LazTable(Table):
         self._done = 0
         self._sampled = np.empty(0, self._record)
         self.fields = native_fields(self._record)
+        self.tail = b""  #: the table of chunks, whose size is not stated, and a little more
         if self._declared or (stream.size or 0) > self._start:
             with self._unpacking():
                 self._decompressor = self._open(_settings(header))
@@ -104,6 +105,7 @@ class LazTable(Table):
         count = self._integer(self._start + room + 4, 4)
         if (count - 1) * self._record.itemsize > room:
             raise ValueError(f"{count:,} chunks cannot fit in {room:,} bytes")
+        self.tail = self._stream.read_at(self._start + room, min(16 * count + 64, _SAMPLE_BYTES))
         table = lazrs.read_chunk_table(self._points(), layout)
         if sum(size for _, size in table) > room:
             raise ValueError("the chunks are larger than the file")

@@ -16,7 +16,7 @@ from vdbtool.clouds.planes import Plane, PlaneTable
 from vdbtool.clouds.stream import Stream
 from vdbtool.clouds.table import Table
 
-_WIDEST_ROW = 16  # an array of shape (3, n) with more columns than this has a column a point
+_WIDEST_ROW = 16  # an array with more columns than this, and no more rows, has a column a point
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def read_array(stream: Stream) -> Array | None:
         raise stream.fault(f"records are over the limit of {limits.LINE_BYTES:,} bytes")
     if dtype.names or len(shape) < 2:
         return Array(stream, dtype, math.prod(shape), 1, False, fortran_order and len(shape) > 1)
-    if len(shape) == 2 and shape[0] == 3 and shape[1] > _WIDEST_ROW:
+    if len(shape) == 2 and 3 <= shape[0] <= _WIDEST_ROW < shape[1]:
         shape, fortran_order = shape[::-1], not fortran_order
     if not shape[-1]:
         return None

@@ -26,6 +26,15 @@ _UNSUPPORTED = {
     rb"version https://git-lfs": "a Git LFS pointer; fetch the real file with git lfs pull",
     rb"(?i)ncols\s+\d": "an Esri raster; export it as XYZ",
     rb"C?N?OFF\s+\d": "an OFF mesh; export it as PLY",
+    rb"(?:\s*+(?:#|mtllib |usemtl |[ogs] )[^\r\n]*+)*+\s*+v +-?[\d.]": (
+        "an OBJ mesh; export it as PLY"
+    ),
+    rb"solid[^\r\n]*+\s++facet": "an STL mesh; export it as PLY",
+    rb"# vtk DataFile": "a VTK file; export it as PLY",
+    # Columns and rows, the scanner's position and axes, and the start of a 4 x 4 matrix.
+    rb"(?:\d++ *+\r?\n){2}(?:(?:\S++ ++){2}\S++ *+\r?\n){4}(?:\S++ ++){3}0": (
+        "a Leica PTX scan; export it as LAZ or PTS"
+    ),
     rb"CCB\d": "a CloudCompare project; export it as LAZ or PLY",
     rb"NanoVDB| BDV\0": "a grid, not a point file; export its points first",
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not by gzip; unpack it",

@@ -120,6 +120,8 @@ def _compressed_table(stream: Stream, fields: list[_Field], count: int) -> Table
             f"{count:,} points declared ({expected:,} bytes), but the compressed block holds "
             f"{len(data):,} bytes; correct the header"
         )
+    point_size, tail = sum(field.size for field in fields), stream.peek(BLOCK_BYTES)
+    records.refuse_more(stream, f"{count:,} points", point_size, tail, stream.position)
     planes = []
     offset = 0
     for field in fields:
