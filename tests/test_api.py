@@ -52,6 +52,29 @@ def test_from_a_file_to_a_file_and_back(tmp_path, backend, device):
     assert to_host(loaded.probe(loaded.voxels()).channels["count"]).sum() == 500
 
 
+@pytest.mark.parametrize(
+    ("name", "remedy"), [("a.vdb", "export"), ("a.PLY", "export"), ("a.nvdb.gz", "--codec zip")]
+)
+def test_a_grid_is_not_saved_under_another_formats_name(tmp_path, name, remedy):
+    with pytest.raises(vdbtool.VdbtoolError, match=remedy):
+        vdbtool.build([[0, 0, 0]]).save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_path_is_not_points():
+    with pytest.raises(vdbtool.VdbtoolError, match=r"read_points\('a.ply'\)"):
+        vdbtool.build("a.ply")
+
+
+def test_masked_values_are_left_out_and_a_column_is_a_scalar(device):
+    heat = np.ma.masked_equal([[1.0], [-9999], [3]], -9999)
+    options = {"attributes": {"heat": heat}, "channels": "heat", "device": device}
+    found = vdbtool.build(np.zeros((3, 3)), 1, **options).probe([[0, 0, 0]])
+    assert found.channels["heat"].tolist() == [2]
+    with pytest.raises(vdbtool.VdbtoolError, match="masked integers"):
+        vdbtool.build(np.zeros((3, 3)), 1, attributes={"heat": heat.astype(int)}, device=device)
+
+
 @pytest.mark.gpu
 def test_a_cupy_array_is_built_where_it_is(monkeypatch):
     import cupy

@@ -4,6 +4,7 @@
 ``auto``. Faults are ``VdbtoolError`` and cautions are ``VdbtoolWarning``.
 """
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -19,6 +20,7 @@ from vdbtool.builder.limits import warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
 from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.endings import check_grid_ending
 from vdbtool.grid.layout import Codec, label
 from vdbtool.grid.reader import read_grid
 from vdbtool.grid.walk import Walk
@@ -106,6 +108,7 @@ class Grid:
         """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
         if codec.upper() not in Codec.__members__:
             raise UsageError(f"unknown codec {codec!r}; use none, zip or blosc")
+        check_grid_ending(path)
         backend = select(self.device)
         with backend.active(), open_output(path) as file:
             chosen, pieces = Codec[codec.upper()], backend.transfer.pieces
@@ -140,6 +143,8 @@ def build(
 
     ``attributes`` are added to the cloud's own. The grid stays on the device that built it.
     """
+    if isinstance(points, str | os.PathLike):
+        raise UsageError(f"build takes points, not a path; give it read_points({str(points)!r})")
     options = BuildOptions(
         voxel_size,
         resolution,

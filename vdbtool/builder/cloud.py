@@ -46,11 +46,17 @@ def on_backend(cloud: PointCloud, backend: Backend) -> PointCloud:
 
 def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None) -> Array:
     """``rows`` as a contiguous (n,) or (n, 3) array. Booleans and half floats are widened."""
+    if np.ma.is_masked(rows):
+        if rows.dtype.kind != "f":
+            raise UsageError(f"{what} has masked integers; fill them, or make them floats")
+        rows = rows.filled(np.nan)
     if not on_gpu(rows):
         on_device = backend.is_gpu and hasattr(rows, "__cuda_array_interface__")
         rows = backend.xp.asarray(rows) if on_device else np.asarray(rows)
     if rows.dtype.kind not in "biuf" or rows.dtype.itemsize > 8:
         raise UsageError(f"{what} must hold real numbers of at most 64 bits, not {rows.dtype}")
+    if rows.shape[1:] == (1,) and what != "points":
+        rows = rows[:, 0]
     if not rows.ndim or rows.shape[1:] not in ((), (3,)) or length not in (None, len(rows)):
         n = "n" if length is None else length
         shapes = "(n, 3)" if what == "points" else f"({n},) or ({n}, 3)"

@@ -41,6 +41,7 @@ def sphere(
     vdbtool make sphere --radius 100 --kind fog -o - | vdbtool stats -
     """
     from vdbtool.builder.sphere import make_sphere
+    from vdbtool.grid.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
     from vdbtool.grid.writer import write_grid
     from vdbtool.kernels.device import select
@@ -49,6 +50,7 @@ def sphere(
     select(device, small=True)  # the work is on the host, but a wrong device is still an error
     console.refuse_terminal(output)
     check_output(output)
+    check_grid_ending(output)
     grid = make_sphere(
         radius,
         fog=kind == Kind.fog,

@@ -31,6 +31,7 @@ def command(
     \b
     vdbtool merge survey.nvdb today.nvdb -o grown.nvdb
     """
+    from vdbtool.grid.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
     from vdbtool.output import check_output
     from vdbtool.survey.destination import Destination
@@ -42,6 +43,7 @@ def command(
     destination = Destination(output, Codec[codec.upper()], checksum, temp_dir)
     console.refuse_terminal(output)
     check_output(output, grids)
+    check_grid_ending(output)
     with console.progress("merging", WHOLE, "%") as advance:
         report, seconds = merge_files(
             grids, destination, grid=grid, name=name, memory_limit=limit, progress=Progress(advance)
