@@ -166,3 +166,16 @@ def test_both_back_ends_give_the_same_bytes(n, dtype, sort):
     channels += ["normal", "position", "count", "narrow=a:max:float32"]
     options = {"attributes": attributes, "channels": channels, "sort": sort}
     assert_same_bytes(*(build(xyz, 4, device=device, **options) for device in ("cuda", "cpu")))
+
+
+def test_an_attribute_named_count_can_be_reached():
+    options = {"attributes": {"count": np.array([5, 7])}, "channels": ["count", "n=COUNT:sum"]}
+    with pytest.warns(vdbtool.VdbtoolWarning, match="write COUNT"):
+        found = vdbtool.build(np.zeros((2, 3)), 1, **options).probe([[0, 0, 0]]).channels
+    assert (found["count"][0], found["n"][0]) == (2, 12)
+
+
+def test_fractional_colours_in_a_whole_type_are_warned_of():
+    color = np.array([(0.2, 0.4, 0.9)])
+    with pytest.warns(vdbtool.VdbtoolWarning, match="not rescaled"):
+        vdbtool.build(np.zeros((1, 3)), 1, attributes={"color": color}, channels="color:uint8")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.errors import UsageError, VdbtoolError, warn
 from vdbtool.grid.blind import NOTES_NAME, encode_name
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode")
@@ -84,6 +84,8 @@ def resolve_channel(
     spec: ChannelSpec, position_dtype: np.dtype, attributes: Mapping[str, np.dtype]
 ) -> Channel:
     if spec.source == COUNT:
+        if COUNT in attributes:
+            warn(f"channel {spec.name!r} counts the points; for their attribute count, write COUNT")
         return Channel(spec.name, COUNT, "sum", spec.dtype or np.dtype(np.uint32), None, None)
     attribute, column = _locate(spec.source, attributes)
     rows = np.dtype((position_dtype, 3)) if attribute is None else attributes[attribute]
@@ -93,6 +95,11 @@ def resolve_channel(
     whole = not rows.shape and rows.kind != "f" and not _MEASURE.search(subject)
     reduce = spec.reduce or ("mode" if named_label or whole else "mean")
     base = spec.dtype or _default_dtype(rows.base, reduce, subject, named_label)
+    if subject == "color" and rows.base.kind == "f" and base.kind != "f":
+        warn(
+            f"channel {spec.name!r}: colours are rounded to {base} and not rescaled, so fractions "
+            "up to 1 become 0 or 1; leave the type out to keep them"
+        )
     dtype = np.dtype((base, rows.shape if column is None else ()))
     return Channel(spec.name, spec.source, reduce, dtype, attribute, column, named_label)
 
