@@ -53,6 +53,7 @@ def test_a_closed_pipe_ends_quietly(samples):
         ("vdbtool st", ["stats"]),
         ("vdbtool build --res", ["--resolution"]),
         ("vdbtool build --type p", ["points"]),
+        ("vdbtool export a --format la", ["las", "laz"]),
         ("vdbtool bench s", ["sort", "survey"]),
     ],
 )

@@ -151,3 +151,29 @@ def test_small_queries_load_no_heavy_library(cli, grid, arguments):
     assert result.returncode == 0
     assert "numpy" in loaded
     assert not loaded & {"cupy", "pyarrow", "tqdm", "psutil", "blosc", "vdbtool.clouds"}
+
+
+def test_no_two_columns_have_one_name(cli):
+    cloud = b"x,y,z,value,i\n0,0,0,0.5,7\n"
+    for options, more in ((["--channel", "value", "--channel", "i"], []), ([], ["--points"])):
+        built = cli("build", "-", "-s", 1, *options, stdin=cloud).stdout
+        header, row = rows(cli("probe", "-", "0,0,0", *more, stdin=built))
+        found = dict(zip(header, row, strict=True))
+        assert [found[name] for name in ("i", "value", "i_2", "value_2")] == [
+            "0",
+            "1",
+            "7.0",
+            "0.5",
+        ]
+
+
+def test_columns_are_never_ignored(cli, grid):
+    asked = ("probe", grid, "--columns", "z,y,x")
+    assert cli(*asked, stdin=b"1 2 3\n").returncode == 2
+    assert rows(cli(*asked, "--from", "-", stdin=b"1 2 3\n"))[1][:3] == ["3", "2", "1"]
+
+
+def test_a_name_that_stdout_cannot_spell_is_escaped(cli):
+    built = cli("build", "-", "--channel", "h\xf6he=z", stdin=b"1 2 3\n").stdout
+    result = cli("probe", "-", "0,0,0", stdin=built, env={"PYTHONIOENCODING": "ascii"})
+    assert rows(result)[0][-1] == r"h\xf6he"

@@ -28,8 +28,9 @@ def print_answers(
     points = None if listed is None else _PointLister(listed, as_json)
     pending = ""  # held back until there is an answer, so that an error comes alone
     if header and not as_json:
-        pending = rows.header(_table(prober, _NO_POSITIONS))
-        pending += f"\t{points.header}\n" if points else "\n"
+        pending = (
+            rows.header(_table(prober, _NO_POSITIONS), points.columns if points else {}) + "\n"
+        )
 
     def answer(positions: np.ndarray) -> None:
         nonlocal pending
@@ -99,7 +100,7 @@ class _PointLister:
 
     def __init__(self, grid: GridBuffer, as_json: bool) -> None:
         self._arrays, self._as_json = PointArrays(grid), as_json
-        self.header = rows.header(self._table(self._arrays.none()))
+        self.columns = self._table(self._arrays.none())
 
     def extend(self, answers: str, ijk: np.ndarray) -> Iterator[str]:
         *_, (in_leaves, voxels) = descend(self._arrays.grid, ijk)
@@ -109,7 +110,7 @@ class _PointLister:
         lines = chain.from_iterable(
             rows.format_rows(b, self._as_json).splitlines() for b in batches
         )
-        no_point = ["\t" * self.header.count("\t")]
+        no_point = ["\t" * rows.header(self.columns).count("\t")]
         for answer, count in zip(answers.splitlines(), counts.tolist(), strict=True):
             points = list(islice(lines, count))
             if self._as_json:

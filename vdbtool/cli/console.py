@@ -1,5 +1,6 @@
 """What commands say. Results go to stdout; everything else goes to stderr."""
 
+import io
 import json
 import logging
 import math
@@ -29,6 +30,8 @@ def start() -> None:
     """Send the library's notices and warnings to stderr, a line each."""
     log.handlers, log.propagate = [_Stderr()], False
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the locale's code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     warnings.simplefilter("default", VdbtoolWarning)
     warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
 

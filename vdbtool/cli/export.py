@@ -19,24 +19,24 @@ def command(
         ),
     ] = "-",
     format: Annotated[
-        str | None, typer.Option(metavar="ply|csv|npz|las|laz|vdb|nvdb", help="The format.")
+        str | None, options.choice("ply|csv|npz|las|laz|vdb|nvdb", "The format.")
     ] = None,
     what: Annotated[
         str | None,
-        typer.Option(metavar="voxels|points", help="The rows.  [default: points, if it has any]"),
+        options.choice("voxels|points", "The rows.  [default: points, if it has any]"),
     ] = None,
     tiles: Annotated[
         str | None,
-        typer.Option(
-            metavar="expand|keep",
-            help="A row for each voxel of an active tile, or one for the tile.  [default: expand]",
+        options.choice(
+            "expand|keep",
+            "A row for each voxel of an active tile, or one for the tile.  [default: expand]",
         ),
     ] = None,
     scale: Annotated[
         float | None, typer.Option(metavar="STEP", help="The step of LAS coordinates.")
     ] = None,
     codec: Annotated[
-        str | None, typer.Option(metavar="none|zip|blosc", help="How to compress a .nvdb file.")
+        str | None, options.choice("none|zip|blosc", "How to compress a .nvdb file.")
     ] = None,
     checksum: options.Checksum = False,
     grid: options.GridName = None,

@@ -2,7 +2,7 @@
 
 import math
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,15 +16,20 @@ class CodecName(StrEnum):
     blosc = "blosc"
 
 
+def choice(words: str, help: str, metavar: str | None = None) -> Any:
+    """An option of ``a|b|c``, which the shell completes and the library checks."""
+    return typer.Option(
+        metavar=metavar or words, help=help, autocompletion=lambda: words.split("|")
+    )
+
+
 GridPath = Annotated[str, typer.Argument(metavar="GRID", help="A .nvdb file, or - for stdin.")]
 GridName = Annotated[
     str | None, typer.Option("--grid", metavar="NAME", help="Which grid of a file with several.")
 ]
 Device = Annotated[
     str | None,
-    typer.Option(
-        metavar="auto|cpu|cuda[:N]", help="Where to run.  [default: $VDBTOOL_DEVICE, auto]"
-    ),
+    choice("auto|cpu|cuda", "Where to run.  [default: $VDBTOOL_DEVICE, auto]", "auto|cpu|cuda[:N]"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Quiet = Annotated[

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from vdbtool.cli import options
 from vdbtool.errors import UsageError
 
 Size = Annotated[str, typer.Option(metavar="WxH", help="The picture's size in pixels.")]
@@ -19,9 +20,9 @@ Color = Annotated[
 ]
 Colormap = Annotated[
     str | None,
-    typer.Option(
-        metavar="NAME",
-        help="spectrum, viridis, magma, diverging, gray or classes.  [default: to suit the values]",
+    options.choice(
+        "spectrum|viridis|magma|diverging|gray|classes",
+        "The colours for numbers.  [default: to suit the values]",
     ),
 ]
 Range = Annotated[
@@ -29,7 +30,7 @@ Range = Annotated[
     typer.Option("--range", metavar="LOW,HIGH", help="The values at the colour map's ends."),
 ]
 Legend = Annotated[bool, typer.Option("--legend/--no-legend", help="Say what the colours mean.")]
-Background = Annotated[str, typer.Option(metavar="dark|light|none", help="What lies behind.")]
+Background = Annotated[str, options.choice("dark|light|none", "What lies behind.")]
 
 
 def parse_size(text: str) -> tuple[int, int]:

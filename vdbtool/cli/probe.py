@@ -81,6 +81,8 @@ def command(
         raise UsageError("give coordinates or --from, not both")
     if path == "-" and not coordinates and cloud in (None, "-"):
         raise UsageError("the grid comes from stdin; give coordinates as arguments or with --from")
+    if columns and not cloud:
+        raise UsageError("--columns is for a point file; name one with --from, or use --from -")
     if points and summary:
         raise UsageError("--summary prints no answers, so no points; leave one of the two out")
     if border != Border.background and sample != Sample.linear:

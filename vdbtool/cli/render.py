@@ -15,21 +15,22 @@ def command(
     size: picture_options.Size = "1280x720",
     view: Annotated[
         str | None,
-        typer.Option(
-            metavar="SIDE|X,Y,Z",
-            help="front, back, left, right, top, bottom, or the direction in which the eye lies.",
+        options.choice(
+            "front|back|left|right|top|bottom",
+            "front, back, left, right, top, bottom, or the direction in which the eye lies.",
+            "SIDE|X,Y,Z",
         ),
     ] = None,
     up: Annotated[
         str | None,
-        typer.Option(metavar="[-]x|y|z", help="Which way is up.  [default: z for ground, else y]"),
+        options.choice("x|y|z", "Which way is up.  [default: z for ground, else y]", "[-]x|y|z"),
     ] = None,
     zoom: Annotated[float, typer.Option(help="Enlarge the middle of the view.")] = 1,
     color: picture_options.Color = "auto",
     colormap: picture_options.Colormap = None,
     limits: picture_options.Range = None,
     style: Annotated[
-        str, typer.Option(metavar="auto|smooth|cubes", help="One surface, or each voxel as it is.")
+        str, options.choice("auto|smooth|cubes", "One surface, or each voxel as it is.")
     ] = "auto",
     nodes: Annotated[bool, typer.Option("--nodes", help="Outline leaves and lower nodes.")] = False,
     legend: picture_options.Legend = True,

@@ -4,8 +4,8 @@ A batch of rows is one string formatting, of a row's template repeated.
 """
 
 import json
-from collections.abc import Mapping
-from itertools import chain
+from collections.abc import Iterator, Mapping
+from itertools import chain, count
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,19 +15,26 @@ from vdbtool.text import printable
 #: Named arrays with a row each. A nested table is a nested object, or in text its own columns.
 Table: TypeAlias = Mapping[str, "np.ndarray | Table"]
 
-_SPREAD = {"ijk": "i\tj\tk", "position": "x\ty\tz"}  # at the top level, these take three columns
+_SPREAD = {"ijk": "ijk", "position": "xyz"}  # at the top level, these take three columns
 
 
-def header(table: Table, nested: bool = False) -> str:
-    names = (
-        header(column, nested=True)
-        if isinstance(column, Mapping)
-        else _SPREAD[name]
-        if name in _SPREAD and not nested
-        else printable(name)
-        for name, column in table.items()
-    )
-    return "\t".join(filter(None, names))
+def header(*tables: Table) -> str:
+    """The names of tables printed side by side. One that is taken gets a number: ``value_2``."""
+    taken: dict[str, None] = {}
+    for name in chain.from_iterable(map(_names, tables)):
+        choices = chain([name], (f"{name}_{number}" for number in count(2)))
+        taken[next(choice for choice in choices if choice not in taken)] = None
+    return "\t".join(taken)
+
+
+def _names(table: Table, nested: bool = False) -> Iterator[str]:
+    for name, column in table.items():
+        if isinstance(column, Mapping):
+            yield from _names(column, nested=True)
+        elif name in _SPREAD and not nested:
+            yield from _SPREAD[name]
+        else:
+            yield printable(name) or "unnamed"
 
 
 def format_rows(table: Table, as_json: bool) -> str:

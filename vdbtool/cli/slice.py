@@ -14,7 +14,7 @@ _WIDEST_TEXT = 1000
 
 def command(
     path: options.GridPath,
-    axis: Annotated[str, typer.Option(metavar="x|y|z", help="The axis across the plane.")] = "z",
+    axis: Annotated[str, options.choice("x|y|z", "The axis across the plane.")] = "z",
     at: Annotated[
         float | None,
         typer.Option(metavar="K", help="The plane's voxel index.  [default: the middle]"),
