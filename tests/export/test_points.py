@@ -305,3 +305,8 @@ def test_las_colours_keep_their_brightness_in_any_type(exported, white, channels
     grid = grid_of([(0, 0, 0)], attributes={"color": color}, channels=channels)
     found = stacked(read_back(exported(grid, "las")), ("red", "green", "blue"))
     assert found.tolist() == [[65_535, 13_107, 0]]
+
+
+def test_las_keeps_the_spaces_in_a_name(exported):
+    grid = grid_of([(0, 0, 0)], attributes={"Pulse width": np.array([4.5])})
+    assert read_back(exported(grid, "las"))["Pulse width"].tolist() == [4.5]

@@ -30,7 +30,7 @@ _NEWER_FIELDS = {"overlap", "scanner_channel", "scan_angle", "nir"}  # not in fo
 
 
 def write(file: BinaryIO, table: Table, compress: bool, scale: float | None = None) -> None:
-    fields = scalar_fields(table, lambda name: ascii_word(name)[:_NAME_BYTES])
+    fields = scalar_fields(table, _spelled)
     fields = {name: field for name, field in fields.items() if field.column != "xyz"}
     header = laspy.LasHeader(version="1.4", point_format=_point_format(fields, table.crs))
     header.generating_software = f"vdbtool {__version__}"
@@ -51,6 +51,11 @@ def write(file: BinaryIO, table: Table, compress: bool, scale: float | None = No
                     values = _color_levels(table, field, values, white)
                 points[name] = _stored(table, field, values, dimension)
             writer.write_points(points)
+
+
+def _spelled(name: str) -> str:
+    """Spaces stay: scanners give extra bytes such names as ``Pulse width``."""
+    return " ".join(map(ascii_word, name.split(" ")))[:_NAME_BYTES]
 
 
 def _point_format(names: Collection[str], crs: str | None) -> int:
