@@ -37,7 +37,7 @@ OTHER_CHANNELS = ["count", "color", "normal", "label", "top=z:max", "position", 
     ids=str,
 )
 def test_types_and_channels(same_in_parts, survey, device, options):
-    report = same_in_parts(survey * 2, 1.0, device=device, **options)
+    report = same_in_parts(survey * 3, 1.0, device=device, **options)
     assert report.runs > 1 and report.parts > 1
 
 

@@ -26,8 +26,7 @@ from vdbtool.builder.inputs import Inputs
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.reader import read_grid
 from vdbtool.kernels.device import Backend
-from vdbtool.kernels.threads import blocks, thread_count
-from vdbtool.survey.crew import map_in_threads
+from vdbtool.kernels.threads import blocks, map_in_threads, thread_count
 
 Row = dict[str, Any]
 
@@ -62,6 +61,8 @@ def measure_survey(
     points = points or (10**9 if backend.is_gpu else 2 * 10**8)
     memory_limit = memory_limit or ("4GB" if backend.is_gpu else "1GB")
     files, output = write_survey(folder, points, backend), folder / "survey.nvdb"
+    if hasattr(os, "sync"):
+        os.sync()  # a survey's files are at rest, and do not compete with the build for the disk
 
     def row(case: str, seconds: float, baseline: tuple[str, float] | None = None) -> Row:
         name, against = baseline or (None, None)

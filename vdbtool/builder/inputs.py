@@ -15,6 +15,7 @@ from vdbtool.clouds.source import CHUNK_POINTS
 from vdbtool.errors import UsageError, warn
 from vdbtool.kernels.device import Backend
 from vdbtool.kernels.records import Column, RecordRun
+from vdbtool.kernels.threads import even_blocks
 from vdbtool.output import StrPath
 
 _KEPT_OPEN = 4  # files that stay open between their header and their points; others reopen
@@ -56,10 +57,7 @@ class Inputs:
         with ExitStack() as stack:
             headers = [self._read_header(number, stack) for number in range(len(self.paths))]
             self._stack = stack.pop_all()
-        first, others = headers[0], len(headers) - 1
-        self.name = f"{first.name} and {others:,} more" if others else first.name
-        self.counts = [header.points for header in headers]
-        self.count = None if None in self.counts else sum(n or 0 for n in self.counts)
+        self._take_stock(headers)
         headers = [header for header in headers if header.points != 0] or headers
         self.position_dtype = np.result_type(*{header.position_dtype for header in headers})
         self.attributes, self.partial = _common_attributes(headers)
@@ -74,13 +72,19 @@ class Inputs:
             lacking = ", ".join(f"{name} (not in {file})" for name, file in self.partial.items())
             warn(f"attributes that only some inputs have are left out: {lacking}")
 
-    def only(self, number: int) -> Self:
-        """One plain file, in the types that all have in common, for another process to read."""
-        single = copy.copy(self)
-        single.paths, single.counts = [os.path.abspath(self.paths[number])], [self.counts[number]]
-        single.count, single.progress = self.counts[number], _ignore
-        single._open, single._stack = {}, ExitStack()
-        return single
+    def some(self, files: slice, progress: Callable[[int], object] = _ignore) -> Self:
+        """Plain files, in the types that all have in common, for a thread or a process to read."""
+        some = copy.copy(self)
+        some.paths = [os.path.abspath(path) for path in self.paths[files]]
+        some.progress, some._open, some._stack = progress, {}, ExitStack()
+        some._take_stock(self._headers[files])
+        return some
+
+    def _take_stock(self, headers: list[_Header]) -> None:
+        first, others, counts = headers[0], len(headers) - 1, [h.points for h in headers]
+        self._headers = headers
+        self.name = f"{first.name} and {others:,} more" if others else first.name
+        self.count = None if None in counts else sum(n or 0 for n in counts)
 
     def read(self, wanted: Collection[str], backend: Backend) -> PointCloud:
         """The whole cloud."""
@@ -122,9 +126,9 @@ class Inputs:
             columns = backend.transfer.read_records(part, self.progress)
             return PointCloud(columns.pop(""), columns, self.crs)
 
-        for start in range(0, run.length, size):
-            length = min(size, run.length - start)
-            part = run._replace(offset=run.offset + start * run.size, length=length)
+        for rows in even_blocks(run.length, size):
+            length = rows.stop - rows.start
+            part = run._replace(offset=run.offset + rows.start * run.size, length=length)
             yield length, lambda part=part: fetch(part)  # type: ignore[misc]
 
     def _record_run(self, source: Source, dtypes: dict[str, np.dtype]) -> RecordRun | None:

@@ -1,12 +1,14 @@
 """A run of fixed-size records in a file, which a back end reads and unpacks into columns."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
+from vdbtool.kernels.threads import blocks, thread_count
+
+_PIECES_IN_A_TURN = 16  # a thread is not interrupted during its turn
 
 
 class Column(NamedTuple):
@@ -22,11 +24,20 @@ class RecordRun(NamedTuple):
     big_endian: bool
     columns: Mapping[str, Column]
 
-    def read(self, rows: slice, buffer: np.ndarray) -> np.ndarray:
-        """Fill the start of a byte ``buffer`` with some records. Threads may do so at once."""
-        raw = buffer[: (rows.stop - rows.start) * self.size]
+    def pieces(self, rows: slice, buffer: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some records, as many at a time as fit in a byte ``buffer``, and which rows they are."""
+        step = len(buffer) // self.size
         with open(self.path, "rb") as file:
-            file.seek(self.offset + rows.start * self.size, os.SEEK_SET)
-            if file.readinto(raw.data) != len(raw):
-                raise VdbtoolError(f"{self.path}: truncated while it was being read")
-        return raw
+            file.seek(self.offset + rows.start * self.size)
+            for start in range(rows.start, rows.stop, step):
+                stop = min(start + step, rows.stop)
+                raw = buffer[: (stop - start) * self.size]
+                if file.readinto(raw.data) != len(raw):
+                    raise VdbtoolError(f"{self.path}: truncated while it was being read")
+                yield slice(start, stop), raw
+
+    def stretches(self, stage_bytes: int) -> tuple[list[slice], int]:
+        """The rows for each turn of a thread, and the size of a buffer of about ``stage_bytes``."""
+        step = max(1, min(stage_bytes // self.size, self.length))
+        pieces = min(-(-self.length // (step * thread_count())), _PIECES_IN_A_TURN)
+        return blocks(self.length, step * max(1, pieces)), step * self.size

@@ -1,8 +1,11 @@
 """Spread host work over the cores. NumPy and file reads release the GIL."""
 
 import os
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -11,19 +14,60 @@ R = TypeVar("R")
 BLOCK_ROWS = 1 << 16  # a block's temporaries stay in the L2 cache
 _MOST_THREADS = 8  # beyond this, threads mostly wait for the GIL or for memory
 
+_share = threading.local()
+
 
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    """The threads that work may use. In a pool's thread, that is its share of the cores."""
+    return min(_cores(), _MOST_THREADS)
+
+
+def _pool(threads: int) -> ThreadPoolExecutor:
+    share = max(1, _cores() // threads)
+    return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_share, "cores", share))
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     items = list(items)
     if len(items) < 2 or thread_count() < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(thread_count()) as pool:
+    with _pool(thread_count()) as pool:
         return list(pool.map(work, items))  # an error cancels the items not yet begun
+
+
+@contextmanager
+def map_in_threads(
+    task: Callable[[T], R], items: Iterable[T], threads: int, waiting: int = 0
+) -> Iterator[Iterator[R]]:
+    """The results in order. The next item is made while the threads work, so ``threads + waiting
+    + 1`` exist at a time. No task is running once the block has been left."""
+
+    def results() -> Iterator[R]:
+        pending: deque[Future[R]] = deque()
+        for future in map(lambda item: pool.submit(task, item), items):  # noqa: C417 (holds no item)
+            pending.append(future)
+            while pending and (pending[0].done() or len(pending) > threads + waiting):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    pool = _pool(threads)
+    try:
+        yield results()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def blocks(count: int, size: int = BLOCK_ROWS) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def even_blocks(count: int, most: int) -> list[slice]:
+    """As many as ``blocks`` gives, without a small one at the end."""
+    return blocks(count, -(-count // -(-count // most))) if count else []
+
+
+def _cores() -> int:
+    if hasattr(_share, "cores"):
+        return _share.cores
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -45,6 +45,8 @@ _LOCAL_SETTINGS = {
 
 
 class Workers:
+    remote = True
+
     def __init__(self, client: Any, memory: int, limit: int, device: str | None) -> None:
         self._client, self.memory, self.limit, self.device = client, memory, limit, device
         threads = client.nthreads()

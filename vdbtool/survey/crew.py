@@ -1,13 +1,11 @@
 """Who runs a job's tasks: threads of this process, unless ``cluster.py`` provides workers."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Protocol, TypeVar
 
 from vdbtool.kernels.device import Backend
-from vdbtool.kernels.threads import thread_count
+from vdbtool.kernels.threads import map_in_threads, thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,6 +14,7 @@ _WORTH_A_THREAD = 128 << 20  # bytes; with less, more threads would only mean sm
 
 
 class Crew(Protocol):
+    remote: bool  #: whether tasks run in other processes
     workers: int  #: processes
     lanes: int  #: tasks that run at once, in all
     memory: int  #: bytes for one task
@@ -29,6 +28,8 @@ class Crew(Protocol):
 
 
 class Threads:
+    remote = False
+
     def __init__(self, backend: Backend, limit: int) -> None:
         self.workers, self.limit = 1, limit
         self.device: str | None = backend.name
@@ -39,26 +40,3 @@ class Threads:
         self, task: Callable[[T], R], items: Iterable[T]
     ) -> AbstractContextManager[Iterator[R]]:
         return map_in_threads(task, items, self.lanes, waiting=self.lanes)
-
-
-@contextmanager
-def map_in_threads(
-    task: Callable[[T], R], items: Iterable[T], threads: int, waiting: int = 0
-) -> Iterator[Iterator[R]]:
-    """The results in order. The next item is made while the threads work, so ``threads + waiting
-    + 1`` exist at a time. No task is running once the block has been left."""
-
-    def results() -> Iterator[R]:
-        pending: deque[Future[R]] = deque()
-        for future in map(lambda item: pool.submit(task, item), items):  # noqa: C417 (holds no item)
-            pending.append(future)
-            while pending and (pending[0].done() or len(pending) > threads + waiting):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-    pool = ThreadPoolExecutor(threads)
-    try:
-        yield results()
-    finally:
-        pool.shutdown(cancel_futures=True)

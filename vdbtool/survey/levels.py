@@ -8,8 +8,7 @@ import numpy as np
 from vdbtool.grid.layout import Level
 from vdbtool.kernels.cpu.masks import run_heads
 from vdbtool.kernels.cpu.nodes import write_internal
-from vdbtool.kernels.threads import thread_count
-from vdbtool.survey.crew import map_in_threads
+from vdbtool.kernels.threads import map_in_threads, thread_count
 from vdbtool.survey.spill import Stored
 
 _GROUP_BYTES = 4 << 20

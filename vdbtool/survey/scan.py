@@ -17,7 +17,6 @@ from vdbtool.errors import TooLargeError, VdbtoolError
 from vdbtool.grid import layout
 from vdbtool.grid.layout import LEAF, LOWER, UPPER, GridType
 from vdbtool.grid.plan import NodeCounts, plan_tree
-from vdbtool.kernels.cpu.masks import child_places
 from vdbtool.kernels.device import Backend
 from vdbtool.kernels.topology import Topology
 from vdbtool.survey.destination import REMEDY
@@ -133,8 +132,8 @@ def _sources(recipe: Recipe, cloud: PointCloud, voxels: Voxels) -> Iterator[Arra
 
 def _leaves(topology: Topology) -> tuple[np.ndarray, np.ndarray]:
     """The leaves' keys and masks, on the host."""
-    tile, slot = child_places(UPPER, to_host(topology.upper))
+    tile, slot = np.divmod(to_host(topology.lower_places), UPPER.slots)
     lowers = layout.root_origin(to_host(topology.tile_keys))[tile] + UPPER.slot_offset(slot)
-    lower, slot = child_places(LOWER, to_host(topology.lower))
+    lower, slot = np.divmod(to_host(topology.leaf_places), LOWER.slots)
     masks = np.ascontiguousarray(to_host(topology.leaf)[:, 0]).view(np.uint64)
     return later_keys(leaf_keys(lowers).take(lower), slot), masks.reshape(-1, LEAF.slots // 64)

@@ -62,7 +62,7 @@ class Union:
     """Runs, in input order, partitioned and counted."""
 
     def __init__(self, runs: Sequence[Run], recipe: Recipe, shop: Workshop) -> None:
-        self._runs, self._recipe, self._shop = runs, recipe, shop
+        self._recipe, self._shop = recipe, shop
         self.parts = cut_runs(runs, recipe, shop.crew)
         shop.lap("partition")
         shop.progress.stage(0.05 if recipe.needs_counts else 0.2, len(self.parts))
@@ -108,7 +108,6 @@ class Union:
                 file.write(preamble(grid, Codec.NONE, size))
             else:
                 grid = fill(reserve(shop.folder, _BYTE, size), 0.5)
-                discard(run.keys for run in self._runs)
                 destination.write(file, grid, host_pieces, shop.progress, shop.folder)
             world_box = grid.header["world_box"]
         shop.lap("write")
@@ -148,8 +147,11 @@ class Union:
         filler = Filler(
             shop.name, self._recipe, crew.device, crew.memory, crew.limit // crew.memory
         )
+        # A run goes as soon as it can. That frees the disk, and spares it the pages still cached.
+        last_use = {span.run.keys.path: n for n, part in enumerate(self.parts) for span in part}
         with crew.map(filler.fill_part, tasks) as done:
-            for _, size in zip(done, sizes, strict=True):
+            for number, (_, part, size) in enumerate(zip(done, self.parts, sizes, strict=True)):
+                discard(s.run.keys for s in part if last_use[s.run.keys.path] == number)
                 shop.progress.advance(size)
 
 

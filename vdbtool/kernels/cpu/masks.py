@@ -38,10 +38,3 @@ def child_numbers(
     """The number of the child in each occupied slot."""
     found = words.take(node.astype(np.intp) * (level.slots // 32) + (slot >> 5), axis=0)
     return found[:, 1] + np.bitwise_count(found[:, 0] & ((np.uint32(1) << (slot & 31)) - 1))
-
-
-def child_places(level: Level, words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The node and the slot of every child, in the children's order."""
-    occupied = np.flatnonzero(words[:, 0])
-    bits = np.flatnonzero(np.unpackbits(words[occupied, 0].view("u1"), bitorder="little").view("?"))
-    return np.divmod(occupied[bits >> 5] * 32 + (bits & 31), level.slots)

@@ -83,9 +83,19 @@ def write_leaves(
         return
     counts = np.zeros((len(leaves), LEAF.slots), np.uint16)
     counts[active] = payload[1:][voxels] - payload[voxels]
-    leaves["totals"] = np.cumsum(counts, axis=1, out=counts)
+    leaves["totals"] = _accumulate(counts)
     leaves["first"] = payload[first]
     leaves["count"] = counts[:, -1]
+
+
+def _accumulate(counts: np.ndarray) -> np.ndarray:
+    """Each row's running sums, in place. One multiplication does those of four uint16."""
+    fours, each = counts.view(np.uint64), np.uint64(0x0001_0001_0001_0001)
+    fours *= each
+    carries = np.cumsum(fours[:, :-1] >> 48, axis=1)
+    carries *= each
+    fours[:, 1:] += carries
+    return counts
 
 
 def write_internal(

@@ -6,7 +6,7 @@ import numpy as np
 
 from vdbtool.grid.writer import host_pieces
 from vdbtool.kernels.records import RecordRun
-from vdbtool.kernels.threads import blocks, in_threads
+from vdbtool.kernels.threads import in_threads
 
 _STAGE_BYTES = 1 << 20
 
@@ -16,16 +16,17 @@ pieces = host_pieces
 def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str, np.ndarray]:
     """The run's columns."""
     out = {name: np.empty(run.length, column.dtype) for name, column in run.columns.items()}
+    stretches, size = run.stretches(_STAGE_BYTES)
 
-    def carry(rows: slice) -> None:
-        count = rows.stop - rows.start
-        raw = run.read(rows, np.empty(count * run.size, np.uint8))
-        for name, (dtype, offsets) in run.columns.items():
-            stored = dtype.base.newbyteorder() if run.big_endian else dtype.base
-            numbers = out[name][rows].reshape(count, -1)
-            for place, offset in enumerate(offsets):
-                numbers[:, place] = np.ndarray(count, stored, raw.data, offset, (run.size,))
-        progress(len(raw))
+    def carry(stretch: slice) -> None:
+        for rows, raw in run.pieces(stretch, np.empty(size, np.uint8)):
+            count = rows.stop - rows.start
+            for name, (dtype, offsets) in run.columns.items():
+                stored = dtype.base.newbyteorder() if run.big_endian else dtype.base
+                numbers = out[name][rows].reshape(count, -1)
+                for place, offset in enumerate(offsets):
+                    numbers[:, place] = np.ndarray(count, stored, raw.data, offset, (run.size,))
+            progress(len(raw))
 
-    in_threads(carry, blocks(run.length, max(1, _STAGE_BYTES // run.size)))
+    in_threads(carry, stretches)
     return out

@@ -1,6 +1,7 @@
 """Launch kernels. Launchers say how much work there is; only this module knows about grids."""
 
 import struct
+import threading
 from array import array as HostArray
 from functools import cache
 from typing import Any
@@ -12,6 +13,8 @@ from vdbtool.arrays import Array
 from vdbtool.kernels.gpu.compiler import load_cubin
 
 BLOCK = 256  # as in common.cuh
+
+_loading = threading.Lock()  # threads that need the same file wait for one to compile it
 
 #: The names that common.cuh gives to NumPy's types, for a kernel's ``-D`` values.
 C_TYPES = {
@@ -75,7 +78,8 @@ def _resident_threads(gpu: int) -> int:
 @cache
 def _function(kernel: str, defines: tuple[tuple[str, object], ...], gpu: int) -> Any:
     file, name = kernel.split(".")
-    return _module(file, defines, gpu).get_function(name)
+    with _loading:
+        return _module(file, defines, gpu).get_function(name)
 
 
 @cache

@@ -31,32 +31,29 @@ def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str,
         for name, column in run.columns.items()
     }
     layouts = {name: _layout(run, column) for name, column in run.columns.items()}
-    rows_at_once = max(1, min(_STAGE_BYTES // run.size, run.length))
-    pieces, size = blocks(run.length, rows_at_once), rows_at_once * run.size
+    stretches, size = run.stretches(_STAGE_BYTES)
     gpu, lanes = cupy.cuda.runtime.getDevice(), SimpleQueue[_Lane]()
-    for _ in range(min(thread_count(), len(pieces))):
+    for _ in range(min(thread_count(), len(stretches))):
         stream = cupy.cuda.Stream(non_blocking=True)
         lanes.put(_Lane(_pinned(size), cupy.empty(size, np.uint8), stream))
     cupy.cuda.get_current_stream().synchronize()  # earlier work may still use this pooled memory
 
-    def carry(rows: slice) -> None:
+    def carry(stretch: slice) -> None:
         lane = lanes.get()
         try:
-            raw = run.read(rows, lane.host)
             with cupy.cuda.Device(gpu), lane.stream:
-                lane.device.data.copy_from_host_async(raw.ctypes.data, len(raw))
-                for name, layout in layouts.items():
-                    part = out[name][rows]
-                    args = lane.device, part.nbytes, layout, part
-                    launch("records.unpack_column", part.nbytes, *args)
-                lane.stream.synchronize()
-            progress(len(raw))
+                for rows, raw in run.pieces(stretch, lane.host):
+                    lane.device.data.copy_from_host_async(raw.ctypes.data, len(raw))
+                    for name, layout in layouts.items():
+                        part = out[name][rows]
+                        args = lane.device, part.nbytes, layout, part
+                        launch("records.unpack_column", part.nbytes, *args)
+                    lane.stream.synchronize()
+                    progress(len(raw))
         finally:
             lanes.put(lane)
 
-    for first in pieces[:1]:  # alone, so that only one thread loads the kernel
-        carry(first)
-    in_threads(carry, pieces[1:])
+    in_threads(carry, stretches)
     return out
 
 
