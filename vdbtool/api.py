@@ -16,7 +16,7 @@ from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud, on_backend
 from vdbtool.builder.inputs import Inputs
-from vdbtool.builder.limits import warn_of_points
+from vdbtool.builder.limits import warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
 from vdbtool.grid.buffer import GridBuffer
@@ -162,7 +162,10 @@ def build(
         cloud = PointCloud(cloud.xyz, {**cloud.attributes, **attributes}, cloud.crs)
     backend = select(device, like=cloud.xyz)
     with backend.active():
-        built = build_grid(on_backend(cloud, backend), options, backend)
+        cloud = on_backend(cloud, backend)
+        built = build_grid(cloud, options, backend)
+        if cloud.xyz.dtype == np.float64 and built.totals.points:
+            warn_of_narrowing(options, built.grid.header["world_box"], built.voxel_size)
     warn_of_points("", built.totals.points, built.dropped)
     return Grid(built.grid)
 

@@ -67,3 +67,21 @@ def test_dropped_points_and_empty_clouds_are_cautions(device):
 def test_bad_options_are_explained(options, message):
     with pytest.raises(VdbtoolError, match=message):
         vdbtool.build([[0, 0, 0]], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "warns"),
+    [
+        ({"encoding": "world32"}, True),
+        ({"encoding": "grid32"}, True),
+        ({"encoding": "grid32", "origin": (0, 5e6, 0)}, False),
+        ({"encoding": "voxel32"}, False),
+        ({"channels": ["position:float32"]}, True),
+        ({"channels": ["position", "z:float32"]}, False),
+        ({"channels": ["y"], "type": "float"}, True),
+    ],
+    ids=str,
+)
+def test_doubles_stored_more_coarsely_than_the_voxels(recwarn, options, warns):
+    vdbtool.build(np.array([[0.0, 5e6, 400.0]]), 0.1, **options)
+    assert ["steps of 0.5 near 5e+06" in str(w.message) for w in recwarn] == [True] * warns

@@ -91,3 +91,14 @@ def test_a_fault_is_one_line_and_leaves_the_older_output(
     assert line.startswith("vdbtool: ") and message in line
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out.nvdb"]
     assert (tmp_path / "out.nvdb").read_text() == "older"
+
+
+def test_an_output_named_as_another_format_is_refused(cli, samples, tmp_path):
+    done = cli("build", samples / "knot.ply", "-o", "knot.vdb")
+    assert (done.returncode, b"vdbtool export" in done.stderr) == (2, True)
+    assert not [*tmp_path.iterdir()]
+
+
+def test_survey_coordinates_in_float32_bring_a_warning(cli, samples):
+    done = cli("build", samples / "terrain.ply", "-s", 0.25, "--encoding", "world32")
+    assert b"world32 stores float32, whose steps of 0.5" in done.stderr

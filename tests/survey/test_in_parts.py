@@ -184,3 +184,18 @@ def test_progress_covers_the_whole_job(build, survey, limit, options):
     build(survey, limit=limit, progress=Progress(steps.append), **options)
     assert sum(steps) == pytest.approx(WHOLE)
     assert min(steps) > 0 and max(steps) < 0.6 * WHOLE
+
+
+def test_small_files_share_a_run(same_in_parts, write_ply, tmp_path):
+    xyz = np.random.default_rng(6).uniform(0, 40, (200, 100, 3))
+    paths = [write_ply(tmp_path / f"{n}.ply", part) for n, part in enumerate(xyz)]
+    assert same_in_parts(paths, 1.0, encoding="id").runs < 20
+
+
+def test_runs_go_while_the_grid_is_written(build, write_ply, tmp_path, monkeypatch):
+    xyz = np.random.default_rng(7).uniform(0, 40, (8, 4000, 3))
+    paths = [write_ply(tmp_path / f"{n}.ply", part + 128 * n) for n, part in enumerate(xyz)]
+    left = []
+    count = Progress(lambda _: left.append(len([*tmp_path.glob("*.spill/*")])))
+    build(paths, 1.0, limit=10**6, progress=count)
+    assert len(set(left[left.index(max(left)) :])) > 5

@@ -175,3 +175,9 @@ def test_the_command(cli, build, survey, tmp_path):
     assert (refused.returncode, b"also an input" in refused.stderr) == (2, True)
     cli("make", "sphere", "--radius", 20, "--kind", "level-set", "-o", "ball")
     assert b"background of 0" in cli("merge", "ball", "ball", "-o", "two").stderr
+
+
+def test_an_unknown_number_of_points_is_not_zero(cli, shared):
+    theirs = shared / "grids" / "gpu_onindex.nvdb.gz"
+    assert json.loads(cli("merge", theirs, theirs, "-o", "a", "--json").stdout)["points"] is None
+    assert b"points" not in cli("merge", theirs, theirs, "-o", "a").stderr

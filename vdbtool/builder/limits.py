@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
+from vdbtool.builder.channel_specs import POSITION
+from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, VdbtoolError, warn
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
 from vdbtool.grid.plan import NodeCounts, plan_tree
@@ -102,10 +104,25 @@ def warn_of_points(name: str, kept: int, dropped: int) -> None:
 
 def warn_of_float32(name: str, world_box: np.ndarray, voxel_size: float) -> None:
     """Float32 positions this far out cannot tell neighbouring voxels apart."""
-    reach = np.abs(world_box).max()
+    if coarse := _too_coarse(world_box, voxel_size):
+        warn(f"{name}: positions are float32, {coarse}; save them as double, or use larger voxels")
+
+
+def warn_of_narrowing(options: BuildOptions, world_box: np.ndarray, voxel_size: float) -> None:
+    """The same for doubles that the grid stores as float32."""
+    if options.grid_type == "points" and options.encoding in ("world32", "grid32"):
+        box = world_box - options.origin if options.encoding == "grid32" else world_box
+        if coarse := _too_coarse(box, voxel_size):
+            warn(f"{options.encoding} stores float32, {coarse}; use voxel32 or world64")
+    for name, source, _, dtype in options.channels:
+        axes = {POSITION: [0, 1, 2], "x": [0], "y": [1], "z": [2]}.get(source.lower())
+        narrow = options.grid_type == "float" or (dtype is not None and dtype == np.float32)
+        if axes and narrow and (coarse := _too_coarse(world_box[:, axes], voxel_size)):
+            warn(f"channel {name!r} stores float32, {coarse}; use float64 in an index grid")
+
+
+def _too_coarse(box: np.ndarray, voxel_size: float) -> str | None:
+    reach = np.abs(box).max()
     step = float(np.spacing(np.float32(min(reach, 3e38))))
-    if step > voxel_size:
-        warn(
-            f"{name}: positions are float32, whose steps of {step:g} near {reach:.6g} are coarser "
-            f"than the voxel size {voxel_size:g}; save them as double, or use larger voxels"
-        )
+    steps = f"whose steps of {step:g} near {reach:.6g}"
+    return f"{steps} are coarser than the voxel size {voxel_size:g}" if step > voxel_size else None

@@ -45,7 +45,7 @@ def command(
     encoding: Annotated[
         str,
         _choice(
-            *"--encoding auto id world64 world32 grid64 grid32 voxel32 voxel16 voxel8".split(),  # noqa: SIM905
+            *"--encoding auto id world64 world32 grid64 grid32 voxel32 voxel16 voxel8".split(),
             help="How a point grid stores positions. auto loses nothing.",
         ),
     ] = "auto",
@@ -89,6 +89,7 @@ def command(
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.inputs import Inputs
     from vdbtool.builder.options import BuildOptions
+    from vdbtool.grid.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
@@ -116,6 +117,7 @@ def command(
     destination = Destination(path, Codec[codec.upper()], checksum, temp_dir)
     console.refuse_terminal(destination.path)
     check_output(destination.path, files.paths)
+    check_grid_ending(destination.path)
     backend = select(device)
     with ExitStack() as bars:
         if not files.rereadable:  # how much a pipe will bring is not known
@@ -151,10 +153,11 @@ def print_report(
 
 
 def _summary(report: "Report", path: str) -> str:
-    nodes, voxels, points = report.totals
+    nodes, voxels, _ = report.totals
+    points = "" if report.points is None else f"{report.points:,} points in "
     return (
         f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
-        f"{points:,} points in {voxels:,} voxels of size {report.voxel_size:g}; "
+        f"{points}{voxels:,} voxels of size {report.voxel_size:g}; "
         f"{nodes.upper:,} / {nodes.lower:,} / {nodes.leaf:,} nodes"
     )
 
@@ -162,7 +165,7 @@ def _summary(report: "Report", path: str) -> str:
 def _as_json(report: "Report", device: str, seconds: dict[str, float]) -> dict[str, Any]:
     return {
         "type": report.grid_type.name.lower(),
-        "points": report.totals.points,
+        "points": report.points,
         "dropped": report.dropped,
         "voxel_size": report.voxel_size,
         "active_voxels": report.totals.voxels,

@@ -7,7 +7,7 @@ import numpy as np
 
 from vdbtool.builder.build import Built, build_grid
 from vdbtool.builder.inputs import Inputs
-from vdbtool.builder.limits import warn_of_float32, warn_of_points
+from vdbtool.builder.limits import warn_of_float32, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.voxels import Stopwatch
 from vdbtool.clouds.source import CHUNK_POINTS
@@ -48,6 +48,8 @@ def build_file(
     warn_of_points(inputs.name, report.totals.points, report.dropped)
     if inputs.position_dtype == np.float32 and report.totals.points:
         warn_of_float32(inputs.name, report.world_box, report.voxel_size)
+    elif report.totals.points:
+        warn_of_narrowing(options, report.world_box, report.voxel_size)
     return report, clock.seconds
 
 

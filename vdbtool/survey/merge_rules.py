@@ -157,6 +157,8 @@ def _check_kind(grid: GridBuffer) -> None:
         known = grid.channels if kind == GridType.INDEX else []
     names = [array.name for array in grid.arrays]
     for array in grid.arrays:
+        if array.blind_class == BlindClass.GRID_NAME:
+            raise VdbtoolError(f"{grid.source}: a grid with so long a name cannot be merged")
         if array not in known or array.item_type not in VALUE_DTYPES or names.count(array.name) > 1:
             raise VdbtoolError(
                 f"{grid.source}: its array {array.name!r} cannot be merged, as it is not one of a "

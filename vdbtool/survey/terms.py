@@ -40,3 +40,8 @@ class Report(NamedTuple):
     workers: int = 1
     runs: int = 0  #: spilled; none in a build in memory
     parts: int = 0
+
+    @property
+    def points(self) -> int | None:
+        """None after a merge of grids from a writer that does not note their number."""
+        return None if self.totals.voxels and not self.totals.points else self.totals.points
