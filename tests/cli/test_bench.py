@@ -71,3 +71,11 @@ def test_io_times_whole_commands(monkeypatch, tmp_path):
     found = list(command.measure_commands(CPU, 1000, tmp_path, None))
     assert [row["case"].split()[-2] for row in found] == ["points", "index", *["vdbtool"] * 3]
     assert all(row["baseline"] for row in found)
+
+
+def test_io_builds_a_survey_in_parts(cli, tmp_path):
+    options = "--points", 200_000, "--memory-limit", "8MB", "--folder", "."
+    *baselines, index, points = rows(cli("bench", "io", "--part", "survey", *options, "--json"))
+    assert [row["baseline"] for row in baselines] == [None] * 3
+    assert index["runs"] > 1 and points["grid_bytes"] > index["grid_bytes"] + 200_000 * 12
+    assert index["host_bytes"] > 10**7 and not [*tmp_path.iterdir()]

@@ -54,7 +54,7 @@ def test_a_closed_pipe_ends_quietly(samples):
         ("vdbtool build --res", ["--resolution"]),
         ("vdbtool build --type p", ["points"]),
         ("vdbtool export a --format la", ["las", "laz"]),
-        ("vdbtool bench s", ["sort", "survey"]),
+        ("vdbtool bench s", ["sort"]),
     ],
 )
 def test_shell_completion(cli, typed, offered):

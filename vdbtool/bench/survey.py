@@ -49,7 +49,6 @@ def measure_survey(
     folder: Path,
     points: int | None = None,
     memory_limit: str | None = None,
-    types: Sequence[str] = ("index", "points"),
     repeats: int = 1,
 ) -> Iterator[Row]:
     """A row for each baseline, then one for each type. Files go into ``folder``, and stay.
@@ -80,7 +79,7 @@ def measure_survey(
         baseline = "one file's index grid in memory, scaled", scaled
         yield row("one file in memory, scaled", scaled)
 
-    for grid_type in types:
+    for grid_type in ("index", "points"):
         _check(files[:2], output, backend, grid_type)
         options = "--type", grid_type, "--memory-limit", memory_limit
         runs = sorted(_build(files, output, backend, *options) for _ in range(repeats))

@@ -18,6 +18,8 @@ _COLUMNS: Columns = {
         ">6.2f",
         lambda row: row["baseline_seconds"] and row["seconds"] / row["baseline_seconds"],
     ),
+    "host MB": (">7,.0f", lambda row: row.get("host_bytes") and row["host_bytes"] / 1e6),
+    "GPU MB": (">6,.0f", lambda row: row.get("device_bytes") and row["device_bytes"] / 1e6),
     "the baseline is": ("<1", lambda row: row["baseline"]),
 }
 
@@ -25,6 +27,7 @@ _COLUMNS: Columns = {
 class Part(StrEnum):
     commands = "commands"
     readers = "readers"
+    survey = "survey"
 
 
 def command(
@@ -32,25 +35,40 @@ def command(
         list[Part] | None, typer.Option(help="Repeatable.  [default: commands, readers]")
     ] = None,
     points: Annotated[
-        int | None, typer.Option(min=1000, metavar="N", help="[default: 100 M on a GPU, else 10 M]")
+        int | None,
+        typer.Option(
+            min=1000,
+            metavar="N",
+            help="[default: 10 M; on a GPU, commands 100 M; survey 200 M, on a GPU 1 billion]",
+        ),
     ] = None,
+    memory_limit: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="The survey's.  [default: 4GB on a GPU, else 1GB]"),
+    ] = None,
+    repeats: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Builds of the survey for each median.")
+    ] = 1,
     dragon: options.Dragon = None,
     folder: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Where to put the scratch files.")
+        str | None, typer.Option(metavar="DIR", help="For scratch files: up to 45 bytes a point.")
     ] = None,
     device: options.Device = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
 ) -> None:
-    """Time whole commands from file to file, and each point reader."""
+    """Time whole commands from file to file, each point reader, or a survey larger than memory."""
     from pathlib import Path
     from tempfile import TemporaryDirectory
 
     from vdbtool.bench.command import measure_commands
     from vdbtool.bench.readers import measure_readers
+    from vdbtool.bench.survey import measure_survey
     from vdbtool.bench.timing import hardware
     from vdbtool.kernels.device import select
+    from vdbtool.survey.memory import parse_limit
 
+    parse_limit(memory_limit)
     backend, parts = select(device), part or [Part.commands, Part.readers]
 
     def rows(scratch: Path) -> Iterator[Row]:
@@ -59,6 +77,8 @@ def command(
             yield from measure_commands(backend, count, scratch, dragon)
         if Part.readers in parts:
             yield from measure_readers(points or 10**7, scratch)
+        if Part.survey in parts:
+            yield from measure_survey(backend, scratch, points, memory_limit, repeats)
 
     with backend.active(), TemporaryDirectory(prefix="vdbtool-bench-", dir=folder) as scratch:
         machine = hardware(backend)
