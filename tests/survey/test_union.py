@@ -63,7 +63,8 @@ def test_rows_beyond_32_bits(tmp_path, grid_type):
     runs = [run_of(folder, [0, 8], [2, 1], [np.uint8([1, 2, 3]) + 10 * n]) for n in range(2)]
     rows = reserve(folder, np.dtype(np.uint8), before + 6)  # a sparse file
     leaves = reserve(folder, node_layout(grid_type).leaf, 2)
-    places = Places(leaves, reserve(folder, BOX, 2), [rows]).after(0, before)
+    arrays = [rows] if grid_type == GridType.POINTS else []
+    places = Places(leaves, reserve(folder, BOX, 2), arrays).after(0, before)
     Filler("runs", Recipe(grid_type), "cpu", 10**6, 1).fill_part(([*map(whole, runs)], places))
     if grid_type == GridType.POINTS:
         assert leaves.read()["first"].tolist() == [before, before + 4]

@@ -8,7 +8,8 @@ import numpy as np
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.threads import blocks, thread_count
 
-_PIECES_IN_A_TURN = 16  # a thread is not interrupted during its turn
+_LEAST_STAGE = 1 << 20  # bytes that are worth a thread
+_TURN_BYTES = 32 << 20  # at most, since a thread cannot be stopped during its turn
 
 
 class Column(NamedTuple):
@@ -37,7 +38,8 @@ class RecordRun(NamedTuple):
                 yield slice(start, stop), raw
 
     def stretches(self, stage_bytes: int) -> tuple[list[slice], int]:
-        """The rows for each turn of a thread, and the size of a buffer of about ``stage_bytes``."""
-        step = max(1, min(stage_bytes // self.size, self.length))
-        pieces = min(-(-self.length // (step * thread_count())), _PIECES_IN_A_TURN)
-        return blocks(self.length, step * max(1, pieces)), step * self.size
+        """The rows for each turn of a thread, and its buffer's size: at most ``stage_bytes``."""
+        share = max(-(-self.length // thread_count()), min(self.length, _LEAST_STAGE // self.size))
+        step = max(1, min(stage_bytes // self.size, share))
+        turn = max(step, min(share, _TURN_BYTES // self.size))
+        return blocks(self.length, turn), step * self.size

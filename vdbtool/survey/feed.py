@@ -19,7 +19,7 @@ from vdbtool.survey.memory import point_bytes
 from vdbtool.survey.scan import Scanned, Scanner
 from vdbtool.survey.union import Workshop
 
-_MOST_LANES = 4  # behind one reader: enough to hide their writes
+_MOST_LANES = 4  # each has its share of the cores; more would only contend for the GIL
 _MOST_POINTS = 1 << 25  # in a batch; more would save little, and overlap less
 _LEAST_FOR_NODES = 2 << 20  # with less, a batch in a few tiles would crumble into single points
 _GROUP_BYTES = 32 << 20  # smaller files share a task, so that they do not each become a run
@@ -33,12 +33,15 @@ class Feed:
 
     def __init__(self, intake: Intake, options: BuildOptions, shop: Workshop) -> None:
         self._intake, self._shop, crew = intake, shop, shop.crew
-        self._groups = _groups(intake.inputs, crew.lanes)
+        self._lanes = crew.lanes if crew.remote else min(crew.lanes, _MOST_LANES)
+        self._groups = _groups(intake.inputs, self._lanes)
         sizes = [size for _, size in self._groups]
-        if not crew.remote and max(sizes, default=0) * crew.lanes > sum(sizes):
-            self._groups = []
-        self._lanes = 1 if crew.remote else min(crew.lanes, _MOST_LANES)
-        share = crew.memory if crew.remote or self._groups else crew.limit // (self._lanes + 1)
+        if crew.remote:
+            self._lanes, share = 1, crew.memory
+        elif sizes and max(sizes) * self._lanes <= sum(sizes):
+            share = crew.limit // self._lanes
+        else:
+            self._groups, share = [], crew.limit // (self._lanes + 1)
         each = point_bytes(intake.row_bytes, options, intake.backend)
         self.node_memory = max(share // 3, _LEAST_FOR_NODES)  #: for the nodes of one batch
         self.batch = min((share - share // 3) // each + 1, _MOST_POINTS)
@@ -71,7 +74,7 @@ class Feed:
             self._shop.progress.advance(nbytes)
 
         groups = (self._intake.inputs.some(files, advance) for files, _ in self._groups)
-        with self._shop.crew.map(task, groups) as results:
+        with map_in_threads(task, groups, self._lanes, waiting=self._lanes) as results:
             try:
                 yield from chain.from_iterable(results)
             finally:

@@ -16,14 +16,15 @@ from vdbtool.errors import VdbtoolError, naming
 from vdbtool.grid.blind import storage_dtype
 from vdbtool.grid.layout import LEAF, GridType, node_layout
 from vdbtool.grid.plan import NodeCounts
-from vdbtool.kernels.cpu.nodes import write_leaves
+from vdbtool.kernels.cpu.masks import count_bits, starts_of
+from vdbtool.kernels.cpu.nodes import write_leaves, write_masks
 from vdbtool.kernels.device import CPU, Backend, select
 from vdbtool.kernels.topology import MAX_POINTS
 from vdbtool.survey.keys import count_parents, leaf_origins
 from vdbtool.survey.overlay import Overlay
 from vdbtool.survey.partition import Costs, Part
 from vdbtool.survey.recipe import Recipe
-from vdbtool.survey.runs import Run, count_bits, starts_of
+from vdbtool.survey.runs import Run
 from vdbtool.survey.spill import Stored
 from vdbtool.text import byte_size
 
@@ -67,7 +68,8 @@ def count_part(part: Part) -> Tally:
     keys, voxels = overlay.keys, int(count_bits(overlay.masks).sum())
     _, entries, points = map(sum, zip(*(span.sizes for span in part), strict=True))
     totals = Totals(NodeCounts(*count_parents(keys), len(keys)), voxels, points)
-    return Tally(totals, keys[[0, -1]], overlay.fullest_leaf() if points else 0, entries > voxels)
+    fullest_leaf = int(np.diff(overlay.leaf_starts).max()) if points else 0
+    return Tally(totals, keys[[0, -1]], fullest_leaf, entries > voxels)
 
 
 @dataclass(frozen=True)
@@ -82,44 +84,53 @@ class Filler:
 
     def fill_part(self, task: tuple[Part, Places]) -> None:
         part, places = task
-        overlay, payload = Overlay(part), None
-        if self.recipe.grid_type == GridType.POINTS:
-            self._write_points(overlay, places.arrays)
-            payload = overlay.starts + places.first_row
-        elif self.recipe.grid_type == GridType.FLOAT:
-            with naming(self.name):
-                [values], [channel] = self._channels(overlay), self.recipe.channels
-                payload = _converted(values, channel._replace(dtype=np.dtype(np.float32)))
-        elif self.recipe.channels:
-            with naming(self.name):
-                channels = self._channels(overlay)
-            for array, values in zip(places.arrays, channels, strict=True):
-                array.write(values)
-        self._write_leaves(overlay, places, payload)
-
-    def _write_leaves(self, overlay: Overlay, places: Places, payload: np.ndarray | None) -> None:
-        bits = overlay.masks.view(np.uint32).ravel()
-        words = np.empty((len(bits), 2), np.uint32)
-        words[:, 0], words[:, 1] = bits, starts_of(np.bitwise_count(bits))[:-1]
-        leaves, grid_type = np.zeros(len(overlay.keys), places.leaves.dtype), self.recipe.grid_type
-        origins = leaf_origins(overlay.keys)
-        write_leaves(leaves, grid_type, origins, words.reshape(len(leaves), -1, 2), payload)
-        if grid_type == GridType.INDEX:
-            leaves["first"] += places.first_row
+        overlay, backend = Overlay(part), select(self.device)
+        leaves = np.zeros(len(overlay.keys), places.leaves.dtype)
+        with backend.active(), naming(self.name):
+            if self.recipe.grid_type == GridType.POINTS:
+                self._fill_points(overlay, leaves, places, backend)
+            else:
+                self._fill_values(overlay, leaves, places, backend)
         places.leaves.write(leaves)
         corners = leaves["box_min"], leaves["box_min"] + leaves["box_extent"]
         places.boxes.write(np.stack(corners, axis=1))
 
-    def _write_points(self, overlay: Overlay, arrays: list[Stored]) -> None:
-        order = overlay.point_order() if len(overlay.part) > 1 else None
-        for column, array in enumerate(arrays):
+    def _fill_points(
+        self, overlay: Overlay, leaves: np.ndarray, places: Places, backend: Backend
+    ) -> None:
+        totals, order = backend.join.join_points(overlay.records)
+        write_masks(leaves, leaf_origins(overlay.keys), overlay.masks)
+        leaves["totals"] = to_host(totals)
+        leaves["first"] = overlay.leaf_starts[:-1] + places.first_row
+        leaves["count"] = np.diff(overlay.leaf_starts)
+        for column, array in enumerate(places.arrays):
             rows = overlay.read_column(column)
             if column == 0 and self.recipe.has_ids:
                 first_ids = np.array([span.run.first_id for span in overlay.part], np.uint32)
                 rows += np.repeat(first_ids, [span.sizes[2] for span in overlay.part])
-            array.write(rows if order is None else rows.take(order, axis=0))
+            if len(overlay.part) > 1:
+                rows = backend.rows.gather(backend.asarray(rows), order)
+            array.write(rows, backend)
 
-    def _channels(self, overlay: Overlay) -> list[np.ndarray]:
+    def _fill_values(
+        self, overlay: Overlay, leaves: np.ndarray, places: Places, backend: Backend
+    ) -> None:
+        channels = self._channels(overlay, backend) if self.recipe.channels else []
+        grid_type, payload = self.recipe.grid_type, None
+        if grid_type == GridType.FLOAT:
+            [channel] = self.recipe.channels
+            payload = _converted(channels.pop(), channel._replace(dtype=np.dtype(np.float32)))
+        for array, values in zip(places.arrays, channels, strict=True):
+            array.write(values)
+        bits = overlay.masks.view(np.uint32).ravel()
+        words = np.empty((len(bits), 2), np.uint32)
+        words[:, 0], words[:, 1] = bits, starts_of(np.bitwise_count(bits))[:-1]
+        origins = leaf_origins(overlay.keys)
+        write_leaves(leaves, grid_type, origins, words.reshape(len(leaves), -1, 2), payload)
+        if grid_type == GridType.INDEX:
+            leaves["first"] += places.first_row
+
+    def _channels(self, overlay: Overlay, backend: Backend) -> list[np.ndarray]:
         """Each channel's rows, as they are stored."""
         counts, channels = np.diff(overlay.starts), self.recipe.channels
         values = [
@@ -130,15 +141,13 @@ class Filler:
         ]
         if not self.recipe.sources:
             return values
-        backend = select(self.device)
-        with backend.active():
-            for group in overlay.groups(self._points_at_once(overlay, int(counts.max()))):
-                voxels = _Numbered(group.numbers, group.voxels.stop - group.voxels.start, backend)
-                for channel, out in zip(channels, values, strict=True):
-                    if channel.source != COUNT:
-                        column = self.recipe.sources.index((channel.attribute, channel.column))
-                        rows = overlay.read_column(column, group.rows)
-                        out[group.voxels] = voxels.reduce(channel, rows)
+        for group in overlay.groups(self._points_at_once(overlay, int(counts.max()))):
+            voxels = _Numbered(group.numbers, group.voxels.stop - group.voxels.start, backend)
+            for channel, out in zip(channels, values, strict=True):
+                if channel.source != COUNT:
+                    column = self.recipe.sources.index((channel.attribute, channel.column))
+                    rows = overlay.read_column(column, group.rows)
+                    out[group.voxels] = voxels.reduce(channel, rows)
         return values
 
     def _points_at_once(self, overlay: Overlay, fullest_voxel: int) -> int:

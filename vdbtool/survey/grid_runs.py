@@ -10,12 +10,12 @@ from vdbtool.errors import VdbtoolError
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer, narrow
 from vdbtool.grid.layout import LEAF, GridType
-from vdbtool.kernels.cpu.masks import run_heads
+from vdbtool.kernels.cpu.masks import count_bits, run_heads, starts_of
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.threads import blocks
 from vdbtool.survey.keys import leaf_keys
 from vdbtool.survey.merge_rules import MergedContents
-from vdbtool.survey.runs import Run, count_bits, starts_of, write_run
+from vdbtool.survey.runs import Run, write_run
 
 _ROW_BYTES = 96  # of working memory: a row's number, its count, and its widest column twice
 

@@ -11,9 +11,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from vdbtool.kernels.cpu.masks import starts_of
 from vdbtool.kernels.threads import in_threads
 from vdbtool.survey.keys import later_keys
-from vdbtool.survey.runs import Span, starts_of
+from vdbtool.survey.runs import Span
 
 #: The spans of all runs within one range of keys, in input order.
 Part: TypeAlias = list[Span]

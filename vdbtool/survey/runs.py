@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import Array
+from vdbtool.kernels.cpu.masks import count_bits, starts_of
 from vdbtool.kernels.device import Backend
 from vdbtool.survey.spill import Stored, spill_file
 
@@ -62,17 +63,3 @@ def write_run(
         return Run(
             *tables, None if counts is None else file.add(counts), (*map(file.add, columns),)
         )
-
-
-def count_bits(masks: np.ndarray) -> np.ndarray:
-    """The voxels of each leaf."""
-    counts = np.bitwise_count(masks).view(np.uint64)[:, 0]  # eight bytes, each at most 64
-    pairs = (counts & 0x00FF00FF00FF00FF) + (counts >> 8 & 0x00FF00FF00FF00FF)
-    return (pairs * 0x0001000100010001 >> 48).view(np.int64)
-
-
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Where runs of these lengths begin when laid end to end, and where the last one ends."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
-    return starts

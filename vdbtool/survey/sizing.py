@@ -13,12 +13,12 @@ from vdbtool.builder.ordering import order_by_words
 from vdbtool.errors import naming
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN
 from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.kernels.cpu.masks import starts_of
 from vdbtool.kernels.device import CPU, Backend
 from vdbtool.kernels.topology import VoxelRangeError
 from vdbtool.survey.intake import Intake
 from vdbtool.survey.overlay import Overlay
 from vdbtool.survey.partition import Part
-from vdbtool.survey.runs import starts_of
 from vdbtool.survey.scan import Scanner
 from vdbtool.survey.spill import Stored, discard, read_joined, spill_file
 from vdbtool.survey.union import Workshop, cut_runs

@@ -15,7 +15,7 @@ import numpy as np
 
 from vdbtool.arrays import Array, on_gpu, row_dtype
 from vdbtool.errors import VdbtoolError
-from vdbtool.kernels.device import Backend
+from vdbtool.kernels.device import CPU, Backend
 from vdbtool.text import byte_size
 
 
@@ -42,12 +42,12 @@ class Stored:
     def read(self) -> np.ndarray:
         return read_joined([self])
 
-    def write(self, rows: np.ndarray) -> None:
+    def write(self, rows: Array, backend: Backend = CPU) -> None:
         """Fill the first rows. The file must exist, so a late task cannot bring it back."""
         assert rows.nbytes == len(rows) * self.dtype.itemsize and len(rows) <= self.length
         with open(self.path, "wb", opener=lambda path, _: os.open(path, _EXISTING)) as file:
             file.seek(self.offset)
-            file.write(_as_bytes(rows).data)
+            _write(file, rows, backend)
 
 
 _EXISTING = os.O_WRONLY | getattr(os, "O_BINARY", 0)
@@ -75,11 +75,7 @@ class SpillFile:
 
     def add(self, rows: Array) -> Stored:
         stored = Stored(self._file.name, self._file.tell(), row_dtype(rows), len(rows))
-        if not on_gpu(rows):
-            self._file.write(_as_bytes(rows).data)
-        elif len(rows):
-            for piece in self._backend.transfer.pieces(rows.ravel().view(np.uint8)):
-                self._file.write(piece.data)
+        _write(self._file, rows, self._backend)
         return stored
 
 
@@ -147,6 +143,14 @@ def check_room(folder: str, size: int, what: str, remedy: str) -> None:
 def _new_path(folder: str) -> str:
     """A task that runs again gets a file of its own."""
     return os.path.join(folder, os.urandom(8).hex())
+
+
+def _write(file: BinaryIO, rows: Array, backend: Backend) -> None:
+    if not on_gpu(rows):
+        file.write(_as_bytes(rows).data)
+    elif len(rows):
+        for piece in backend.transfer.pieces(rows.ravel().view(np.uint8)):
+            file.write(piece.data)
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:

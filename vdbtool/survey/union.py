@@ -31,6 +31,8 @@ _BYTE = np.dtype(np.uint8)
 #: Parts are kept small, for the caches and so that all lanes have work. But a part may need a read
 #: from every run, and those must not become tiny.
 _PART_BYTES, _PART_BYTES_PER_RUN = 64 << 20, 256 << 10
+_GPU_PART_BYTES = 256 << 20  # where a GPU joins the points, the Python for each part is the cost
+_MOST_PART_BYTES = 1 << 35  # so that a part's points can be numbered in 32 bits
 
 
 class Layout(Protocol):
@@ -159,7 +161,9 @@ def cut_runs(runs: Sequence[Run], recipe: Recipe, crew: Crew) -> list[Part]:
     spans = [whole(run) for run in runs if len(run.keys)]
     if not spans:
         return []
-    most = min(crew.memory, max(_PART_BYTES, _PART_BYTES_PER_RUN * len(spans)))
+    on_gpu = recipe.needs_points and (crew.device or "").startswith("cuda")
+    wanted = _GPU_PART_BYTES if on_gpu else _PART_BYTES
+    most = min(crew.memory, max(wanted, _PART_BYTES_PER_RUN * len(spans)), _MOST_PART_BYTES)
     return [*partition(spans, fill_costs(recipe, spans[0].run), most)]
 
 

@@ -38,3 +38,17 @@ def child_numbers(
     """The number of the child in each occupied slot."""
     found = words.take(node.astype(np.intp) * (level.slots // 32) + (slot >> 5), axis=0)
     return found[:, 1] + np.bitwise_count(found[:, 0] & ((np.uint32(1) << (slot & 31)) - 1))
+
+
+def count_bits(masks: np.ndarray) -> np.ndarray:
+    """The voxels of each leaf."""
+    counts = np.bitwise_count(masks).view(np.uint64)[:, 0]  # eight bytes, each at most 64
+    pairs = (counts & 0x00FF00FF00FF00FF) + (counts >> 8 & 0x00FF00FF00FF00FF)
+    return (pairs * 0x0001000100010001 >> 48).view(np.int64)
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where runs of these lengths begin when laid end to end, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
+    return starts

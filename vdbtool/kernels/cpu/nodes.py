@@ -60,16 +60,8 @@ def write_leaves(
     words: np.ndarray,
     payload: np.ndarray | None,
 ) -> None:
-    """A mask is 8 planes of constant x. In a plane, a byte is a y and a bit of it a z."""
     planes = np.ascontiguousarray(words[..., 0]).view(np.uint64)
-    rows = np.bitwise_or.reduce(planes, axis=1)[:, None].view(np.uint8)
-    xs, ys = (np.packbits(part != 0, bitorder="little") for part in (planes, rows))
-    used = np.stack([xs, ys, np.bitwise_or.reduce(rows, axis=1)], axis=1)
-    leaves["box_min"] = origins + _LOWEST[used]
-    leaves["box_extent"] = _HIGHEST[used] - _LOWEST[used]
-    leaves["flags"] = NODE_HAS_BOX
-    leaves["mask"] = planes
-
+    write_masks(leaves, origins, planes)
     first = words[:, 0, 1].astype(np.int64)
     if payload is None:
         before = (words[:, 2::2, 1] - words[:, :1, 1]).astype(np.uint64)
@@ -83,12 +75,23 @@ def write_leaves(
         return
     counts = np.zeros((len(leaves), LEAF.slots), np.uint16)
     counts[active] = payload[1:][voxels] - payload[voxels]
-    leaves["totals"] = _accumulate(counts)
+    leaves["totals"] = running_totals(counts)
     leaves["first"] = payload[first]
     leaves["count"] = counts[:, -1]
 
 
-def _accumulate(counts: np.ndarray) -> np.ndarray:
+def write_masks(leaves: np.ndarray, origins: np.ndarray, planes: np.ndarray) -> None:
+    """And the boxes. A mask is 8 planes of constant x, in which a byte is a y and a bit a z."""
+    rows = np.bitwise_or.reduce(planes, axis=1)[:, None].view(np.uint8)
+    xs, ys = (np.packbits(part != 0, bitorder="little") for part in (planes, rows))
+    used = np.stack([xs, ys, np.bitwise_or.reduce(rows, axis=1)], axis=1)
+    leaves["box_min"] = origins + _LOWEST[used]
+    leaves["box_extent"] = _HIGHEST[used] - _LOWEST[used]
+    leaves["flags"] = NODE_HAS_BOX
+    leaves["mask"] = planes
+
+
+def running_totals(counts: np.ndarray) -> np.ndarray:
     """Each row's running sums, in place. One multiplication does those of four uint16."""
     fours, each = counts.view(np.uint64), np.uint64(0x0001_0001_0001_0001)
     fours *= each

@@ -13,7 +13,7 @@ from vdbtool.kernels.gpu.launch import by_value, launch
 from vdbtool.kernels.records import Column, RecordRun
 from vdbtool.kernels.threads import blocks, in_threads, thread_count
 
-_STAGE_BYTES = 4 << 20  # pinning memory is slow, so a few small buffers go round
+_STAGE_BYTES = 16 << 20  # pinning memory is slow, but so is taking the GIL for each piece
 
 
 class _Lane(NamedTuple):
