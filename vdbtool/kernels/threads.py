@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from typing import TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -28,6 +31,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    _keep_temporaries()
     items = list(items)
     if len(items) < 2 or thread_count() < 2:
         return [work(item) for item in items]
@@ -65,6 +69,13 @@ def blocks(count: int, size: int = BLOCK_ROWS) -> list[slice]:
 def even_blocks(count: int, most: int) -> list[slice]:
     """As many as ``blocks`` gives, without a small one at the end."""
     return blocks(count, -(-count // -(-count // most))) if count else []
+
+
+@cache
+def _keep_temporaries() -> None:
+    """glibc keeps twice the largest block yet freed, and gives the rest back to the system. Without
+    this one, each block of work would fault its temporaries in afresh, at half the speed."""
+    np.empty(8 << 20, np.uint8)
 
 
 def _cores() -> int:

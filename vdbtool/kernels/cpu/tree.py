@@ -23,6 +23,12 @@ _DROPPED = np.uint64(2**64 - 1)
 _SIGN_BITS = np.uint64(1 << 61 | 1 << 40 | 1 << 19)  # flipped, they make root keys sort as signed
 _SMALL_BOX = 1 << 12  # tiles; a block within so few numbers them by their place in its box
 
+#: What each x, y and z within a tile adds to a key.
+_AXIS_PATHS = [
+    (UPPER.slot(*ijk) << _UPPER_BIT | LOWER.slot(*ijk) << _LOWER_BIT | LEAF.slot(*ijk)).view("u8")
+    for ijk in np.eye(3, dtype=np.int64)[:, :, None] * np.arange(UPPER.span)
+]
+
 
 class Voxelizer:
     """Call the three ``find`` methods in order."""
@@ -101,10 +107,9 @@ class Voxelizer:
         tiles, codes, code = _block_tiles(ijk)
         keys = self._keys[span]
         keys[:] = code
-        keys <<= _TILE_BIT - _UPPER_BIT
-        keys |= UPPER.slot(*ijk).view(np.uint32)
-        keys <<= _UPPER_BIT
-        keys |= (LOWER.slot(*ijk) << _LOWER_BIT | LEAF.slot(*ijk)).view(np.uint32)
+        keys <<= _TILE_BIT
+        for paths, axis in zip(_AXIS_PATHS, ijk, strict=True):
+            keys |= paths.take(axis & UPPER.span - 1)
         return tiles ^ _SIGN_BITS, codes, dropped
 
     def _number_tiles(
