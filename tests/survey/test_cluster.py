@@ -93,3 +93,9 @@ def _kill_a_worker_that_writes(job, mark):
                     worker.send_signal(signal.SIGKILL)
                     return worker.pid
     pytest.fail(f"no worker was caught writing to {mark}")
+
+
+@pytest.mark.gpu
+def test_a_worker_takes_a_gpu(build, survey):
+    found, report = build(survey, 1.0, workers=1, device="cuda", limit=10**6)
+    assert report.parts > 1 and found == build(survey, 1.0)[0]
