@@ -35,6 +35,11 @@ def pytest_configure():
         cupy.cuda.set_allocator(None)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must agree on each test's name, and a file's bytes may hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_problem():
         pytest.skip(f"{NO_GPU}: {gpu_problem()}")
