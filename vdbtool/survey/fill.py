@@ -122,11 +122,8 @@ class Filler:
             payload = _converted(channels.pop(), channel._replace(dtype=np.dtype(np.float32)))
         for array, values in zip(places.arrays, channels, strict=True):
             array.write(values)
-        bits = overlay.masks.view(np.uint32).ravel()
-        words = np.empty((len(bits), 2), np.uint32)
-        words[:, 0], words[:, 1] = bits, starts_of(np.bitwise_count(bits))[:-1]
-        origins = leaf_origins(overlay.keys)
-        write_leaves(leaves, grid_type, origins, words.reshape(len(leaves), -1, 2), payload)
+        origins, first = leaf_origins(overlay.keys), starts_of(count_bits(overlay.masks))[:-1]
+        write_leaves(leaves, grid_type, origins, overlay.masks, first, payload)
         if grid_type == GridType.INDEX:
             leaves["first"] += places.first_row
 

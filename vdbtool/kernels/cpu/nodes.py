@@ -12,7 +12,10 @@ from vdbtool.kernels.threads import blocks, in_threads
 from vdbtool.kernels.topology import Topology
 
 _BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_LOWEST, _HIGHEST = _BYTE_BITS.argmax(axis=1), 7 - _BYTE_BITS[:, ::-1].argmax(axis=1)
+_LOWEST = _BYTE_BITS.argmax(axis=1).astype(np.uint8)
+_EXTENT = 7 - _BYTE_BITS[:, ::-1].argmax(axis=1).astype(np.uint8) - _LOWEST
+#: An index leaf packs seven running totals of its planes' voxels, and a plane adds to its own on.
+_PLANE_WEIGHTS = np.array([sum(1 << 9 * x for x in range(own, 7)) for own in range(8)], np.uint64)
 _LEAVES_AT_ONCE = 2048
 
 
@@ -32,12 +35,13 @@ def write_nodes(
         return
     origins = leaf_origins(topology.tile_keys, topology.lower_places, topology.leaf_places)
     words = topology.leaf.reshape(len(leaves), -1, 2)
-    in_threads(
-        lambda span: write_leaves(
-            leaves[span], plan.grid_type, origins[span], words[span], payload
-        ),
-        blocks(len(leaves), _LEAVES_AT_ONCE),
-    )
+
+    def write(span: slice) -> None:
+        planes = np.ascontiguousarray(words[span, :, 0]).view(np.uint64)
+        first = words[span, 0, 1].astype(np.int64)
+        write_leaves(leaves[span], plan.grid_type, origins[span], planes, first, payload)
+
+    in_threads(write, blocks(len(leaves), _LEAVES_AT_ONCE))
     boxes = np.stack([leaves["box_min"], leaves["box_min"] + leaves["box_extent"]], axis=1)
     write_internal(lowers, LOWER, boxes, plan.leaf - plan.lower, leaves.itemsize)
     write_internal(uppers, UPPER, lowers["box"], plan.lower - plan.upper, lowers.itemsize)
@@ -57,16 +61,15 @@ def write_leaves(
     leaves: np.ndarray,
     grid_type: GridType,
     origins: np.ndarray,
-    words: np.ndarray,
+    planes: np.ndarray,
+    first: np.ndarray,
     payload: np.ndarray | None,
 ) -> None:
-    planes = np.ascontiguousarray(words[..., 0]).view(np.uint64)
+    """``planes`` are the leaves' masks, and ``first`` the number of each one's first voxel."""
     write_masks(leaves, origins, planes)
-    first = words[:, 0, 1].astype(np.int64)
     if payload is None:
-        before = (words[:, 2::2, 1] - words[:, :1, 1]).astype(np.uint64)
         leaves["first"] = first + 1
-        leaves["counts"] = (before << np.arange(0, 63, 9, dtype=np.uint64)).sum(axis=1)
+        leaves["counts"] = np.einsum("ij,j", np.bitwise_count(planes), _PLANE_WEIGHTS)
         return
     active = np.unpackbits(planes.view(np.uint8), axis=1, bitorder="little").view(bool)
     voxels = slice(first[0], first[0] + np.count_nonzero(active))
@@ -82,13 +85,20 @@ def write_leaves(
 
 def write_masks(leaves: np.ndarray, origins: np.ndarray, planes: np.ndarray) -> None:
     """And the boxes. A mask is 8 planes of constant x, in which a byte is a y and a bit a z."""
-    rows = np.bitwise_or.reduce(planes, axis=1)[:, None].view(np.uint8)
+    rows = _or_eights(planes.ravel()).view(np.uint8)
     xs, ys = (np.packbits(part != 0, bitorder="little") for part in (planes, rows))
-    used = np.stack([xs, ys, np.bitwise_or.reduce(rows, axis=1)], axis=1)
-    leaves["box_min"] = origins + _LOWEST[used]
-    leaves["box_extent"] = _HIGHEST[used] - _LOWEST[used]
+    used = np.stack([xs, ys, _or_eights(rows)], axis=1)
+    leaves["box_min"] = origins + _LOWEST.take(used)
+    leaves["box_extent"] = _EXTENT.take(used)
     leaves["flags"] = NODE_HAS_BOX
     leaves["mask"] = planes
+
+
+def _or_eights(bits: np.ndarray) -> np.ndarray:
+    """The union of each eight in a row. NumPy is slow to reduce so short an axis."""
+    for _ in range(3):
+        bits = bits[::2] | bits[1::2]
+    return bits
 
 
 def running_totals(counts: np.ndarray) -> np.ndarray:
