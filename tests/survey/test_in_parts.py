@@ -1,6 +1,7 @@
 """A build in parts gives the bytes of the build in memory."""
 
 import gzip
+import os
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from vdbtool.builder.inputs import Inputs
 from vdbtool.errors import VdbtoolError, VdbtoolWarning
 from vdbtool.grid.encodings import ENCODINGS
 from vdbtool.grid.layout import GridType
-from vdbtool.survey import levels, scan
+from vdbtool.survey import levels, scan, union
 from vdbtool.survey.progress import WHOLE, Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
@@ -165,6 +166,8 @@ def test_running_out_of_memory_leads_to_parts(build, survey, backend, monkeypatc
 def test_running_out_of_device_memory_for_real(build, write_ply, tmp_path):
     import cupy
 
+    if os.environ.get("VDBTOOL_TEST_NO_POOL"):
+        pytest.skip("needs CuPy's memory pool, whose limit it lowers")
     xyz = np.random.default_rng(3).uniform(0, 2000, (6000, 3)).astype(np.float32)
     paths, pool = [write_ply(tmp_path / "a.ply", xyz)], cupy.get_default_memory_pool()
     expected = build(paths, 1.0)[0]
@@ -199,3 +202,15 @@ def test_runs_go_while_the_grid_is_written(build, write_ply, tmp_path, monkeypat
     count = Progress(lambda _: left.append(len([*tmp_path.glob("*.spill/*")])))
     build(paths, 1.0, limit=10**6, progress=count)
     assert len(set(left[left.index(max(left)) :])) > 5
+
+
+def test_runs_are_gone_before_the_nodes_are_written(build, survey, tmp_path, monkeypatch):
+    write_level, files = union.write_level, []
+
+    def count_files(*args):
+        files.append(len([*tmp_path.glob(".vdbtool-*.spill/*")]))
+        write_level(*args)
+
+    monkeypatch.setattr(union, "write_level", count_files)
+    assert build(survey, 1.0, limit=10**6)[1].runs > 3
+    assert files == [3, 3]  # each level's boxes

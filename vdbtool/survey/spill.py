@@ -6,7 +6,8 @@ Nothing is mapped: mapped pages count as resident memory, and on a full disk the
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -17,6 +18,8 @@ from vdbtool.arrays import Array, on_gpu, row_dtype
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.device import CPU, Backend
 from vdbtool.text import byte_size
+
+_REMOVERS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,18 @@ def discard(arrays: Iterable[Stored]) -> None:
     """Remove the files that hold these arrays."""
     for path in {array.path for array in arrays}:
         os.unlink(path)
+
+
+@contextmanager
+def discarding() -> Iterator[Callable[[Stored], object]]:
+    """Gives a function that removes an array's file in the background, by the end of the block.
+
+    To remove a file is to wait for its pages that are on their way to the disk. One thread would
+    follow the kernel's writer from file to file, where several overtake it. A file that cannot be
+    removed is left to ``spill_folder``.
+    """
+    with ThreadPoolExecutor(_REMOVERS) as pool:
+        yield lambda array: pool.submit(os.unlink, array.path)
 
 
 @contextmanager

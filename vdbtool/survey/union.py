@@ -24,7 +24,7 @@ from vdbtool.survey.partition import Part, partition
 from vdbtool.survey.progress import Progress
 from vdbtool.survey.recipe import Recipe
 from vdbtool.survey.runs import Run, whole
-from vdbtool.survey.spill import Stored, discard, reserve
+from vdbtool.survey.spill import Stored, discarding, reserve
 
 _BYTE = np.dtype(np.uint8)
 
@@ -151,9 +151,11 @@ class Union:
         )
         # A run goes as soon as it can. That frees the disk, and spares it the pages still cached.
         last_use = {span.run.keys.path: n for n, part in enumerate(self.parts) for span in part}
-        with crew.map(filler.fill_part, tasks) as done:
+        with discarding() as discard, crew.map(filler.fill_part, tasks) as done:
             for number, (_, part, size) in enumerate(zip(done, self.parts, sizes, strict=True)):
-                discard(s.run.keys for s in part if last_use[s.run.keys.path] == number)
+                for span in part:
+                    if last_use[span.run.keys.path] == number:
+                        discard(span.run.keys)
                 shop.progress.advance(size)
 
 
