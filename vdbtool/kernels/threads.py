@@ -75,7 +75,7 @@ def even_blocks(count: int, most: int) -> list[slice]:
 def _keep_temporaries() -> None:
     """glibc keeps twice the largest block yet freed, and gives the rest back to the system. Without
     this one, each block of work would fault its temporaries in afresh, at half the speed."""
-    np.empty(8 << 20, np.uint8)
+    np.empty(30 << 20, np.uint8)  # it heeds none above 32 MiB
 
 
 def _cores() -> int:
