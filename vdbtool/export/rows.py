@@ -13,7 +13,7 @@ from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import named_arrays, value_name
 from vdbtool.grid.layout import GridType, Semantic
-from vdbtool.grid.points import PointArrays
+from vdbtool.grid.points import PointArrays, walk_points
 from vdbtool.grid.values import has_points, point_ranges, value_dtype
 from vdbtool.grid.walk import BATCH, Cells, Walk
 
@@ -73,13 +73,10 @@ def point_table(walk: Walk) -> Table:
         columns[attributes[-1].name] = array.dtype
 
     def batches(wanted: Collection[str]) -> Iterator[Batch]:
-        reader, left = PointArrays(grid), stored.count
-        reader.attributes = [array for array in attributes if array.name in wanted]
-        for voxels in walk.voxels():
-            for ijk, xyz, values in reader.in_voxels(voxels.places, voxels.ijk):
-                if (left := left - len(ijk)) < 0:
-                    raise grid.fault(f"its voxels hold more than its {stored.count:,} points")
-                yield values | {"xyz": grid.transform.to_world(ijk) if xyz is None else xyz}
+        chosen, left = [array for array in attributes if array.name in wanted], stored.count
+        for ijk, xyz, values in walk_points(walk, attributes=chosen):
+            left -= len(ijk)
+            yield values | {"xyz": grid.transform.to_world(ijk) if xyz is None else xyz}
         if left:
             raise grid.fault(f"{left:,} of its {stored.count:,} points are in no voxel")
 

@@ -75,9 +75,13 @@ class PointArrays:
             return Points(ijk, self.grid.transform.to_world(index), attributes)
 
 
-def walk_points(walk: Walk, size: int = BATCH) -> Iterator[Points]:
-    """Every point of a point grid, at most ``size`` at a time."""
+def walk_points(
+    walk: Walk, size: int = BATCH, attributes: list[BlindArray] | None = None
+) -> Iterator[Points]:
+    """Every point of a point grid, at most ``size`` at a time, with these or all attributes."""
     arrays, seen = PointArrays(walk.grid), 0
+    if attributes is not None:
+        arrays.attributes = attributes
     for voxels in walk.voxels(size):
         for points in arrays.in_voxels(voxels.places, voxels.ijk, size):
             if (seen := seen + len(points.ijk)) > arrays.count:
