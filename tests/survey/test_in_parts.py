@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -198,6 +199,8 @@ def test_small_files_share_a_run(same_in_parts, write_ply, tmp_path):
 def test_runs_go_while_the_grid_is_written(build, write_ply, tmp_path, monkeypatch):
     xyz = np.random.default_rng(7).uniform(0, 40, (8, 4000, 3))
     paths = [write_ply(tmp_path / f"{n}.ply", part + 128 * n) for n, part in enumerate(xyz)]
+    at_once = nullcontext(lambda array: os.unlink(array.path))  # so that no thread's pace counts
+    monkeypatch.setattr(union, "discarding", lambda: at_once)
     left = []
     count = Progress(lambda _: left.append(len([*tmp_path.glob("*.spill/*")])))
     build(paths, 1.0, limit=10**6, progress=count)
