@@ -1,7 +1,6 @@
 """Arrays that may be NumPy's or CuPy's, told apart without importing CuPy."""
 
 import sys
-from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,11 +10,6 @@ Array: TypeAlias = Any  #: a ``numpy.ndarray`` or a ``cupy.ndarray``
 
 def on_gpu(array: object) -> bool:
     return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
-
-
-def namespace(array: Array) -> ModuleType:
-    """The module, ``numpy`` or ``cupy``, that made the array."""
-    return sys.modules["cupy"] if on_gpu(array) else np
 
 
 def to_host(array: Array) -> np.ndarray:

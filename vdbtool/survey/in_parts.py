@@ -87,7 +87,7 @@ class _Build:
         union = Union(runs, scanner.recipe, shop)
         if contents.grid_type == GridType.POINTS:
             try:
-                check_leaf_points(max((tally.fullest_leaf for tally in union.tallies), default=0))
+                check_leaf_points(union.fullest_leaf)
             except LeafOverflowError as overflow:
                 with naming(shop.name):
                     contents = self._contents(count_instead(options, overflow))

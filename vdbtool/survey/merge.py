@@ -52,7 +52,7 @@ def merge_files(
             contents.check_combining()
         if contents.grid_type == GridType.POINTS:
             with naming(shop.name):
-                check_leaf_points(max((tally.fullest_leaf for tally in union.tallies), default=0))
+                check_leaf_points(union.fullest_leaf)
         totals = union.totals._replace(points=contents.points or 0)
         transform, backgrounds = contents.transform, contents.backgrounds
         size, box = union.write(contents, totals, transform, destination, backgrounds)

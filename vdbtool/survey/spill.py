@@ -105,9 +105,8 @@ def discard(arrays: Iterable[Stored]) -> None:
 def discarding() -> Iterator[Callable[[Stored], object]]:
     """Gives a function that removes an array's file in the background, by the end of the block.
 
-    To remove a file is to wait for its pages that are on their way to the disk. One thread would
-    follow the kernel's writer from file to file, where several overtake it. A file that cannot be
-    removed is left to ``spill_folder``.
+    While the disk is busy, removing large files can take longer than the work that waits for it.
+    A file that cannot be removed is left to ``spill_folder``.
     """
     with ThreadPoolExecutor(_REMOVERS) as pool:
         yield lambda array: pool.submit(os.unlink, array.path)

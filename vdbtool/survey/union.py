@@ -74,6 +74,7 @@ class Union:
                 self.tallies.append(tally)
                 shop.progress.advance(1)
         self.totals = _add_up(self.tallies)
+        self.fullest_leaf = max((tally.fullest_leaf for tally in self.tallies), default=0)
         shop.lap("count")
 
     def write(
