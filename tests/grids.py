@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 import vdbtool
-from vdbtool.builder.sphere import make_sphere
+from vdbtool.formats.nvdb.reader import list_grids
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.reader import list_grids
+from vdbtool.ops.sphere import make_sphere
 
 LEVELS = ("leaf", "lower", "upper", "root", "background")
 

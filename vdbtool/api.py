@@ -11,21 +11,21 @@ from typing import Any, Literal
 import numpy as np
 
 from vdbtool.arrays import Array, on_gpu
-from vdbtool.builder.attach import attach_channel
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud, on_backend
-from vdbtool.builder.inputs import Inputs
 from vdbtool.builder.limits import warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
+from vdbtool.formats.nvdb.endings import check_grid_ending
+from vdbtool.formats.nvdb.reader import read_grid
+from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.endings import check_grid_ending
 from vdbtool.grid.layout import Codec, label
-from vdbtool.grid.reader import read_grid
-from vdbtool.grid.walk import Walk
-from vdbtool.grid.writer import write_grid
+from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.device import select
+from vdbtool.kernels.walk import Walk
+from vdbtool.ops.attach import attach_channel
 from vdbtool.output import StrPath, open_output
 from vdbtool.query.probe import Probe, probe
 from vdbtool.query.stats import grid_stats

@@ -6,12 +6,12 @@ import pytest
 from tests.grids import build, cloud, own, placed
 from vdbtool.bench import access
 from vdbtool.bench.patterns import PATTERNS, Cube, LeafVoxels, visit
-from vdbtool.builder.sphere import make_sphere
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import Cache
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.cpu import access as reference
 from vdbtool.kernels.device import CPU
+from vdbtool.kernels.walk import Walk
+from vdbtool.ops.sphere import make_sphere
 
 
 @pytest.fixture(autouse=True)

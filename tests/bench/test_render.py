@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from vdbtool.bench import render as bench
-from vdbtool.builder.sphere import make_sphere
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.device import CPU, select
 from vdbtool.kernels.pixels import FAR
+from vdbtool.ops.sphere import make_sphere
 from vdbtool.render.frame import Options
 
 OPTIONS = Options(size=(32, 24))

@@ -9,8 +9,8 @@ from vdbtool.bench import workloads
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
+from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.encodings import ENCODINGS
-from vdbtool.grid.reader import read_grid
 
 TYPES = ["points", "index", "float"]
 EDGES = [0, 1, 2, 31, 32, 33, 255, 256, 257, 1023, 1024, 1025, 4095, 4096, 4097, 8193, 20_000]

@@ -6,7 +6,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from tests.clouds.manifests import each_entry
+from tests.formats.clouds.manifests import each_entry
 from vdbtool.cli.main import make_app
 
 # What an error must say, where the manifest describes it and does not quote it.

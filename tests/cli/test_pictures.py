@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from vdbtool import Grid
-from vdbtool.builder.sphere import make_sphere
 from vdbtool.cli import bench_render
+from vdbtool.ops.sphere import make_sphere
 
 
 @pytest.fixture

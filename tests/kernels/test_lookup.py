@@ -11,8 +11,8 @@ from vdbtool.grid import layout
 from vdbtool.grid.access import RUN, Cache, Depth
 from vdbtool.grid.buffer import GridBuffer, RootIndex
 from vdbtool.grid.layout import HEADER, GridType
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.cpu import access
+from vdbtool.kernels.walk import Walk
 
 
 @cache

@@ -3,7 +3,7 @@ import pytest
 
 from vdbtool import VdbtoolError
 from vdbtool.arrays import to_host
-from vdbtool.grid.writer import PIECE_BYTES
+from vdbtool.formats.nvdb.writer import PIECE_BYTES
 from vdbtool.kernels.records import Column, RecordRun
 
 

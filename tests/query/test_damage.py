@@ -14,16 +14,16 @@ from vdbtool.cli import console
 from vdbtool.cli.main import run
 from vdbtool.cli.report import grid_report
 from vdbtool.errors import VdbtoolError
+from vdbtool.formats.nvdb.reader import parse_grids
+from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import BLIND_RECORD, HEADER, TREE_TYPES, Codec, offset_of
-from vdbtool.grid.points import walk_points
-from vdbtool.grid.reader import parse_grids
 from vdbtool.grid.values import Places, slot_offsets
-from vdbtool.grid.walk import LEVELS, Walk
-from vdbtool.grid.writer import write_grid
 from vdbtool.kernels.device import CPU
+from vdbtool.kernels.walk import LEVELS, Walk
 from vdbtool.query.listing import list_active_tiles, list_nodes
+from vdbtool.query.points import walk_points
 from vdbtool.query.probe import Prober, probe
 from vdbtool.query.stats import grid_stats
 from vdbtool.query.validate import validate

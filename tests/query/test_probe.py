@@ -7,10 +7,10 @@ import pytest
 
 from tests.grids import LEVELS, build, cloud, copied, own, placed, references, save, with_channels
 from vdbtool.arrays import on_gpu, to_host
-from vdbtool.builder.sphere import make_sphere
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, GridType
 from vdbtool.kernels.device import CPU
+from vdbtool.ops.sphere import make_sphere
 from vdbtool.query.probe import Probe, Prober, probe
 
 BORDERS = ("background", "clamp", "active")

@@ -8,11 +8,11 @@ import pytest
 
 from tests.grids import build, cloud, copied, own, references
 from vdbtool.errors import VdbtoolError
+from vdbtool.formats.nvdb.reader import parse_grids, read_grid
+from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.encodings import ENCODINGS
 from vdbtool.grid.layout import BLIND_RECORD, GridClass
-from vdbtool.grid.reader import parse_grids, read_grid
-from vdbtool.grid.writer import write_grid
 from vdbtool.query.validate import validate
 
 

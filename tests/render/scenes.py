@@ -4,10 +4,10 @@ import numpy as np
 
 import vdbtool
 from vdbtool.arrays import to_host
-from vdbtool.grid.reader import list_grids
-from vdbtool.grid.walk import Walk
+from vdbtool.formats.nvdb.reader import list_grids
 from vdbtool.kernels.device import select
 from vdbtool.kernels.pixels import Hits
+from vdbtool.kernels.walk import Walk
 from vdbtool.render.frame import Frame, Options
 from vdbtool.render.picture import render
 from vdbtool.render.scene import Scene

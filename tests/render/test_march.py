@@ -5,12 +5,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.render.scenes import block, grid_of, march
-from vdbtool.builder.sphere import make_sphere
-from vdbtool.grid.reader import read_grid
+from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.transform import Transform
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.kernels.pixels import FAR
+from vdbtool.kernels.walk import Walk
+from vdbtool.ops.sphere import make_sphere
 
 VIEWS = [None, "top", "left", "back", (1, 1, 1), (-3, 2, -1), (0, -1, 2)]
 

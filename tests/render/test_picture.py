@@ -7,12 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.render.scenes import block, draw, grid_of, march, reference_grids, shell
-from vdbtool.builder.sphere import make_sphere
 from vdbtool.errors import UsageError, VdbtoolError, VdbtoolWarning
+from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.reader import read_grid
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.pixels import FAR
+from vdbtool.kernels.walk import Walk
+from vdbtool.ops.sphere import make_sphere
 from vdbtool.render.frame import Options
 from vdbtool.render.legend import legend_width
 from vdbtool.render.scene import Scene

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.render.scenes import block, grid_of, reference_grids
-from vdbtool.builder.sphere import make_sphere
 from vdbtool.errors import UsageError, VdbtoolError, VdbtoolWarning
-from vdbtool.grid.reader import read_grid
+from vdbtool.formats.nvdb.reader import read_grid
+from vdbtool.ops.sphere import make_sphere
 from vdbtool.render.blocks import colored_lines, plain_lines
 from vdbtool.render.canvas import THEMES
 from vdbtool.render.slices import Options, cut, draw_plane, plane_room

@@ -23,10 +23,10 @@ from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import RUN, Cache, Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import label
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.cpu import access as reference
 from vdbtool.kernels.cpu.lookup import cache_starts, lookup
 from vdbtool.kernels.device import Backend
+from vdbtool.kernels.walk import Walk
 from vdbtool.query.tally import count_depths, describe_cache
 
 #: A stencil around a leaf's corner voxel has 8 of its 27 lookups in that leaf, so no pattern over

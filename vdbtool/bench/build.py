@@ -14,12 +14,12 @@ from vdbtool.bench.timing import copy_bandwidth, hardware, median_ms, peak_bytes
 from vdbtool.builder.build import Built, build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud
-from vdbtool.builder.inputs import Inputs
 from vdbtool.builder.limits import LeafOverflowError
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
 from vdbtool.builder.voxels import Stopwatch
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, warn
+from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.cpu.masks import run_heads
 from vdbtool.kernels.device import CPU, Backend
 from vdbtool.output import StrPath

@@ -18,7 +18,7 @@ from vdbtool.bench.timing import median_ms
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.cpu.masks import run_heads
 from vdbtool.kernels.device import CPU, Backend
-from vdbtool.kernels.threads import blocks
+from vdbtool.threads import blocks
 
 Row = dict[str, Any]
 _RUNS = 5

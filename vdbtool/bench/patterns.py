@@ -8,8 +8,8 @@ import numpy as np
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import Depth
 from vdbtool.grid.layout import LEAF, LOWER
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.cpu.access import STENCIL
+from vdbtool.kernels.walk import Walk
 
 _SEED = 0
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from vdbtool.clouds import open_cloud
 from vdbtool.errors import VdbtoolError
+from vdbtool.formats.clouds.opening import open_cloud
 
 _REPEATS = 5
 _PATIENCE = 3.0  # seconds after which a slow reader is not run again

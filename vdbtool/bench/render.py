@@ -8,9 +8,9 @@ from vdbtool.arrays import Array, to_host
 from vdbtool.bench.timing import hardware, median_ms
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.device import CPU, Backend
 from vdbtool.kernels.pixels import FAR, Hits
+from vdbtool.kernels.walk import Walk
 from vdbtool.render.frame import Frame, Options
 from vdbtool.render.picture import render
 from vdbtool.render.scene import Scene

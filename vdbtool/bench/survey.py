@@ -22,11 +22,11 @@ import psutil
 
 from vdbtool.arrays import Array, to_host
 from vdbtool.bench.workloads import uniform
-from vdbtool.builder.inputs import Inputs
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.reader import read_grid
+from vdbtool.formats.nvdb.reader import read_grid
+from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.device import Backend
-from vdbtool.kernels.threads import blocks, map_in_threads, thread_count
+from vdbtool.threads import blocks, map_in_threads, thread_count
 
 Row = dict[str, Any]
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from vdbtool.kernels.device import Backend
 from vdbtool.kernels.inventory import describe_gpu
-from vdbtool.kernels.threads import thread_count
+from vdbtool.threads import thread_count
 
 MOST_RUNS = 21
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from vdbtool.arrays import Array
 from vdbtool.errors import UsageError, VdbtoolError
-from vdbtool.kernels.threads import blocks
 from vdbtool.output import StrPath
+from vdbtool.threads import blocks
 
 DRAGON, SMALL_DRAGON = "dragon_vrip.ply.gz", "dragon_vrip_res2.ply.gz"
 

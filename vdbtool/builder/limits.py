@@ -12,8 +12,8 @@ from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
 from vdbtool.grid.plan import NodeCounts, plan_tree
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.kernels.device import Backend
-from vdbtool.kernels.threads import blocks
-from vdbtool.text import byte_size
+from vdbtool.threads import blocks
+from vdbtool.wording import byte_size
 
 _NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
 

@@ -10,9 +10,9 @@ from vdbtool.cli import console, rows
 from vdbtool.cli.positions import Positions
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INDEX_TYPES
-from vdbtool.grid.points import PointArrays, Points
 from vdbtool.kernels.cpu.lookup import descend
 from vdbtool.kernels.device import CPU
+from vdbtool.query.points import PointArrays, Points
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.tally import Tally
 

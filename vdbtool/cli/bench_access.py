@@ -72,7 +72,7 @@ def command(
     """
     from vdbtool.bench import access
     from vdbtool.bench.timing import hardware
-    from vdbtool.grid.reader import read_grid
+    from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.kernels.device import select
 
     if path is None and dragon is None:

@@ -65,8 +65,8 @@ def command(
     from vdbtool.bench.readers import measure_readers
     from vdbtool.bench.survey import measure_survey
     from vdbtool.bench.timing import hardware
+    from vdbtool.jobs.memory import parse_limit
     from vdbtool.kernels.device import select
-    from vdbtool.survey.memory import parse_limit
 
     parse_limit(memory_limit)
     backend, parts = select(device), part or [Part.commands, Part.readers]

@@ -18,7 +18,7 @@ def command(
     vdbtool build samples/survey.laz -o - | vdbtool bench render -
     """
     from vdbtool.bench.render import measure
-    from vdbtool.grid.reader import read_grid
+    from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.kernels.device import select
     from vdbtool.render.frame import Options
 

@@ -8,10 +8,10 @@ import typer
 from typer import Option
 
 from vdbtool.cli import console, options
-from vdbtool.text import byte_size
+from vdbtool.wording import byte_size
 
 if TYPE_CHECKING:
-    from vdbtool.survey.terms import Report
+    from vdbtool.jobs.report import Report
 
 
 def _choice(*names: str, help: str) -> Any:
@@ -87,17 +87,17 @@ def command(
     vdbtool build samples/survey.laz -s 0.25 --type index --memory-limit 4GB
     """
     from vdbtool.builder.channel_specs import parse_channels
-    from vdbtool.builder.inputs import Inputs
     from vdbtool.builder.options import BuildOptions
-    from vdbtool.grid.endings import check_grid_ending
+    from vdbtool.formats.nvdb.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
+    from vdbtool.jobs.build import build_file
+    from vdbtool.jobs.destination import Destination, default_output
+    from vdbtool.jobs.inputs import Inputs
+    from vdbtool.jobs.memory import parse_limit
+    from vdbtool.jobs.progress import WHOLE, Progress
+    from vdbtool.jobs.report import Resources
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
-    from vdbtool.survey.destination import Destination, default_output
-    from vdbtool.survey.job import build_file
-    from vdbtool.survey.memory import parse_limit
-    from vdbtool.survey.progress import WHOLE, Progress
-    from vdbtool.survey.terms import Resources
 
     settings = BuildOptions(
         voxel_size,

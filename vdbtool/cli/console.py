@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, TextIO
 
 from vdbtool.errors import UsageError, VdbtoolWarning
-from vdbtool.text import printable
+from vdbtool.wording import printable
 
 log = logging.getLogger("vdbtool")
 

@@ -1,7 +1,7 @@
 """``vdbtool devices``"""
 
 from vdbtool.cli import console, options
-from vdbtool.text import byte_size
+from vdbtool.wording import byte_size
 
 
 def command(json: options.Json = False, quiet: options.Quiet = False) -> None:

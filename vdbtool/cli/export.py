@@ -50,8 +50,8 @@ def command(
     \b
     vdbtool build samples/survey.laz -s 2 --channel position -o - | vdbtool export - -o thin.ply
     """
-    from vdbtool.export.formats import Options, export, format_of
-    from vdbtool.grid.reader import read_grid
+    from vdbtool.formats.nvdb.reader import read_grid
+    from vdbtool.jobs.export import Options, export, format_of
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
 

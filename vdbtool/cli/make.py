@@ -40,11 +40,11 @@ def sphere(
     \b
     vdbtool make sphere --radius 100 --kind fog -o - | vdbtool stats -
     """
-    from vdbtool.builder.sphere import make_sphere
-    from vdbtool.grid.endings import check_grid_ending
+    from vdbtool.formats.nvdb.endings import check_grid_ending
+    from vdbtool.formats.nvdb.writer import write_grid
     from vdbtool.grid.layout import Codec
-    from vdbtool.grid.writer import write_grid
     from vdbtool.kernels.device import select
+    from vdbtool.ops.sphere import make_sphere
     from vdbtool.output import check_output, open_output
 
     select(device, small=True)  # the work is on the host, but a wrong device is still an error

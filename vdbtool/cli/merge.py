@@ -31,13 +31,13 @@ def command(
     \b
     vdbtool merge survey.nvdb today.nvdb -o grown.nvdb
     """
-    from vdbtool.grid.endings import check_grid_ending
+    from vdbtool.formats.nvdb.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
+    from vdbtool.jobs.destination import Destination
+    from vdbtool.jobs.memory import parse_limit
+    from vdbtool.jobs.merge import merge_files
+    from vdbtool.jobs.progress import WHOLE, Progress
     from vdbtool.output import check_output
-    from vdbtool.survey.destination import Destination
-    from vdbtool.survey.memory import parse_limit
-    from vdbtool.survey.merge import merge_files
-    from vdbtool.survey.progress import WHOLE, Progress
 
     limit = parse_limit(memory_limit)
     destination = Destination(output, Codec[codec.upper()], checksum, temp_dir)

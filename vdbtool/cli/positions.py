@@ -14,7 +14,7 @@ from vdbtool.errors import UsageError, VdbtoolError, warn
 from vdbtool.query.probe import PositionError
 
 if TYPE_CHECKING:
-    from vdbtool.clouds import Source
+    from vdbtool.formats.clouds.source import Source
 
 _CHUNK_POINTS = 1 << 16
 _LARGE = 5_000_000  # points: NumPy answers fewer in the time that CUDA takes to start
@@ -53,14 +53,14 @@ def opened(
     elif cloud is None:
         yield Positions(_from_stdin(world))
     else:
-        from vdbtool.clouds import open_cloud
+        from vdbtool.formats.clouds.opening import open_cloud
 
         with open_cloud(cloud, columns=columns) as source:
             yield Positions(_from_cloud(source), (source.count or 0) >= _LARGE)
 
 
 def _from_stdin(world: bool) -> Iterator[Batch]:
-    from vdbtool.query.lines import read_coordinates
+    from vdbtool.formats.text.positions import read_coordinates
 
     if sys.stdin is None:
         raise UsageError("stdin is closed; give coordinates as arguments or with --from")

@@ -89,7 +89,7 @@ def command(
         warn("--border changes nothing without --sample linear")
 
     from vdbtool.cli import answers, positions
-    from vdbtool.grid.reader import read_grid
+    from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.kernels.device import select
     from vdbtool.query.probe import Prober
 

@@ -8,7 +8,7 @@ import zlib
 from contextlib import suppress
 
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.reader import OPENVDB_MAGIC
+from vdbtool.formats.nvdb.reader import OPENVDB_MAGIC
 
 _HEAD_BYTES = 1 << 17  # enough for any gzip header and the first block after it
 

@@ -47,7 +47,7 @@ def command(
     \b
     vdbtool build samples/terrain.ply -o - | vdbtool render - -o terrain.png --color height
     """
-    from vdbtool.grid.reader import read_grid
+    from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.output import check_output
     from vdbtool.render.canvas import save_png
     from vdbtool.render.frame import Options

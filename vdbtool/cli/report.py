@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vdbtool.text import byte_size, printable
+from vdbtool.wording import byte_size, printable
 
 _BAR_WIDTH = 40
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from vdbtool.text import printable
+from vdbtool.wording import printable
 
 #: Named arrays with a row each. A nested table is a nested object, or in text its own columns.
 Table: TypeAlias = Mapping[str, "np.ndarray | Table"]

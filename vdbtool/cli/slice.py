@@ -43,7 +43,7 @@ def command(
     \b
     vdbtool make sphere --radius 60 --kind fog -o - | vdbtool slice - --color level
     """
-    from vdbtool.grid.reader import read_grid
+    from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.output import check_output
     from vdbtool.render import blocks, canvas, slices
 

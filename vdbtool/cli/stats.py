@@ -55,8 +55,8 @@ def command(
 
 def _print_grids(path: str, name: str | None, as_json: bool) -> None:
     from vdbtool.cli.report import grid_report
+    from vdbtool.formats.nvdb.reader import pick_grids
     from vdbtool.grid.layout import label
-    from vdbtool.grid.reader import pick_grids
     from vdbtool.query.stats import grid_stats
 
     grids = [grid_stats(g.open()) | {"codec": label(g.codec)} for g in pick_grids(path, name)]
@@ -68,8 +68,8 @@ def _print_grids(path: str, name: str | None, as_json: bool) -> None:
 
 def _print_rows(path: str, name: str | None, listing: Listing, as_json: bool, header: bool) -> None:
     from vdbtool.cli import rows
+    from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.grid.access import Depth
-    from vdbtool.grid.reader import read_grid
     from vdbtool.query.listing import list_active_tiles, list_nodes
 
     grid = read_grid(path, name)
@@ -86,9 +86,9 @@ def _print_rows(path: str, name: str | None, listing: Listing, as_json: bool, he
 
 
 def _print_cloud(path: str, columns: str | None, as_json: bool) -> None:
-    from vdbtool.builder.describe import describe_cloud
     from vdbtool.cli.report import cloud_report
-    from vdbtool.clouds import open_cloud
+    from vdbtool.formats.clouds.opening import open_cloud
+    from vdbtool.jobs.describe import describe_cloud
 
     size = os.fstat(sys.stdin.fileno()).st_size if path == "-" else os.path.getsize(path)
     with (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from vdbtool.cli import console
-from vdbtool.text import printable
+from vdbtool.wording import printable
 
 Row = Mapping[str, Any]
 

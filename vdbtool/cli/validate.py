@@ -1,7 +1,7 @@
 """``vdbtool validate``."""
 
 from vdbtool.cli import console, options
-from vdbtool.text import printable
+from vdbtool.wording import printable
 
 
 def command(
@@ -16,7 +16,7 @@ def command(
     \b
     vdbtool validate knot.nvdb
     """
-    from vdbtool.grid.reader import pick_grids
+    from vdbtool.formats.nvdb.reader import pick_grids
     from vdbtool.kernels.device import select
     from vdbtool.query.validate import validate
 

@@ -4,7 +4,7 @@ from importlib import import_module, metadata
 from typing import Any
 
 from vdbtool.kernels import device
-from vdbtool.kernels.threads import thread_count
+from vdbtool.threads import thread_count
 
 
 def inventory() -> dict[str, Any]:

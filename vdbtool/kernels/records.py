@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
-from vdbtool.kernels.threads import blocks, thread_count
+from vdbtool.threads import blocks, thread_count
 
 _LEAST_STAGE = 1 << 20  # bytes that are worth a thread
 _TURN_BYTES = 32 << 20  # at most, since a thread cannot be stopped during its turn

@@ -8,7 +8,7 @@ import numpy as np
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import label
-from vdbtool.grid.walk import Walk
+from vdbtool.kernels.walk import Walk
 from vdbtool.query.measures import count_points, sum_up
 
 Columns: TypeAlias = dict[str, np.ndarray]

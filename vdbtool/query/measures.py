@@ -10,7 +10,7 @@ from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.layout import GridFlag, GridType
 from vdbtool.grid.values import has_points, point_counts
-from vdbtool.grid.walk import BATCH, Cells, Walk
+from vdbtool.kernels.walk import BATCH, Cells, Walk
 
 _BINS = 65
 

@@ -5,9 +5,9 @@ import numpy as np
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.layout import LEAF, BlindClass, GridType, label
-from vdbtool.grid.points import PointArrays
 from vdbtool.grid.values import read_field
-from vdbtool.grid.walk import LEVELS, Walk
+from vdbtool.kernels.walk import LEVELS, Walk
+from vdbtool.query.points import PointArrays
 
 _LEAVES = 1 << 11  # whose running totals are read at a time
 _TABLE_SLOTS = 1 << 19  # likewise

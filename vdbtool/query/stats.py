@@ -12,7 +12,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.encodings import find_encoding
 from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, label
 from vdbtool.grid.values import has_points
-from vdbtool.grid.walk import LEVELS, Walk, voxels_covered
+from vdbtool.kernels.walk import LEVELS, Walk, voxels_covered
 from vdbtool.query.measures import (
     Histogram,
     PointCounts,

@@ -6,14 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from vdbtool.grid import checksum, layout
+from vdbtool.formats.nvdb import checksum
+from vdbtool.grid import layout
 from vdbtool.grid.access import Depth
-from vdbtool.grid.bounds import active_boxes, value_ranges
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import HEADER, GridClass, GridFlag, GridType, label
 from vdbtool.grid.plan import stored_world_box
 from vdbtool.grid.values import has_points, read_field
-from vdbtool.grid.walk import LEVELS, Walk, voxels_covered
+from vdbtool.kernels.walk import LEVELS, Walk, voxels_covered
+from vdbtool.query.bounds import active_boxes, value_ranges
 from vdbtool.query.numbering import check_indices, check_points, require_of_nodes
 
 _REALS = {GridType.FLOAT, GridType.DOUBLE, GridType.HALF, *layout.CODE_BITS}

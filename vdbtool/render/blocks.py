@@ -7,7 +7,7 @@ import numpy as np
 
 from vdbtool.render.palettes import Classes, Palette, Ramp
 from vdbtool.render.slices import Plane
-from vdbtool.text import printable
+from vdbtool.wording import printable
 
 _UPPER, _LOWER, _FULL = "\N{UPPER HALF BLOCK}", "\N{LOWER HALF BLOCK}", "\N{FULL BLOCK}"
 _RESET = "\x1b[0m"

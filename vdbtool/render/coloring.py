@@ -7,15 +7,15 @@ from functools import partial
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.clouds.names import is_label
 from vdbtool.errors import UsageError
+from vdbtool.formats.clouds.names import is_label
+from vdbtool.formats.nvdb.writer import host_pieces
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
-from vdbtool.grid.writer import host_pieces
 from vdbtool.kernels.cpu.paint import measured
 from vdbtool.kernels.device import Backend
 from vdbtool.kernels.pixels import Measure, Reading

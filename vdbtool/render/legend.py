@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from vdbtool.render.palettes import Classes, Palette, Ramp, Rgb
-from vdbtool.text import printable
+from vdbtool.wording import printable
 
 _SMALLEST_PICTURE = (320, 200)  # below it there is no room for a legend
 _WIDTH, _BAR_HEIGHT, _ROW = 12, 20, 1.7  # in ems

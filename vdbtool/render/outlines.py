@@ -4,7 +4,7 @@ import numpy as np
 
 from vdbtool.errors import warn
 from vdbtool.grid.access import Depth
-from vdbtool.grid.walk import LEVELS, Walk
+from vdbtool.kernels.walk import LEVELS, Walk
 from vdbtool.render.camera import Camera
 from vdbtool.render.coloring import LEVELS as LEVEL_COLORS
 from vdbtool.render.palettes import parse_colors

@@ -5,9 +5,9 @@ from PIL import Image, ImageFilter
 from vdbtool.arrays import to_host
 from vdbtool.errors import warn
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.device import select
 from vdbtool.kernels.pixels import depth_of
+from vdbtool.kernels.walk import Walk
 from vdbtool.render.canvas import backdrop, find_theme
 from vdbtool.render.frame import Frame, Options
 from vdbtool.render.legend import draw_legend

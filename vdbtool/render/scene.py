@@ -6,10 +6,10 @@ import numpy as np
 
 from vdbtool.errors import warn
 from vdbtool.grid.access import Depth
-from vdbtool.grid.bounds import active_boxes
 from vdbtool.grid.layout import LEAF
 from vdbtool.grid.values import read_field
-from vdbtool.grid.walk import Walk
+from vdbtool.kernels.walk import Walk
+from vdbtool.query.bounds import active_boxes
 
 _STRAY_SHARE = 0.001  # of the leaves and tiles, at each end of each axis
 _FULL_NODE = 10  # children that show a node to be sampled more finely than its own size

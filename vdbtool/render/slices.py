@@ -14,8 +14,8 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set, named_arrays
 from vdbtool.grid.layout import INDEX_TYPES, INT32_MAX, INT32_MIN, LEAF
 from vdbtool.grid.transform import nearest_voxel
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.device import CPU, Backend, select
+from vdbtool.kernels.walk import Walk
 from vdbtool.render import coloring, palettes
 from vdbtool.render.canvas import Theme, backdrop
 from vdbtool.render.legend import draw_caption, draw_legend, legend_width

@@ -17,7 +17,7 @@ from vdbtool.grid.values import (
     read_values,
     value_dtype,
 )
-from vdbtool.grid.walk import LEVELS
+from vdbtool.kernels.walk import LEVELS
 
 
 def to_voxels(

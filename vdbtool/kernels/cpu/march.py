@@ -6,11 +6,11 @@ import numpy as np
 
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN
-from vdbtool.grid.walk import Walk
 from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.kernels.cpu.occupancy import Occupancy
 from vdbtool.kernels.pixels import FAR, Hits
-from vdbtool.kernels.threads import blocks, in_threads
+from vdbtool.kernels.walk import Walk
+from vdbtool.threads import blocks, in_threads
 
 
 def march(grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits:

@@ -8,8 +8,8 @@ from vdbtool.grid.layout import HEADER, LEAF, LOWER, NODE_HAS_BOX, UPPER, GridTy
 from vdbtool.grid.plan import TreePlan, stored_world_box
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.cpu.masks import run_heads
-from vdbtool.kernels.threads import blocks, in_threads
 from vdbtool.kernels.topology import Topology
+from vdbtool.threads import blocks, in_threads
 
 _BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _LOWEST = _BYTE_BITS.argmax(axis=1).astype(np.uint8)

@@ -10,7 +10,7 @@ import numpy as np
 from vdbtool.grid.access import Depth
 from vdbtool.grid.layout import LEAF, LOWER, TILE_SHIFT, UPPER
 from vdbtool.grid.values import read_field
-from vdbtool.grid.walk import LEVELS, Walk
+from vdbtool.kernels.walk import LEVELS, Walk
 
 _ACTIVE, _FIRST_NODE = 1, 2
 _LAST_VOXEL = np.array([depth.span - 1 for depth in map(Depth, (3, 2, 1, 0))], np.int32)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.kernels.threads import blocks, in_threads
+from vdbtool.threads import blocks, in_threads
 
 
 def gather(rows: np.ndarray, order: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vdbtool.kernels.pixels import FAR, SAMPLE, Line, depth_of
-from vdbtool.kernels.threads import blocks, in_threads
+from vdbtool.threads import blocks, in_threads
 
 _BATCH = 1 << 15  # pixels whose temporaries stay in the cache
 _DIRECTIONS = [(dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy]

@@ -5,7 +5,7 @@ import numpy as np
 from vdbtool.grid.layout import LEAF
 from vdbtool.kernels.cpu.masks import run_heads
 from vdbtool.kernels.cpu.rows import gather
-from vdbtool.kernels.threads import blocks, in_threads, thread_count
+from vdbtool.threads import blocks, in_threads, thread_count
 
 _WORTH_SPLITTING = 1 << 20
 

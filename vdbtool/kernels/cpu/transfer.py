@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vdbtool.grid.writer import host_pieces
+from vdbtool.formats.nvdb.writer import host_pieces
 from vdbtool.kernels.records import RecordRun
-from vdbtool.kernels.threads import in_threads
+from vdbtool.threads import in_threads
 
 _STAGE_BYTES = 1 << 20
 

@@ -15,8 +15,8 @@ from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.kernels.cpu.masks import child_numbers, places, ranked_words, run_heads
 from vdbtool.kernels.cpu.sort import sort_in_place
-from vdbtool.kernels.threads import blocks, in_threads
 from vdbtool.kernels.topology import Topology, VoxelRangeError
+from vdbtool.threads import blocks, in_threads
 
 _LOWER_BIT, _UPPER_BIT, _TILE_BIT = 9, 21, 36
 _DROPPED = np.uint64(2**64 - 1)

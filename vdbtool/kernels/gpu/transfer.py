@@ -8,10 +8,10 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.grid.writer import PIECE_BYTES
+from vdbtool.formats.nvdb.writer import PIECE_BYTES
 from vdbtool.kernels.gpu.launch import by_value, launch
 from vdbtool.kernels.records import Column, RecordRun
-from vdbtool.kernels.threads import blocks, in_threads, thread_count
+from vdbtool.threads import blocks, in_threads, thread_count
 
 _STAGE_BYTES = 16 << 20  # pinning memory is slow, but so is taking the GIL for each piece
 

@@ -1,0 +1,158 @@
+import io
+import struct
+
+import laspy
+import numpy as np
+import pytest
+from laspy.vlrs.known import WktCoordinateSystemVlr
+from laspy.vlrs.vlrlist import VLRList
+from numpy.testing import assert_array_equal
+
+from tests.formats.clouds import files
+from tests.formats.clouds.files import RGB, XYZ
+
+WKT = 'PROJCS["somewhere"]'
+either_way = pytest.mark.parametrize("compress", [False, True])
+
+
+def patched(content, offset, layout, value):
+    content = bytearray(content)
+    struct.pack_into(layout, content, offset, value)
+    return content
+
+
+def with_count(content, count):
+    return patched(content, 247, "<Q", count)
+
+
+def wkt_after_the_points(header):
+    header.evlrs = VLRList([WktCoordinateSystemVlr(WKT * 20)])
+
+
+@either_way
+@pytest.mark.parametrize("point_format", range(11))
+def test_every_field_agrees_with_laspy(point_format, compress, read):
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
+    header.scales, header.offsets = np.array([0.001, 0.01, 0.3]), np.array([5e5, 5.4e6, -0.1])
+    data = np.random.default_rng(0).bytes(50 * header.point_format.size)
+    file = io.BytesIO()
+    points = laspy.PackedPointRecord.from_buffer(bytearray(data), header.point_format)
+    laspy.LasData(header, points).write(file, do_compress=compress)
+    expected = laspy.read(io.BytesIO(file.getvalue()))
+    cloud = read(file.getvalue())
+    assert_array_equal(cloud.xyz, expected.xyz, strict=True)
+    for name in list(expected.point_format.dimension_names)[3:]:
+        rgb = ("red", "green", "blue")
+        found = cloud["color"][:, rgb.index(name)] if name in rgb else cloud[name]
+        assert_array_equal(found, np.asarray(expected[name]), err_msg=name)
+
+
+@pytest.mark.parametrize("version", ["1.1", "1.2", "1.3"])
+def test_older_versions(version, read):
+    assert_array_equal(read(files.las(version=version, point_format=1)).xyz, XYZ)
+
+
+@either_way
+@pytest.mark.parametrize("point_format", [3, 7])
+def test_no_points(point_format, compress, read):
+    file = io.BytesIO()
+    laspy.create(point_format=point_format).write(file, do_compress=compress)
+    assert len(read(file.getvalue()).xyz) == 0
+
+
+@either_way
+def test_true_16_bit_colour_stays(compress, read):
+    rgb = RGB.astype("u2") * 257
+    content = files.las(compress=compress, red=rgb[:, 0], green=rgb[:, 1], blue=rgb[:, 2])
+    assert_array_equal(read(content)["color"], rgb, strict=True)
+
+
+@either_way
+def test_extra_bytes(compress, read):
+    def prepare(header):
+        scaled = laspy.ExtraBytesParams("range", "i2", scales=[0.5], offsets=[100])
+        header.add_extra_dims([scaled, laspy.ExtraBytesParams("normal", "3f8")])
+
+    ranges = np.array([100, 99.5, 7, 300])
+    cloud = read(files.las(compress=compress, prepare=prepare, range=ranges, normal=files.NORMALS))
+    assert_array_equal(cloud["range"], ranges)
+    assert_array_equal(cloud["normal"], files.NORMALS)
+
+
+@either_way
+def test_wkt_before_or_after_the_points(compress, read):
+    def before(header):
+        header.vlrs.append(WktCoordinateSystemVlr(WKT))
+
+    assert read(files.las(compress=compress)).source.crs is None
+    assert read(files.las(compress=compress, prepare=before)).source.crs == WKT
+    assert read(files.las(compress=compress, prepare=wkt_after_the_points)).source.crs == WKT * 20
+
+
+@pytest.mark.parametrize(
+    ("keys", "crs"),
+    [
+        ([(2048, 0, 1, 4326)], "EPSG:4326"),
+        ([(2048, 0, 1, 4269), (3072, 0, 1, 26915), (4096, 0, 1, 5703)], "EPSG:26915+5703"),
+        ([(2048, 0, 1, 4269), (3072, 0, 1, 32767), (3073, 34737, 10, 0)], "Site grid"),
+        ([(1024, 0, 1, 1), (2048, 0, 1, 4269)], None),
+    ],
+)
+def test_geotiff_keys(keys, crs, read):
+    def prepare(header):
+        directory = np.array([(1, 1, 0, len(keys)), *keys], "<u2").tobytes()
+        for number, data in {34735: directory, 34737: b"Site grid|other|\0"}.items():
+            header.vlrs.append(laspy.VLR("LASF_Projection", number, "", data))
+
+    assert read(files.las(version="1.2", point_format=0, prepare=prepare)).source.crs == crs
+
+
+@either_way
+@pytest.mark.parametrize("prepare", [None, wkt_after_the_points])
+@pytest.mark.parametrize("count", [0, 3, 5, 10**12])
+def test_a_wrong_count(count, prepare, compress, refusal):
+    content = with_count(files.las(compress=compress, prepare=prepare), count)
+    assert f"{count:,} points declared" in refusal(content)
+
+
+@pytest.mark.parametrize(
+    ("offset", "layout", "value", "message"),
+    [
+        (96, "<I", 2**32 - 1, "over the limit of 16,777,216"),
+        (100, "<I", 2**32 - 1, "records cannot fit"),
+        (104, "<B", 42, "header is damaged"),
+        (131, "<d", float("nan"), "header is damaged"),
+    ],
+)
+def test_a_damaged_header(offset, layout, value, message, refusal):
+    assert message in refusal(patched(files.las(), offset, layout, value))
+
+
+def test_damaged_sizes_of_chunks_allocate_nothing(refusal):
+    content = files.las(compress=True)
+    (start,) = struct.unpack_from("<I", content, 96)
+    (table,) = struct.unpack_from("<q", content, start)
+    assert "chunks cannot fit" in refusal(patched(content, table + 4, "<I", 2**32 - 1))
+    assert "truncated: the table of chunks" in refusal(content[: table - 1])
+    first_layer = start + 8 + laspy.PointFormat(7).size + 4
+    assert "more than the table says" in refusal(patched(content, first_layer, "<I", 2**32 - 1))
+
+
+@pytest.mark.parametrize("point_format", [1, 6])
+@pytest.mark.parametrize("count", [1, 50_000, 50_001])
+def test_counts_around_the_size_of_a_chunk(count, point_format, read):
+    xyz = np.arange(3.0 * count).reshape(-1, 3)
+    assert_array_equal(read(files.las(xyz, compress=True, point_format=point_format)).xyz, xyz)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compress": True},
+        {"compress": True, "version": "1.2", "point_format": 0},
+        {"compress": True, "prepare": wkt_after_the_points},
+        {"prepare": wkt_after_the_points},
+    ],
+)
+def test_files_joined_by_cat_are_refused(options, refusal):
+    assert "another LAS file follows" in refusal(files.las(**options) * 2)

@@ -1,0 +1,101 @@
+"""Real Dask clusters, on loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from vdbtool.errors import VdbtoolError
+
+distributed = pytest.importorskip("distributed", reason="needs Dask (the cluster extra)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    """A running cluster of two worker processes, as ``--scheduler`` would find it."""
+    from vdbtool.jobs.out_of_core.cluster import local_cluster
+
+    with local_cluster(["cpu", "cpu"], str(tmp_path_factory.mktemp("dask"))) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"voxel_size": 1.0, "encoding": "id"},
+        {"voxel_size": 1.0, "channels": ["heat:sum", "label", "count"], "codec": "zip"},
+        {"type": "float", "resolution": 50},
+    ],
+    ids=str,
+)
+def test_the_same_bytes(build, survey, scheduler, options):
+    found, report = build(survey, scheduler=scheduler, limit=10**6, **options)
+    assert report.workers == 2 and report.parts > 1
+    assert found == build(survey, **options)[0]
+
+
+def test_a_workers_fault_names_the_file(build, survey, scheduler, tmp_path):
+    (bad := tmp_path / "bad.txt").write_text("1 2 3\n" * 20_000 + "1 2\n")
+    with pytest.raises(VdbtoolError, match=r"bad\.txt: line 20,?001"):
+        build([*survey, bad], 1.0, type="index", scheduler=scheduler)
+    assert [*tmp_path.iterdir()] == [bad]
+
+
+def test_no_scheduler(build, survey, monkeypatch):
+    monkeypatch.setattr("vdbtool.jobs.out_of_core.cluster._WAIT_SECONDS", 0.3)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(VdbtoolError, match="no Dask scheduler answers"):
+            build(survey, 1.0, scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}")
+
+
+def test_killed_workers_change_nothing(build, survey, tmp_path):
+    """One dies while it writes a run, and then one while it writes the output."""
+    paths, output = survey * 8, tmp_path / "cluster.nvdb"
+    command = [sys.executable, "-m", "vdbtool", "build", *paths, "-s", "1", "-o", output]
+    options = ["--workers", "2", "--memory-limit", "2MB", "--device", "cpu", "--json", "-q"]
+    with subprocess.Popen([*command, *options], stdout=-1, stderr=-1) as child:
+        job = psutil.Process(child.pid)
+        first = _kill_a_worker_that_writes(job, ".spill" + os.sep)
+        family = [job, *job.children(recursive=True)]
+        hosts = {c.laddr.ip for p in family for c in _connections(p) if c.status == "LISTEN"}
+        second = _kill_a_worker_that_writes(job, ".part")
+        report, errors = child.communicate()
+    assert (child.returncode, errors, hosts) == (0, b"", {"127.0.0.1"})
+    assert first != second and json.loads(report)["workers"] == 2
+    assert output.read_bytes() == build(paths, 1.0)[0]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cluster.nvdb", "out.nvdb"]
+    assert not psutil.wait_procs(family, timeout=10)[1]
+
+
+def _connections(process):
+    try:
+        return process.connections() if psutil.version_info < (6,) else process.net_connections()
+    except psutil.Error:
+        return []
+
+
+def _kill_a_worker_that_writes(job, mark):
+    deadline = time.monotonic() + 120
+    while job.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+        for worker in job.children():
+            with suppress(psutil.Error, OSError):
+                paths = [file.path for file in worker.open_files()]
+                if any(mark in path and "dask" not in path.partition(mark)[2] for path in paths):
+                    worker.send_signal(signal.SIGKILL)
+                    return worker.pid
+    pytest.fail(f"no worker was caught writing to {mark}")
+
+
+@pytest.mark.gpu
+def test_a_worker_takes_a_gpu(build, survey):
+    found, report = build(survey, 1.0, workers=1, device="cuda", limit=10**6)
+    assert report.parts > 1 and found == build(survey, 1.0)[0]

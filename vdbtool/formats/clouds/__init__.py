@@ -1,0 +1,1 @@
+"""What all point formats share: recognizing a file, and naming and typing its fields."""

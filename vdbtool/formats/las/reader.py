@@ -1,0 +1,188 @@
+"""LAS 1.0 to 1.4, LAZ and COPC. laspy knows the header and the fields of each point format."""
+
+import io
+import logging
+import re
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import laspy
+import numpy as np
+from laspy.point.dims import COMPOSED_FIELDS, DimensionInfo
+
+from vdbtool.formats.clouds import limits, names
+from vdbtool.formats.clouds.records import RecordTable
+from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.formats.las.crs import coordinate_system
+from vdbtool.formats.stream import Stream
+
+_PROJECTION = "LASF_Projection"
+_HEADER_BYTES = 16 * limits.HEADER_BYTES  # variable-length records count as header
+_SMALLEST_HEADER, _VLR_HEADER = 227, 54
+_EVLR_HEADER = struct.Struct("<2x16sHQ32x")
+_FILE_START = re.compile(rb"LASF.{20}\x01[\x00-\x04]", re.DOTALL)  # up to the version
+
+# Without a handler, Python would print what laspy logs about records that it cannot parse.
+logging.getLogger("laspy").addHandler(logging.NullHandler())
+
+
+def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+    if columns is not None:
+        stream.warn("--columns is ignored: a LAS file's fields have fixed meanings")
+    stream = stream.on_disk()
+    header = _read_header(stream)
+    record = header.point_format.dtype()
+    if header.are_points_compressed:
+        from vdbtool.formats.las.laz import LazTable
+
+        packed = LazTable(stream, header)
+        _refuse_joined(stream, packed.tail)
+        return _LasTable(stream, header, packed)
+    stream.skip(header.offset_to_point_data)
+    stored = RecordTable(stream, "las", record, header.point_count, end=_points_end(stream, header))
+    return _LasTable(stream, header, stored)
+
+
+@dataclass(frozen=True)
+class _Scalar:
+    dimension: DimensionInfo
+    element: int
+    field: str  #: of the stored record
+    mask: int = 0  #: its bits, where it shares a byte
+
+    @property
+    def dtype(self) -> np.dtype:
+        if self.dimension.is_scaled:
+            return np.dtype(np.float64)
+        return np.dtype(np.uint8) if self.dimension.dtype is None else self.dimension.dtype.base
+
+    def decode(self, records: Batch) -> np.ndarray:
+        stored = records[self.field]
+        values = stored[:, self.element] if stored.ndim == 2 else stored
+        scales, offsets = self.dimension.scales, self.dimension.offsets
+        if scales is None or offsets is None:
+            return values
+        return values * scales[self.element] + offsets[self.element]
+
+
+class _LasTable(Table):
+    """Stored records with their coordinates scaled and their bit fields taken apart."""
+
+    def __init__(self, stream: Stream, header: laspy.LasHeader, stored: Table) -> None:
+        self._header = header
+        self._stored = stored
+        self._scalars = _scalars(stream, header.point_format)
+        self.format = stored.format
+        self.count = stored.count
+        self.crs = coordinate_system(_projection_records(stream, header))
+        self.fields = dict.fromkeys("xyz", np.dtype(np.float64))
+        self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}
+
+    def sample(self, names: Collection[str]) -> Batch:
+        return self.decode(self._stored.sample(names), names)
+
+    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+        return self._stored.batches(names, size)
+
+    def decode(self, batch: Batch, names: Collection[str]) -> Batch:
+        scalars = {name: scalar for name, scalar in self._scalars.items() if name in names}
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = dict(zip("xyz", self._positions(batch["X"]), strict=True))
+            values |= {name: s.decode(batch) for name, s in scalars.items() if not s.mask}
+        for field in {scalar.field for scalar in scalars.values() if scalar.mask}:
+            masks = {name: s.mask for name, s in scalars.items() if s.field == field}
+            values |= _bit_fields(batch[field], masks)
+        return values
+
+    def _positions(self, x: np.ndarray) -> np.ndarray:
+        """A row for each axis. Y and Z follow X in every point format."""
+        steps = np.lib.stride_tricks.as_strided(x, (3, len(x)), (x.itemsize, *x.strides))
+        xyz = steps.astype(np.float64, order="C")
+        xyz *= self._header.scales[:, None]
+        xyz += self._header.offsets[:, None]
+        return xyz
+
+
+def _bit_fields(byte: np.ndarray, masks: dict[str, int]) -> dict[str, np.ndarray]:
+    """All in two passes, because threads wait for each other at every call into NumPy."""
+    column = np.array(list(masks.values()), np.uint8)[:, None]
+    values = byte.copy() & column
+    values >>= np.bitwise_count((column & -column) - 1)
+    return dict(zip(masks, values, strict=True))
+
+
+def _scalars(stream: Stream, point_format: laspy.PointFormat) -> dict[str, _Scalar]:
+    bits = {
+        part.name: (field, part.mask)
+        for field, parts in COMPOSED_FIELDS[point_format.id].items()
+        for part in parts
+    }
+    scalars: dict[str, _Scalar] = {}
+    for dimension in point_format.dimensions[3:]:
+        names.check_field_count(stream, len(scalars) + dimension.num_elements)
+        for element, name in enumerate(names.components(dimension.name, dimension.num_elements)):
+            while name in ("", "x", "y", "z") or name in scalars:
+                name = f"extra_{name}"
+            scalars[name] = _Scalar(
+                dimension, element, *bits.get(dimension.name, (dimension.name, 0))
+            )
+    return scalars
+
+
+def _read_header(stream: Stream) -> laspy.LasHeader:
+    """laspy believes the sizes that it reads, so they are checked first."""
+    start = stream.peek(_SMALLEST_HEADER)
+    size, record_count = struct.unpack_from("<II", start.ljust(_SMALLEST_HEADER, b"\0"), 96)
+    if size > _HEADER_BYTES:
+        raise stream.fault(f"a header of {size:,} bytes is over the limit of {_HEADER_BYTES:,}")
+    data = stream.peek(size)
+    if len(start) < _SMALLEST_HEADER or len(data) < size:
+        raise stream.fault(
+            f"truncated: it ends in the header, at byte {stream.size:,}; copy it again"
+        )
+    try:
+        if record_count * _VLR_HEADER > size:
+            raise ValueError(f"{record_count:,} records cannot fit in {size:,} bytes")
+        header = laspy.LasHeader.read_from(io.BytesIO(data))
+        header.point_format.dtype()
+        if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+            raise ValueError(f"scales {header.scales}, offsets {header.offsets}")
+    except Exception as error:  # laspy lets through whatever its parsing runs into
+        cause = f"{type(error).__name__}: {str(error)[:80]}"
+        raise stream.fault(f"the LAS header is damaged ({cause}); export it again") from None
+    return header
+
+
+def _points_end(stream: Stream, header: laspy.LasHeader) -> int:
+    """Where the extended records or the waveforms begin, or else the end of the file."""
+    assert stream.size is not None
+    later = [header.start_of_first_evlr] if header.number_of_evlrs else []
+    if header.global_encoding.waveform_data_packets_internal:
+        later.append(header.start_of_waveform_data_packet_record)
+    return min([stream.size, *(start for start in later if start >= header.offset_to_point_data)])
+
+
+def _projection_records(stream: Stream, header: laspy.LasHeader) -> dict[int, bytes]:
+    """Extended records are walked here, since laspy would load them all, waveforms included."""
+    found = {vlr.record_id: vlr.record_data_bytes() for vlr in header.vlrs.get_by_id(_PROJECTION)}
+    offset = header.start_of_first_evlr
+    for _ in range(min(header.number_of_evlrs, limits.FIELDS)):
+        data = stream.read_at(offset, _EVLR_HEADER.size)
+        if len(data) < _EVLR_HEADER.size:
+            stream.warn("the records after the points are cut off; a coordinate system may be lost")
+            break
+        user, number, size = _EVLR_HEADER.unpack(data)
+        offset += _EVLR_HEADER.size
+        if user.startswith(_PROJECTION.encode()):
+            found[number] = stream.read_at(offset, min(size, limits.HEADER_BYTES))
+        offset += size
+    if header.number_of_evlrs:
+        _refuse_joined(stream, stream.read_at(offset, _SMALLEST_HEADER))
+    return found
+
+
+def _refuse_joined(stream: Stream, tail: bytes) -> None:
+    """``cat *.laz`` would otherwise give the first file's points alone."""
+    if _FILE_START.search(tail):
+        raise stream.fault("another LAS file follows this one; name each file, or their folder")

@@ -1,0 +1,1 @@
+"""NanoVDB's ``.nvdb`` files."""

@@ -1,0 +1,130 @@
+"""Write a grid as a ``.nvdb`` file, piece by piece, so that no second copy of it is held."""
+
+import shutil
+import tempfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, TypeAlias
+
+import numpy as np
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.formats.nvdb.checksum import head_checksum, tail_checksum
+from vdbtool.grid import layout
+from vdbtool.grid.blind import decode_name
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
+
+PIECE_BYTES = 8 << 20
+BLOSC_FRAME_BYTES = 1 << 30  # fixed by the format
+_SHORTEST_FILE = layout.GRID_HEADER_BYTES  # NanoVDB 32.9 cannot read a shorter one
+_OLD_CHECKSUM_RULE = layout.pack_version(32, 6, 0)
+
+#: Brings a byte array to the host in pieces of ``PIECE_BYTES``, each valid until the next.
+Pieces: TypeAlias = Callable[[Array], Iterable[np.ndarray]]
+
+
+def host_pieces(data: Array) -> Iterator[np.ndarray]:
+    for start in range(0, len(data), PIECE_BYTES):
+        yield to_host(data[start : start + PIECE_BYTES])
+
+
+def write_grid(
+    file: BinaryIO,
+    grid: GridBuffer,
+    *,
+    codec: Codec = Codec.NONE,
+    checksum: bool = False,
+    pieces: Pieces = host_pieces,
+    temp_dir: str | None = None,
+) -> None:
+    """Write one segment that holds ``grid``. ``file`` need not be seekable."""
+    tail = grid.data[HEADER.itemsize :]
+    header = _lone_header(grid, tail_checksum(pieces(tail), len(tail)) if checksum else None)
+    if codec != Codec.NONE:
+        with tempfile.SpooledTemporaryFile(4 * PIECE_BYTES, dir=temp_dir) as payload:
+            compress = _zip if codec == Codec.ZIP else _blosc
+            compress(chain([header], pieces(tail)), payload)  # type: ignore[arg-type]
+            start = preamble(grid, codec, payload.seek(0, 2))
+            if len(start) + payload.tell() >= _SHORTEST_FILE:
+                file.write(start)
+                payload.seek(0)
+                shutil.copyfileobj(payload, file, PIECE_BYTES)
+                return
+    file.write(preamble(grid, Codec.NONE, len(grid.data)))
+    for piece in chain([header], pieces(tail)):
+        file.write(piece.data)
+
+
+def _lone_header(grid: GridBuffer, tail: int | None) -> np.ndarray:
+    """The header's bytes for a grid alone in its segment, with a checksum if given its tail."""
+    raw = grid.read("the header", 0, np.dtype("u1"), HEADER.itemsize).copy()
+    header = raw.view(HEADER)[0]
+    header["magic"], header["grid_index"], header["grid_count"] = layout.MAGIC, 0, 1
+    header["checksum"] = layout.NO_CHECKSUM
+    if tail is not None and header["version"] > _OLD_CHECKSUM_RULE:
+        header["checksum"] = head_checksum(raw.tobytes()), tail
+    return raw
+
+
+def preamble(grid: GridBuffer, codec: Codec, payload_size: int) -> bytes:
+    """The segment header, the grid's record and its name."""
+    name = grid.name.encode()
+    segment, record = np.zeros((), SEGMENT_HEADER), np.zeros((), FILE_RECORD)
+    segment[()] = layout.MAGIC, grid.header["version"], 1, codec
+    for field in set(FILE_RECORD.names or ()) & set(HEADER.names or ()) - {"node_counts"}:
+        record[field] = grid.header[field]
+    record["node_counts"] = *grid.header["node_counts"], 1
+    record["index_box"] = grid.root["box"]
+    record["payload_size"] = payload_size
+    record["name_hash"] = name_hash(name)
+    record["name_size"] = len(name) + 1
+    record["codec"] = codec
+    return segment.tobytes() + record.tobytes() + name + b"\0"
+
+
+def preamble_size(name: bytes) -> int:
+    return SEGMENT_HEADER.itemsize + FILE_RECORD.itemsize + len(decode_name(name).encode()) + 1
+
+
+def name_hash(name: bytes) -> int:
+    value = 0
+    for byte in name:
+        value = (67 * value + byte + (value >> 56)) % 2**64
+    return value
+
+
+def _zip(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
+    """A length, then one zlib stream."""
+    payload.write(bytes(8))
+    stream = zlib.compressobj(level=1)  # grids are mostly zeros: higher levels gain little
+    for piece in pieces:
+        payload.write(stream.compress(piece.data))
+    payload.write(stream.flush())
+    length = payload.tell() - 8
+    payload.seek(0)
+    payload.write(length.to_bytes(8, "little"))
+
+
+def _blosc(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
+    """A length and a Blosc frame for each GiB, with NanoVDB's settings."""
+    import blosc
+
+    def write_frame(raw: memoryview | bytearray) -> None:
+        threads = blosc.set_nthreads(1)  # several store their blocks in the order that they finish
+        try:
+            frame = blosc.compress(raw, typesize=4, clevel=9, shuffle=blosc.SHUFFLE, cname="lz4")
+        finally:
+            blosc.set_nthreads(threads)
+        payload.write(len(frame).to_bytes(8, "little"))
+        payload.write(frame)
+
+    pending = bytearray()
+    for piece in pieces:
+        pending += piece.data
+        if len(pending) >= BLOSC_FRAME_BYTES:
+            write_frame(memoryview(pending)[:BLOSC_FRAME_BYTES])
+            pending = pending[BLOSC_FRAME_BYTES:]
+    if pending:
+        write_frame(pending)

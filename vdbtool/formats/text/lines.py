@@ -1,0 +1,148 @@
+"""Text as numbered lines, whichever of LF, CRLF and CR ends them."""
+
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from vdbtool.errors import VdbtoolError
+from vdbtool.formats.clouds import limits
+from vdbtool.formats.stream import BLOCK_BYTES, Stream
+from vdbtool.formats.text.dialect import SHEET_ERRORS
+
+_SHEET_ERROR = "|".join(re.escape(error[1:]) for error in SHEET_ERRORS).encode()
+# A mark opens a comment at the start of a line or after a space, unless it is a spreadsheet's
+# error value. A pattern that begins with a literal is searched for many times faster.
+_COMMENTS = {
+    b"#": re.compile(rb"#(?<!\S#)(?!%b)[^\n]*" % _SHEET_ERROR),
+    b"/": re.compile(rb"//(?<!\S//)[^\n]*"),
+}
+_HEADER_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Whole lines, each ending in LF or CRLF."""
+
+    text: bytes
+    first_line: int
+
+    def numbered(self) -> Iterator[tuple[int, str]]:
+        lines = (decode(line.rstrip(b"\r\n")) for line in io.BytesIO(self.text))
+        return enumerate(lines, self.first_line)
+
+    def first(self, count: int | None) -> "Block":
+        """The first ``count`` lines, or with None all of them."""
+        if count is None or count >= len(self.text):
+            return self
+        return Block(b"".join(islice(io.BytesIO(self.text), count)), self.first_line)
+
+    def without_comments(self) -> "Block":
+        text = self.text
+        for mark, pattern in _COMMENTS.items():
+            if mark in text:
+                text = pattern.sub(b"", text)
+        return Block(text, self.first_line)
+
+
+class Lines:
+    """The rest of a stream, handed out in blocks of whole lines."""
+
+    def __init__(self, stream: Stream, first_line: int = 1) -> None:
+        self.stream = stream
+        self._next_line = first_line
+        self._text = b""  # whole lines not yet handed out
+        self._ends = np.empty(0, np.intp)  # the offset after each of them
+        self._partial = b""
+
+    def peek(self) -> Block:
+        """The next lines: about ``BLOCK_BYTES`` at first, and none at the end."""
+        if not self._text:
+            self._fill()
+        return Block(self._text, self._next_line)
+
+    def take(self, count: int | None = None) -> Iterator[Block]:
+        """The next ``count`` lines, or all that are left."""
+        while count != 0 and self.peek().text:
+            taken = len(self._ends) if count is None else min(count, len(self._ends))
+            cut = self._ends[taken - 1]
+            block = Block(self._text[:cut], self._next_line)
+            self._text, self._ends = self._text[cut:], self._ends[taken:] - cut
+            self._next_line += taken
+            count = None if count is None else count - taken
+            yield block
+
+    def skip_to(self, line: int) -> None:
+        for _ in self.take(line - self._next_line):
+            pass
+
+    def _fill(self) -> None:
+        data = self.stream.read(BLOCK_BYTES)
+        if data.endswith(b"\r") and self.stream.peek(1) == b"\n":
+            data += self.stream.read(1)
+        if b"\r" in data and _has_bare_cr(data):
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        text = self._partial + data
+        if not self.stream.peek(1):
+            text = text.rstrip(b"\x1a")  # the end-of-file mark of DOS
+            if text and not text.endswith(b"\n"):
+                text += b"\n"
+        self._ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+        lengths = np.diff(self._ends, prepend=0, append=len(text) + 1) - 1
+        if lengths.max() > limits.LINE_BYTES:
+            raise _too_long(self.stream, self._next_line + int(lengths.argmax()))
+        cut = text.rfind(b"\n") + 1
+        self._text, self._partial = text[:cut], text[cut:]
+
+
+@dataclass(frozen=True)
+class Header:
+    """The lines before a body that may be binary, as their numbers and words."""
+
+    lines: list[tuple[int, list[str]]]
+    next_line: int
+
+
+def read_header(stream: Stream, last_word: str) -> Header:
+    """Consume the lines up to the one that starts with ``last_word``, and not a byte more."""
+    head = stream.peek(limits.HEADER_BYTES)
+    lines = []
+    ending = b""
+    for number, match in enumerate(_HEADER_LINE.finditer(head), 1):
+        if len(match[1]) > limits.LINE_BYTES:
+            raise _too_long(stream, number)
+        if words := decode(match[1]).split():
+            lines.append((number, words))
+        if words and words[0].lower() == last_word.lower():
+            # Where bare CRs end the lines, an LF after the last one is the body's first byte.
+            bare = ending == b"\r" and match[2].startswith(b"\r")
+            stream.skip(match.end(1) + 1 if bare else match.end())
+            return Header(lines, number + 1)
+        ending = match[2]
+    if len(head) < limits.HEADER_BYTES:
+        raise stream.fault(f"truncated: the header has no {last_word} line; copy it again")
+    raise stream.fault(f"no {last_word} line within the header limit of {len(head):,} bytes")
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def whole_number(word: str) -> int | None:
+    """The value of a count in a header, or None if it is not one."""
+    return int(word) if re.fullmatch(r"\+?[0-9]{1,19}", word) else None
+
+
+def _has_bare_cr(text: bytes) -> bool:
+    codes = np.frombuffer(text + b" ", np.uint8)
+    return bool(((codes[:-1] == ord("\r")) & (codes[1:] != ord("\n"))).any())
+
+
+def _too_long(stream: Stream, line: int) -> VdbtoolError:
+    return stream.fault(
+        f"line {line:,} is longer than the limit of {limits.LINE_BYTES:,} bytes; "
+        "text needs a line for each point"
+    )

@@ -1,0 +1,179 @@
+"""Rows of numbers in text: the body of ASCII PLY and PCD, and all of XYZ, PTS and CSV.
+
+``RowParser.slowly`` defines what a row means, and names the line of a fault. Arrow's CSV parser
+takes every block on which it would agree, many times faster.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from vdbtool.errors import VdbtoolError
+from vdbtool.formats.clouds.parallel import map_ahead
+from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.formats.stream import Stream
+from vdbtool.formats.text.dialect import Dialect, looks_numeric
+from vdbtool.formats.text.lines import Block, Lines
+
+Columns = dict[str, np.ndarray]
+
+
+@dataclass
+class RowParser:
+    """Turns blocks of lines into columns. Threads may share it."""
+
+    stream: Stream
+    dialect: Dialect
+    names: Sequence[str | None]  #: None for a column to skip
+    dtypes: Sequence[np.dtype]
+    pick: Callable[[list[str]], list[str]] | None = None  #: drops the lists from a ragged row
+    spare: int = 0  #: the empty cells that usually end a row
+    _padded: bool = False  # the last block needed tidying, so the next probably does
+
+    def parse(self, block: Block, wanted: Collection[str]) -> Columns:
+        block = block.without_comments()
+        return self.quickly(block.text, wanted) or self.slowly(block, wanted)
+
+    def quickly(self, text: bytes, wanted: Collection[str]) -> Columns | None:
+        """The columns, or None if anything about the rows is unusual."""
+        from vdbtool.formats.text.arrow import read_columns
+
+        if self.pick is not None:
+            return None
+        chosen = self._chosen(wanted)
+        types = {index: _parsed_type(self.dtypes[index]) for index in chosen}
+        read = partial(read_columns, self.dialect, types, len(self.names), self.spare)
+        values = None if self._padded else read(text)
+        if values is None:
+            values = read(self.dialect.tidy(text))
+            self._padded = values is not None
+        if values is None:
+            return None
+        columns = {name: _cast(values[i], self.dtypes[i]) for i, name in chosen.items()}
+        fits = all(
+            column.dtype.kind == "f" or np.array_equal(column, values[index])
+            for index, column in zip(chosen, columns.values(), strict=True)
+        )
+        return columns if fits else None
+
+    def slowly(self, block: Block, wanted: Collection[str]) -> Columns:
+        rows = [
+            (line, self._fit(cells, line))
+            for line, text in block.numbered()
+            if (cells := self.dialect.split(text))
+        ]
+        columns = {}
+        for index, name in self._chosen(wanted).items():
+            dtype = self.dtypes[index]
+            convert = self._float if dtype.kind == "f" else partial(self._integer, np.iinfo(dtype))
+            values = [convert(cells[index], name, line) for line, cells in rows]
+            columns[name] = _cast(np.array(values, _parsed_type(dtype)), dtype)
+        return columns
+
+    def _chosen(self, wanted: Collection[str]) -> dict[int, str]:
+        return {i: name for i, name in enumerate(self.names) if name and name in wanted}
+
+    def _fit(self, cells: list[str], line: int) -> list[str]:
+        cells = cells if self.pick is None else self.pick(cells)
+        if len(cells) < len(self.names) or any(cells[len(self.names) :]):
+            raise self._fault(line, f"expected {len(self.names)} values, found {len(cells)}")
+        return cells
+
+    def _float(self, cell: str, name: str, line: int) -> float:
+        value = self.dialect.number(cell)
+        if value is None:
+            hint = f" where {self.dialect.decimal!r} marks decimals" if looks_numeric(cell) else ""
+            raise self._fault(line, f"{name} is {cell[:40]!r}, not a number{hint}")
+        return value
+
+    def _integer(self, bounds: np.iinfo, cell: str, name: str, line: int) -> int:
+        value = self._float(cell, name, line)
+        if value.is_integer():
+            exact = int(cell) if cell.lstrip("+-").isdecimal() and len(cell) < 24 else int(value)
+            if bounds.min <= exact <= bounds.max:
+                return exact
+        raise self._fault(line, f"{name} is {cell[:40]!r}, which {bounds.dtype} cannot hold")
+
+    def _fault(self, line: int, cause: str) -> VdbtoolError:
+        return self.stream.fault(f"line {line:,}: {cause}; correct or remove that line")
+
+
+class RowTable(Table):
+    """``declared`` rows from the next line on, or with None as many as there are."""
+
+    def __init__(
+        self,
+        lines: Lines,
+        format: str,
+        parser: RowParser,
+        declared: int | None,
+        noun: str = "points",
+    ) -> None:
+        self.format = format
+        self.fields = {n: t for n, t in zip(parser.names, parser.dtypes, strict=True) if n}
+        self.lines = lines
+        self.parser = parser
+        self.declared = declared
+        self.noun = noun
+
+    def sample(self, names: Collection[str]) -> Batch:
+        return self.parser.parse(self.lines.peek().first(self.declared), names)
+
+    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+        if self.declared is None:
+            yield from self._parse(self.lines.take(), names)
+        else:
+            yield from self.counted(self.declared, names)
+            self.check_end()
+
+    def counted(self, declared: int, names: Collection[str]) -> Iterator[Columns]:
+        """Exactly ``declared`` rows. Some lines are blank, so it may take several rounds."""
+        found = 0
+        while found < declared:
+            if not self.next_row():
+                raise self.lines.stream.fault(
+                    f"{declared:,} {self.noun} declared, {found:,} found; "
+                    "copy the file again, or correct the count"
+                )
+            for columns in self._parse(self.lines.take(declared - found), names):
+                found += len(next(iter(columns.values())))
+                yield columns
+
+    def next_row(self) -> list[str]:
+        """Move to the next line that has cells, and return them. There are none at the end."""
+        return next_row(self.lines, self.parser.dialect)
+
+    def check_end(self) -> None:
+        if self.next_row():
+            raise self.surplus()
+
+    def surplus(self) -> VdbtoolError:
+        return self.lines.stream.fault(
+            f"{self.declared:,} {self.noun} declared, but more follow from line "
+            f"{self.lines.peek().first_line:,}; correct the count"
+        )
+
+    def _parse(self, blocks: Iterable[Block], names: Collection[str]) -> Iterator[Columns]:
+        return map_ahead(partial(self.parser.parse, wanted=names), blocks)
+
+
+def next_row(lines: Lines, dialect: Dialect) -> list[str]:
+    while (block := lines.peek()).text:
+        for line, text in block.without_comments().numbered():
+            if cells := dialect.split(text):
+                lines.skip_to(line)
+                return cells
+        lines.skip_to(line + 1)
+    return []
+
+
+def _parsed_type(dtype: np.dtype) -> np.dtype:
+    """float64 holds every narrower type exactly, and lets a whole number be written as 255.0."""
+    return dtype if dtype.itemsize == 8 else np.dtype(np.float64)
+
+
+def _cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return values.astype(dtype, copy=False)

@@ -1,0 +1,158 @@
+"""The layout of delimited text: its dialect, its header or count, and where its rows begin."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import dropwhile, islice
+
+from vdbtool.formats.clouds import names
+from vdbtool.formats.text.dialect import Dialect, looks_numeric
+from vdbtool.formats.text.lines import Block, whole_number
+
+_SAMPLE_LINES = 400
+_SAMPLE_BYTES = 1 << 17
+# Where two read the same rows, the earlier wins.
+_DELIMITERS = (";", "\t", ",", "|", " ")
+_BRACKETED_UNIT = re.compile(r"\s+(?=[(\[])")
+_COMMENT_LEAD = re.compile(r"^\s*(?:#|//|%)[#/%\s]*(?:[\w ]+[:=]\s*)?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    header: list[str] | None
+    count: int | None  #: declared on a line of its own
+    first_line: int  #: of the rows
+    rows: list[list[str]]  #: the cells of the first of them
+    width: int  #: their usual number of cells
+
+
+@dataclass(frozen=True)
+class _Line:
+    number: int
+    text: str  #: with no comment
+    original: str
+
+
+def sniff(block: Block) -> Layout:
+    lines = _first_lines(block)
+    dialect, width = _best_dialect([line.text for line in lines if line.text.strip()])
+    preamble = _Preamble(dialect, width)
+    rest = list(dropwhile(preamble.takes, lines))
+    if not rest and preamble.header and preamble.unexplained:  # rows, though with no numbers
+        rest = preamble.unexplained
+    first_line = rest[0].number if rest else lines[-1].number + 1 if lines else block.first_line
+    rows = [cells for line in rest if (cells := dialect.split(line.text))]
+    return Layout(dialect, preamble.header, preamble.count, first_line, rows, width)
+
+
+@dataclass
+class _Preamble:
+    """What comes before the rows: titles, comments, a header, a line of units, a count."""
+
+    dialect: Dialect
+    width: int
+    header: list[str] | None = None
+    count: int | None = None
+    unexplained: list[_Line] = field(default_factory=list)  #: since the header
+
+    def takes(self, line: _Line) -> bool:
+        """Note a line, unless it is the first row."""
+        cells = self.dialect.split(line.text)
+        filled = [cell for cell in cells if cell]
+        if header := _header(line, self.dialect, self.width):
+            self.header, self.unexplained = header, []
+        elif len(filled) == 1 and self.count is None and whole_number(cells[0]) is not None:
+            self.count = whole_number(cells[0])
+        elif self._is_row(cells):
+            return False
+        elif self.header is None and _is_foreign_header(cells, self.dialect, self.width):
+            self.header, self.unexplained = cells, []
+        elif cells:
+            self.unexplained.append(line)
+        return True
+
+    def _is_row(self, cells: list[str]) -> bool:
+        """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
+        if cells[:1] == [""] and is_numbering(cells[1:]):
+            return False
+        numeric = [looks_numeric(cell) or _count_numbers([cell], self.dialect) for cell in cells]
+        if self.header or self.count is not None:
+            return any(numeric) or any(cell.lstrip("+-")[:1].isdigit() for cell in cells)
+        if cells and numeric[0] and 2 * sum(numeric) > len(cells):
+            return True
+        return sum(numeric) >= 2 and (len(cells) == self.width or self.dialect.delimiter != " ")
+
+
+def _first_lines(block: Block) -> list[_Line]:
+    text = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
+    start = Block(text, block.first_line)
+    pairs = zip(start.without_comments().numbered(), start.numbered(), strict=True)
+    lines = (_Line(number, kept, original) for (number, kept), (_, original) in pairs)
+    return list(islice((line for line in lines if line.original.strip()), _SAMPLE_LINES))
+
+
+def _best_dialect(texts: list[str]) -> tuple[Dialect, int]:
+    """The dialect in which most lines are rows of one width, and that width."""
+    present = [d for d in _DELIMITERS if d == " " or any(d in text for text in texts)]
+    best, best_score = (Dialect(present[0]), 0), 0
+    for delimiter in present:
+        score, _, width, dialect = max(
+            (_score(Dialect(delimiter, decimal), texts) for decimal in ".,"), key=lambda s: s[:2]
+        )
+        if score > best_score:
+            best, best_score = (dialect, width), score
+    return best
+
+
+def _score(dialect: Dialect, texts: list[str]) -> tuple[int, int, int, Dialect]:
+    """How many rows have the usual width, the numbers in all the rows, and that width."""
+    widths: Counter[int] = Counter()
+    total = 0
+    for cells in map(dialect.split, texts):
+        numbers = _count_numbers(cells, dialect)
+        if numbers >= 3 and not any(_holds_numbers(cell, dialect) for cell in cells):
+            widths[len(cells)] += 1
+            total += numbers
+    width, score = widths.most_common(1)[0] if widths else (0, 0)
+    return score, total, width, dialect
+
+
+def _count_numbers(cells: list[str], dialect: Dialect) -> int:
+    return sum(bool(cell) and dialect.number(cell) is not None for cell in cells)
+
+
+def _holds_numbers(cell: str, dialect: Dialect) -> bool:
+    """Whether a cell is several numbers, which a better delimiter would have split."""
+    words = cell.split()
+    return (
+        len(words) > 1
+        and dialect.number(cell) is None
+        and _count_numbers(words, dialect) == len(words)
+    )
+
+
+def _header(line: _Line, dialect: Dialect, width: int) -> list[str] | None:
+    """The names on a line that has x, y and z. In a comment, they must match the rows."""
+    text = _COMMENT_LEAD.sub("", line.original) if not line.text.strip() else line.text
+    text = _BRACKETED_UNIT.sub("", text.lstrip("%"))
+    own = dialect.split(text)
+    loose = re.split(r"[\s,;|]+", text.strip())
+    for cells in (own, loose):
+        fits = len(cells) == width or (cells is own and (bool(line.text.strip()) or not width))
+        if fits and names.find(names.POSITION, cells):
+            return cells
+    return None
+
+
+def _is_foreign_header(cells: list[str], dialect: Dialect, width: int) -> bool:
+    """Whether a line names every column, though not as x, y and z. Words alone may be a title."""
+    if len(cells) != width or not all(cells[1:]):
+        return False
+    known = {"x", "y", "z", "lat", "lon", "latitude", "longitude"}
+    return dialect.delimiter != " " or any(names.key(cell) in known for cell in cells)
+
+
+def is_numbering(cells: list[str]) -> bool:
+    """Whether a row is 0, 1, 2 and so on, which is how pandas heads columns that have no names."""
+    return len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]

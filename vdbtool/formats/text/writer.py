@@ -1,0 +1,39 @@
+"""CSV with a header. Every number is written with the digits that give it back exactly."""
+
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+
+from vdbtool.formats.table import Table, scalar_fields
+from vdbtool.wording import printable
+
+_ROWS_ONLY = pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 14)
+_FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets take the full-width ones too
+
+
+def write(file: BinaryIO, table: Table) -> None:
+    fields = scalar_fields(table, _as_text)
+    file.write(",".join(map(_quoted, fields)).encode() + b"\n")
+    for batch in table.batches(table.columns):
+        columns = {name: _widened(field.take(batch)) for name, field in fields.items()}
+        text = pyarrow.BufferOutputStream()
+        pyarrow.csv.write_csv(pyarrow.table(columns), text, _ROWS_ONLY)
+        file.write(text.getvalue())
+
+
+def _as_text(name: str) -> str:
+    """No cell is a formula, even where a spreadsheet splits the header at semicolons."""
+    parts = printable(name).split(";")
+    return ";".join("'" * part.lstrip(' "').startswith(_FORMULA_MARKS) + part for part in parts)
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else '"' + name.replace('"', '""') + '"'
+
+
+def _widened(values: np.ndarray) -> np.ndarray:
+    """Text is read as float64, where a float32's own shortest digits are another number."""
+    with np.errstate(invalid="ignore"):
+        return values.astype(np.float64) if values.dtype.kind == "f" else values

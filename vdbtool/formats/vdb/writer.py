@@ -1,0 +1,179 @@
+"""OpenVDB's file format, version 224. Its tree has NanoVDB's shape, but is written depth first.
+
+file:  header | for each volume: descriptor, metadata, transform, topology, leaf values
+node:  child mask | active mask | value block | its children, in slot order
+block: mode 0 and the active values, or mode 6 and every slot's
+"""
+
+import struct
+import uuid
+from collections.abc import Iterator, Mapping
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from vdbtool.formats.table import seekable
+from vdbtool.formats.vdb.grids import Volume, volumes
+from vdbtool.grid.access import Depth
+from vdbtool.grid.transform import Transform
+from vdbtool.grid.values import Places, read_field
+from vdbtool.kernels.walk import LEVELS, Walk
+
+_PREAMBLE = struct.pack("<qIIIB", 0x56444220, 224, 10, 0, 1)  # ..., library 10.0, with offsets
+_ACTIVE_VALUES_ONLY = 2  # the compression flag
+_EVERY_SLOT = 6
+_BATCH_SLOTS = 1 << 19
+
+
+class _Parts(NamedTuple):
+    """Some bytes for each of a batch of nodes."""
+
+    data: np.ndarray
+    lengths: np.ndarray
+
+
+def write(file: BinaryIO, walk: Walk) -> None:
+    grid, found = walk.grid, volumes(walk)
+    if len(grid.root_index.keys) != len(grid.root_table):
+        raise grid.fault("its root table holds a tile twice")
+    notes = {"creator": "vdbtool"} | ({"crs": grid.notes["crs"]} if "crs" in grid.notes else {})
+    with seekable(file) as out:
+        out.write(_PREAMBLE + str(uuid.uuid4()).encode() + _metadata(notes))
+        out.write(struct.pack("<i", len(found)))
+        for volume in found:
+            _write_volume(out, _Tree(walk, volume), grid.transform)
+
+
+def _write_volume(out: BinaryIO, tree: "_Tree", transform: Transform) -> None:
+    volume, background = tree.volume, tree.background
+    value = "vec3s" if background.size == 3 else background.dtype.name.replace("float32", "float")
+    out.write(_string(volume.name) + _string(f"Tree_{value}_5_4_3") + _string(""))
+    descriptor = out.tell()
+    out.write(bytes(24))
+    positions = [out.tell()]
+    out.write(struct.pack("<I", _ACTIVE_VALUES_ONLY))
+    out.write(_metadata({"class": volume.kind, "name": volume.name}) + _map(transform))
+    for pieces in (tree.topology(), tree.leaf_values()):
+        out.writelines(pieces)
+        positions.append(out.tell())
+    out.seek(descriptor)
+    out.write(struct.pack("<3q", *positions))
+    out.seek(positions[-1])
+
+
+def _string(text: str) -> bytes:
+    encoded = text.encode(errors="replace")
+    return struct.pack("<I", len(encoded)) + encoded
+
+
+def _metadata(items: Mapping[str, str]) -> bytes:
+    entries = (_string(name) + _string("string") + _string(text) for name, text in items.items())
+    return struct.pack("<I", len(items)) + b"".join(entries)
+
+
+def _map(transform: Transform) -> bytes:
+    scale = transform.matrix.diagonal()
+    if transform.axis_aligned and scale.all():
+        name = "ScaleTranslateMap" if np.ptp(scale) else "UniformScaleTranslateMap"
+        with np.errstate(all="ignore"):
+            numbers = [transform.origin, scale, abs(scale), 1 / scale, scale**-2, 0.5 / scale]
+        return _string(name) + np.array(numbers, "<f8").tobytes()
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[3, :3] = transform.matrix.T, transform.origin
+    return _string("AffineMap") + matrix.astype("<f8").tobytes()
+
+
+class _Tree:
+    def __init__(self, walk: Walk, volume: Volume) -> None:
+        self._walk, self.volume = walk, volume
+        nowhere = np.zeros(1, np.int64)
+        self.background = volume.read(Places(Depth.BACKGROUND, nowhere, nowhere))
+        self._uppers = np.lexsort(walk.origins(Depth.UPPER).T[::-1]).tolist()
+
+    def topology(self) -> Iterator[bytes]:
+        tiles = self._root_tiles()
+        yield struct.pack("<I", 1) + self.background.tobytes()
+        yield struct.pack("<II", len(tiles), len(self._uppers)) + tiles.tobytes()
+        for upper in self._uppers:
+            yield self._walk.origins(Depth.UPPER)[upper].tobytes()
+            yield _join(*self._nodes(Depth.UPPER, slice(upper, upper + 1)))
+            for lowers in self._batches(Depth.LOWER, upper):
+                edges = self._first_children(Depth.LOWER, np.arange(lowers.start, lowers.stop + 1))
+                masks = self._field(Depth.LEAF, slice(edges[0], edges[-1]), "mask")
+                leaves = _Parts(masks, np.diff(edges) * masks.shape[1])
+                yield _join(*self._nodes(Depth.LOWER, lowers), leaves)
+
+    def leaf_values(self) -> Iterator[bytes]:
+        for upper in self._uppers:
+            for leaves in self._batches(Depth.LEAF, upper):
+                yield _join(*self._nodes(Depth.LEAF, leaves))
+
+    def _root_tiles(self) -> np.ndarray:
+        grid, table = self._walk.grid, self._walk.grid.root_table
+        is_active = table["active"] != 0
+        entries = np.flatnonzero((table["child"] == 0) & (is_active | self.volume.keeps_inactive))
+        offsets = grid.start("root") + grid.layout.root.itemsize + entries * table.itemsize
+        value = ("value", self.background.dtype, self.background.shape[1:])
+        tiles = np.empty(len(entries), [("origin", "3<i4"), value, ("active", "u1")])
+        tiles["origin"], tiles["active"] = (
+            self._walk.origins(Depth.ROOT)[entries],
+            is_active[entries],
+        )
+        tiles["value"] = self.volume.read(Places(Depth.ROOT, offsets, np.zeros_like(offsets)))
+        return tiles
+
+    def _first_children(self, depth: Depth, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._walk.nodes(Depth(depth - 1)).parent, rows)
+
+    def _batches(self, depth: Depth, upper: int) -> Iterator[slice]:
+        """The rows of an upper node's lower nodes or leaves."""
+        ends = self._first_children(Depth.UPPER, np.array([upper, upper + 1]))
+        first, end = self._first_children(Depth.LOWER, ends) if depth == Depth.LEAF else ends
+        step = _BATCH_SLOTS // LEVELS[depth].slots
+        return (slice(start, min(start + step, end)) for start in range(first, end, step))
+
+    def _field(self, depth: Depth, rows: slice, name: str) -> np.ndarray:
+        nodes = self._walk.nodes(depth).offset[rows]
+        return read_field(self._walk.grid, LEVELS[depth].name, nodes, name).view(np.uint8)
+
+    def _nodes(self, depth: Depth, rows: slice) -> tuple[_Parts, _Parts]:
+        """Each node's masks and mode, and its values."""
+        if depth == Depth.LEAF:
+            masks = [self._field(depth, rows, "mask")]
+        else:
+            children = self._field(depth, rows, "child_mask")
+            masks = [children, self._field(depth, rows, "tile_mask") & ~children]
+        nodes, stored = self._walk.nodes(depth).offset[rows], _bits(masks[-1])
+        if self.volume.keeps_inactive:
+            own = np.ones_like(stored) if depth == Depth.LEAF else ~_bits(masks[0])
+            values = np.full((*own.shape, *self.background.shape[1:]), self.background)
+            values[own] = self._read(depth, nodes, own)
+            differs = values.view("u4").reshape(*own.shape, -1) != self.background.view("u4")
+            every_slot = (differs & ~stored[..., None]).any(axis=(1, 2))
+            stored[every_slot] = True
+            values = values[stored]
+        else:
+            every_slot, values = np.zeros(len(nodes), bool), self._read(depth, nodes, stored)
+        heads = np.column_stack([*masks, every_slot * np.uint8(_EVERY_SLOT)])
+        return (
+            _Parts(heads, np.full(len(nodes), heads.shape[1])),
+            _Parts(values, np.count_nonzero(stored, axis=1) * self.background.nbytes),
+        )
+
+    def _read(self, depth: Depth, nodes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        row, slot = np.divmod(np.flatnonzero(chosen), chosen.shape[1])
+        return self.volume.read(Places(depth, nodes[row], slot))
+
+
+def _bits(masks: np.ndarray) -> np.ndarray:
+    return np.unpackbits(masks, axis=1, bitorder="little").view(bool)
+
+
+def _join(*parts: _Parts) -> bytes:
+    """The first node's bytes from each of ``parts``, then the second node's, and so on."""
+    lengths = np.column_stack([part.lengths for part in parts])
+    source = np.tile(np.arange(len(parts), dtype=np.uint8), len(lengths)).repeat(lengths.ravel())
+    joined = np.empty(len(source), np.uint8)
+    for number, part in enumerate(parts):
+        joined[source == number] = part.data.ravel().view(np.uint8)
+    return joined.tobytes()

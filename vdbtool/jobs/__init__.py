@@ -1,0 +1,1 @@
+"""Whole jobs, from files to a file: in memory if they fit, and otherwise ``out_of_core``."""

@@ -1,0 +1,112 @@
+"""``export``: choose a format, check the options against it, and write the file whole."""
+
+import math
+import os
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import BinaryIO
+
+from vdbtool.errors import UsageError
+from vdbtool.formats.nvdb.writer import write_grid
+from vdbtool.formats.table import Batch, Table
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import Codec
+from vdbtool.grid.values import has_points
+from vdbtool.kernels.walk import Walk
+from vdbtool.output import StrPath, open_output
+from vdbtool.query.rows import point_table, voxel_table
+
+TABLE_FORMATS = ("ply", "csv", "npz", "las", "laz")
+FORMATS = (*TABLE_FORMATS, "vdb", "nvdb")
+
+#: The formats that each option is for, and the words that it takes.
+_OPTIONS = {
+    "what": (TABLE_FORMATS, ("voxels", "points")),
+    "tiles": (TABLE_FORMATS, ("expand", "keep")),
+    "scale": (("las", "laz"), ()),
+    "codec": (("nvdb",), ("none", "zip", "blosc")),
+    "checksum": (("nvdb",), ()),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of ``vdbtool export``, which docs/export.md describes. None is the default."""
+
+    format: str
+    what: str | None = None
+    tiles: str | None = None
+    scale: float | None = None
+    codec: str | None = None
+    checksum: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in FORMATS:
+            raise UsageError(f"unknown format {self.format!r}; use one of {', '.join(FORMATS)}")
+        for name, (formats, words) in _OPTIONS.items():
+            if (value := getattr(self, name)) is None:
+                continue
+            if words and value not in words:
+                raise UsageError(f"--{name} takes {' or '.join(words)}, not {value!r}")
+            if self.format not in formats and (self.format, value) != ("vdb", "voxels"):
+                raise UsageError(f"--{name} is for {', '.join(formats)}, not for {self.format}")
+        if self.scale is not None and not 0 < self.scale < math.inf:
+            raise UsageError(f"--scale must be a positive number, not {self.scale:g}")
+
+
+def format_of(path: StrPath) -> str:
+    """The format that a file's name ends with. Standard output takes CSV."""
+    ending = "csv" if path == "-" else os.path.splitext(path)[1][1:].lower()
+    if ending not in FORMATS:
+        raise UsageError(
+            f"{path}: cannot tell the format; end the name with one of .{', .'.join(FORMATS)}, "
+            "or give --format"
+        )
+    return ending
+
+
+def export(
+    grid: GridBuffer,
+    path: StrPath,
+    options: Options,
+    advance: Callable[[float], object] = lambda _: None,
+) -> None:
+    """``advance`` is told of each batch of rows that has been written."""
+    with open_output(path) as file:
+        if options.format == "nvdb":
+            codec = Codec[(options.codec or "none").upper()]
+            write_grid(file, grid, codec=codec, checksum=bool(options.checksum))
+        elif options.format == "vdb":
+            import_module("vdbtool.formats.vdb.writer").write(file, Walk(grid))
+        else:
+            _write_table(file, _watched(_table(Walk(grid), options), advance), options)
+
+
+def _table(walk: Walk, options: Options) -> Table:
+    if options.what == "points" or (options.what is None and has_points(walk.grid)):
+        return point_table(walk)
+    return voxel_table(walk, expand_tiles=options.tiles != "keep")
+
+
+def _watched(table: Table, advance: Callable[[float], object]) -> Table:
+    """Rows are counted in the pass that reads the last column, which is a writer's last."""
+
+    def batches(wanted: Collection[str]) -> Iterator[Batch]:
+        last = list(table.columns)[-1]
+        for batch in table.batches(wanted):
+            yield batch
+            advance(len(batch[last]) if last in wanted else 0)
+
+    return replace(table, batches=batches)
+
+
+def _write_table(file: BinaryIO, table: Table, options: Options) -> None:
+    """A writer is imported only when it is wanted: pyarrow and laspy are slow to load."""
+    if options.format in ("las", "laz"):
+        from vdbtool.formats.las.writer import write_las
+
+        write_las(file, table, compress=options.format == "laz", scale=options.scale)
+    else:
+        module = {"ply": "ply.writer", "csv": "text.writer", "npz": "npz"}[options.format]
+        import_module(f"vdbtool.formats.{module}").write(file, table)

@@ -1,0 +1,224 @@
+"""Several point files as one cloud: what they have in common, and their points in batches."""
+
+import copy
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from functools import reduce
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from vdbtool.builder.cloud import PointCloud, concatenate
+from vdbtool.errors import UsageError, warn
+from vdbtool.formats.clouds.folders import find_clouds
+from vdbtool.formats.clouds.opening import open_cloud
+from vdbtool.formats.clouds.source import CHUNK_POINTS, Source
+from vdbtool.kernels.device import Backend
+from vdbtool.kernels.records import Column, RecordRun
+from vdbtool.output import StrPath
+from vdbtool.threads import even_blocks
+
+_KEPT_OPEN = 4  # files that stay open between their header and their points; others reopen
+
+
+class _Header(NamedTuple):
+    name: str
+    position_dtype: np.dtype
+    attributes: dict[str, np.dtype]
+    points: int | None
+    crs: str | None
+
+
+def _ignore(_nbytes: int) -> None:
+    pass
+
+
+class Inputs:
+    """Reads every header on entry, so that a bad file is found before any work is done.
+
+    ``attributes`` are those that all files have, each in a type that holds every file's values.
+    ``progress`` is told of the bytes read.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[StrPath],
+        columns: str | None = None,
+        progress: Callable[[int], object] = _ignore,
+    ) -> None:
+        self.paths = find_clouds([os.fspath(path) for path in paths])
+        if not self.paths or self.paths.count("-") > 1:
+            raise UsageError("give at least one input, and - at most once")
+        self.columns, self.progress = columns, progress
+        self.rereadable = all(map(_is_plain_file, self.paths))
+        self._open: dict[int, Source] = {}
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            headers = [self._read_header(number, stack) for number in range(len(self.paths))]
+            self._stack = stack.pop_all()
+        self._take_stock(headers)
+        headers = [header for header in headers if header.points != 0] or headers
+        self.position_dtype = np.result_type(*{header.position_dtype for header in headers})
+        self.attributes, self.partial = _common_attributes(headers)
+        self.crs = _common_crs(headers)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def warn_of_partial(self) -> None:
+        if self.partial:
+            lacking = ", ".join(f"{name} (not in {file})" for name, file in self.partial.items())
+            warn(f"attributes that only some inputs have are left out: {lacking}")
+
+    def some(self, files: slice, progress: Callable[[int], object] = _ignore) -> Self:
+        """Plain files, in the types that all have in common, for a thread or a process to read."""
+        some = copy.copy(self)
+        some.paths = [os.path.abspath(path) for path in self.paths[files]]
+        some.progress, some._open, some._stack = progress, {}, ExitStack()
+        some._take_stock(self._headers[files])
+        return some
+
+    def _take_stock(self, headers: list[_Header]) -> None:
+        first, others, counts = headers[0], len(headers) - 1, [h.points for h in headers]
+        self._headers = headers
+        self.name = f"{first.name} and {others:,} more" if others else first.name
+        self.count = None if None in counts else sum(n or 0 for n in counts)
+
+    def read(self, wanted: Collection[str], backend: Backend) -> PointCloud:
+        """The whole cloud."""
+        [cloud] = self.batches(wanted, backend, 2**62)
+        return cloud
+
+    def batches(self, wanted: Collection[str], backend: Backend, size: int) -> Iterator[PointCloud]:
+        """The points in order, at most ``size`` at a time, in at least one batch."""
+        dtypes = {name: dtype for name, dtype in self.attributes.items() if name in wanted}
+        parts: list[PointCloud] = []
+        held = 0
+        for number in range(len(self.paths)):
+            with self._source(number) as source:
+                for length, fetch in self._parts(source, dtypes, backend, size):
+                    if held + length > size:
+                        yield drain(parts, backend)
+                        held = 0
+                    parts.append(fetch())
+                    held += length
+        if not parts:
+            empty = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
+            parts.append(self._conform(np.empty((0, 3)), empty, dtypes, backend))
+        yield drain(parts, backend)
+
+    def _parts(
+        self, source: Source, dtypes: dict[str, np.dtype], backend: Backend, size: int
+    ) -> Iterator[tuple[int, Callable[[], PointCloud]]]:
+        """Each part's length, and a function that brings it to the back end."""
+        run = self._record_run(source, dtypes)
+        if run is None:
+            present = [name for name in dtypes if name in source.attributes]
+            for chunk in source.chunks(present, min(size, CHUNK_POINTS)):
+                if len(chunk.xyz):
+                    args = chunk.xyz, dict(chunk.attributes), dtypes, backend
+                    yield len(chunk.xyz), lambda args=args: self._conform(*args)  # type: ignore[misc]
+            return
+
+        def fetch(part: RecordRun) -> PointCloud:
+            columns = backend.transfer.read_records(part, self.progress)
+            return PointCloud(columns.pop(""), columns, self.crs)
+
+        for rows in even_blocks(run.length, size):
+            length = rows.stop - rows.start
+            part = run._replace(offset=run.offset + rows.start * run.size, length=length)
+            yield length, lambda part=part: fetch(part)  # type: ignore[misc]
+
+    def _record_run(self, source: Source, dtypes: dict[str, np.dtype]) -> RecordRun | None:
+        """The file's raw records, if they hold all that is wanted with no conversion."""
+        records = source.records
+        if records is None or source.position_dtype != self.position_dtype:
+            return None
+        columns = {"": Column(np.dtype((self.position_dtype, 3)), records.columns["position"])}
+        for name, dtype in dtypes.items():
+            if name in ("", "position") or name not in records.columns:
+                return None
+            if source.attributes[name] != dtype:
+                return None
+            columns[name] = Column(dtype, records.columns[name])
+        place = os.fspath(records.path), records.offset, records.count, records.size
+        return RecordRun(*place, records.big_endian, columns)
+
+    def _conform(
+        self,
+        xyz: np.ndarray,
+        attributes: dict[str, np.ndarray],
+        dtypes: dict[str, np.dtype],
+        backend: Backend,
+    ) -> PointCloud:
+        if "color" in dtypes:
+            attributes["color"] = _deepen(attributes["color"], dtypes["color"].base)
+        columns = {name: backend.asarray(attributes[name], d.base) for name, d in dtypes.items()}
+        return PointCloud(backend.asarray(xyz, self.position_dtype), columns, self.crs)
+
+    def _read_header(self, number: int, stack: ExitStack) -> _Header:
+        if number < _KEPT_OPEN or not _is_plain_file(self.paths[number]):
+            self._open[number] = stack.enter_context(self._source(number))
+            opened: AbstractContextManager[Source] = nullcontext(self._open[number])
+        else:
+            opened = open_cloud(self.paths[number], columns=self.columns)
+        with opened as s:
+            return _Header(s.name, s.position_dtype, dict(s.attributes), s.count, s.crs)
+
+    def _source(self, number: int) -> AbstractContextManager[Source]:
+        if number in self._open:
+            return nullcontext(self._open.pop(number))
+        return open_cloud(self.paths[number], columns=self.columns, progress=self._advance)
+
+    def _advance(self, nbytes: int) -> None:
+        self.progress(nbytes)
+
+
+def _is_plain_file(path: str) -> bool:
+    return path != "-" and os.path.isfile(path)
+
+
+def drain(parts: list[PointCloud], backend: Backend) -> PointCloud:
+    """Join the parts, and let go of them."""
+    batch = concatenate(parts, backend)
+    parts.clear()
+    return batch
+
+
+def _common_attributes(headers: list[_Header]) -> tuple[dict[str, np.dtype], dict[str, str]]:
+    """The attributes that every file has, and for each of the others, a file that lacks it."""
+    common, partial = {}, {}
+    for name in {name: None for header in headers for name in header.attributes}:
+        shape = next(h.attributes[name].shape for h in headers if name in h.attributes)
+        unlike = [
+            h for h in headers if name not in h.attributes or h.attributes[name].shape != shape
+        ]
+        if unlike:
+            partial[name] = unlike[0].name
+        else:
+            base = reduce(np.promote_types, (h.attributes[name].base for h in headers))
+            common[name] = np.dtype((base, shape))
+    return common, partial
+
+
+def _common_crs(headers: list[_Header]) -> str | None:
+    stated = [header for header in headers if header.crs]
+    other = next((header for header in stated if header.crs != stated[0].crs), None)
+    if other:
+        warn(
+            f"{other.name}: its coordinate system is not that of {stated[0].name}, which the grid "
+            "will state; positions are not converted"
+        )
+    return stated[0].crs if stated else None
+
+
+def _deepen(color: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """An 8-bit or 16-bit colour in a deeper type, in which white is 65535 or 1.0."""
+    if color.dtype == dtype or color.dtype not in (np.uint8, np.uint16):
+        return color
+    if dtype.kind == "f":
+        return color / np.iinfo(color.dtype).max
+    return color * np.uint16(257) if dtype == np.uint16 else color

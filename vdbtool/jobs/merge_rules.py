@@ -1,0 +1,201 @@
+"""Which grids can be merged, how their values combine, and what their union holds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
+from vdbtool.builder.contents import Totals
+from vdbtool.errors import VdbtoolError, warn
+from vdbtool.grid.blind import BlindArray, encode_name
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridClass, GridType, label
+from vdbtool.grid.plan import BlindPlan, TreePlan, make_header, plan_tree
+from vdbtool.grid.transform import Transform
+from vdbtool.jobs.out_of_core.recipe import Recipe
+from vdbtool.query.points import PointArrays
+
+_CHOICES = ("min", "max", "first", "last")  # a choice among choices is the choice among all
+
+
+class MergedContents:
+    """Modelled on one grid. ``add`` every input, the model too."""
+
+    def __init__(self, model: GridBuffer, name: str | None = None) -> None:
+        _check_kind(model)
+        self.source, self.grid_type, self.transform = model.source, model.grid_type, model.transform
+        self.name = model.name if name is None else name
+        encode_name(self.name)
+        self.arrays, self._notes = model.arrays, dict(model.notes)
+        self._class = GridClass(model.header["grid_class"])
+        self._traits = _traits(model)
+        self.backgrounds = [_background(model, array) for array in model.channels]
+        self.has_ids = self.grid_type == GridType.POINTS and PointArrays(model).encoding.is_id
+        self.leaves = 0
+        self.points: int | None = 0  #: None if a grid from another writer does not say
+        self.rounded: dict[str, str] = {}  #: sums too large for their float type, and where
+
+    def add(self, grid: GridBuffer) -> None:
+        _check_kind(grid)
+        self._check_same(grid, "type", label(grid.grid_type), label(self.grid_type))
+        if grid.transform != self.transform:
+            self._check_same(grid, "transform", _lattice(grid.transform), _lattice(self.transform))
+        if not grid.counts.leaf:
+            return
+        traits = _traits(grid)
+        for key in {**self._traits, **traits}:
+            self._check_same(grid, key, traits.get(key, "absent"), self._traits.get(key, "absent"))
+        if (crs := grid.notes.get("crs")) and crs != self._notes.setdefault("crs", crs):
+            warn(
+                f"{grid.source}: its coordinate system is not that of the grids before it, which "
+                "the union will state; positions are not converted"
+            )
+        is_points = self.grid_type == GridType.POINTS
+        points = grid.arrays[0].length if is_points else grid.notes.get("points")
+        self.points = None if points is None or self.points is None else self.points + points
+        self.leaves += grid.counts.leaf
+
+    @property
+    def recipe(self) -> Recipe:
+        """Each stored value is taken for one point, and reduced with those of the same voxel.
+
+        Where no voxel has two, any reduction leaves the values as they are.
+        """
+        channels = (
+            Channel(
+                name, "", "first" if _obstacle(notes, dtype) else notes["reduce"], dtype, name, None
+            )
+            for name, (notes, dtype) in self._values().items()
+        )
+        return Recipe(self.grid_type, tuple(channels), self.has_ids)
+
+    def check_combining(self) -> None:
+        """For grids that share voxels."""
+        for name, (notes, dtype) in self._values().items():
+            obstacle = _obstacle(notes, dtype)
+            if not obstacle and name in self.rounded:
+                obstacle = f"its sums in {self.rounded[name]} are too large to be exact as floats"
+            if obstacle:
+                raise VdbtoolError(
+                    f"{self.source}: the grids share voxels, and {name!r} cannot be combined "
+                    f"exactly: {obstacle}; build from all the point files, or use count, min, max, "
+                    "first, last or a sum of whole numbers"
+                )
+
+    def plan(self, totals: Totals) -> tuple[TreePlan, BlindPlan]:
+        notes = {key: value for key, value in self._notes.items() if key != "points"}
+        if self.points is not None:
+            notes["points"] = self.points
+        tree = plan_tree(self.grid_type, totals.nodes)
+        arrays = [array._replace(length=self._rows(totals)) for array in self.arrays]
+        return tree, BlindPlan(tree.end, arrays, notes)
+
+    def header(
+        self, tree: TreePlan, blind: BlindPlan, totals: Totals, transform: Transform
+    ) -> bytes:
+        return make_header(
+            tree,
+            blind,
+            name=self.name,
+            grid_class=self._class,
+            transform=transform,
+            active_voxels=totals.voxels,
+            value_count=self._rows(totals),
+        ).tobytes()
+
+    def _rows(self, totals: Totals) -> int:
+        rows = {GridType.POINTS: totals.points, GridType.INDEX: totals.voxels + 1}
+        return rows.get(self.grid_type, 0)
+
+    def _values(self) -> dict[str, tuple[Mapping[str, Any], np.dtype]]:
+        """The notes on each channel, or on a float grid's values, and its true type."""
+        if self.grid_type != GridType.FLOAT:
+            return {a.name: (a.notes, a.dtype) for a in self.arrays if _is_channel(a)}
+        notes = self._notes.get("value", {})
+        dtype = notes["dtype"] if notes.get("dtype") in DTYPES else "float32"
+        return {notes.get("name", "value"): (notes, np.dtype(dtype))}
+
+    def _check_same(self, grid: GridBuffer, what: str, found: str, wanted: str) -> None:
+        if found != wanted:
+            raise VdbtoolError(
+                f"{grid.source}: its {what} is {found}, and that of {self.source} is {wanted}; "
+                "build the grids with the same options"
+            )
+
+
+def _obstacle(notes: Mapping[str, Any], dtype: np.dtype) -> str | None:
+    """Why two grids' values for a voxel do not give the value for all of its points."""
+    reduce, source = notes.get("reduce"), notes.get("source", "").lower()
+    if reduce in _CHOICES or (reduce == "sum" and source == COUNT):
+        return None
+    if reduce == "sum":
+        is_whole = dtype.base.kind != "f" and source not in ("x", "y", "z", POSITION)
+        return None if is_whole else "a sum of floats has been rounded already"
+    if reduce is None:
+        return "the grid does not say how its values were made"
+    return f"the {reduce} of all the points does not follow from each grid's {reduce}"
+
+
+def _check_kind(grid: GridBuffer) -> None:
+    kind = grid.grid_type
+    if kind not in (GridType.POINTS, GridType.INDEX, GridType.FLOAT):
+        raise VdbtoolError(
+            f"{grid.source}: {label(kind)} grids cannot be merged, only points, index and float"
+        )
+    if kind == GridType.FLOAT and grid.root["background"] != 0:
+        raise VdbtoolError(
+            f"{grid.source}: its background is {grid.root['background']:g}, so its inactive voxels "
+            "mean something; only float grids with a background of 0 can be merged"
+        )
+    if grid.header["grid_class"] > max(GridClass):
+        raise grid.fault(f"{grid.header['grid_class']} is no grid class")
+    if kind == GridType.POINTS:
+        arrays = PointArrays(grid)
+        known = [arrays.positions, *arrays.attributes]
+    else:
+        known = grid.channels if kind == GridType.INDEX else []
+    names = [array.name for array in grid.arrays]
+    for array in grid.arrays:
+        if array.blind_class == BlindClass.GRID_NAME:
+            raise VdbtoolError(f"{grid.source}: a grid with so long a name cannot be merged")
+        if array not in known or array.item_type not in VALUE_DTYPES or names.count(array.name) > 1:
+            raise VdbtoolError(
+                f"{grid.source}: its array {array.name!r} cannot be merged, as it is not one of a "
+                "kind with a row of numbers for each point or voxel"
+            )
+
+
+def _traits(grid: GridBuffer) -> dict[str, str]:
+    """All that must be the same in two grids of one type, in words."""
+    traits = {"class": label(GridClass(grid.header["grid_class"]))}
+    arrays = grid.arrays
+    if grid.grid_type == GridType.POINTS:
+        traits, arrays = {"encoding": PointArrays(grid).encoding.name, **traits}, arrays[1:]
+    if value := grid.notes.get("value"):
+        traits["value"] = ":".join(value.get(key, "") for key in ("source", "reduce", "dtype"))
+    for array in arrays:
+        words = [array.notes.get("source"), array.notes.get("reduce"), array.dtype.base.name]
+        text = ":".join(filter(None, words)) + "".join(f"[{n}]" for n in array.dtype.shape)
+        if _is_channel(array) and (background := _background(grid, array)).any():
+            text += f" with background {background[0].tolist()}"
+        traits[f"{'channel' if _is_channel(array) else 'attribute'} {array.name!r}"] = text
+    return traits
+
+
+def _is_channel(array: BlindArray) -> bool:
+    return array.blind_class == BlindClass.CHANNEL
+
+
+def _background(grid: GridBuffer, channel: BlindArray) -> np.ndarray:
+    if not channel.length:
+        raise grid.missing_row(channel)
+    return grid.rows(channel)[:1].copy()
+
+
+def _lattice(transform: Transform) -> str:
+    """In full, so that two which differ read differently."""
+    origin, size = ",".join(map(repr, transform.origin.tolist())), float(transform.matrix[0, 0])
+    if np.array_equal(transform.matrix, size * np.eye(3)):
+        return f"voxel size {size!r} at origin {origin}"
+    return f"matrix {transform.matrix.tolist()} at origin {origin}"

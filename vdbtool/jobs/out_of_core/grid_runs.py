@@ -1,0 +1,121 @@
+"""From a finished grid to runs. Its leaves say all that is needed, so the tree is not walked."""
+
+import mmap
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from vdbtool.errors import VdbtoolError
+from vdbtool.grid.blind import BlindArray
+from vdbtool.grid.buffer import GridBuffer, narrow
+from vdbtool.grid.layout import LEAF, GridType
+from vdbtool.jobs.merge_rules import MergedContents
+from vdbtool.jobs.out_of_core.keys import leaf_keys
+from vdbtool.jobs.out_of_core.runs import Run, write_run
+from vdbtool.kernels.cpu.masks import count_bits, run_heads, starts_of
+from vdbtool.kernels.device import CPU
+from vdbtool.threads import blocks
+
+_ROW_BYTES = 96  # of working memory: a row's number, its count, and its widest column twice
+
+
+class GridRuns:
+    def __init__(self, grid: GridBuffer, contents: MergedContents, folder: str) -> None:
+        self._grid, self._contents, self._folder = grid, contents, folder
+        self._is_points = grid.grid_type == GridType.POINTS
+        #: How many rows of input the ``id`` encoding has numbered, as far as the grid shows.
+        self.ids = 0
+
+    def runs(self, memory: int) -> Iterator[Run]:
+        grid = self._grid
+        leaves, voxels, points = grid.nodes("leaf"), 0, 0
+        for span in blocks(len(leaves), memory // (3 * leaves.itemsize + 8 * LEAF.slots) + 1):
+            keys, some = self._in_order(leaves[span])
+            counts = count_bits(some["mask"])
+            rows = some["totals"][:, -1] if self._is_points else counts
+            voxels, points = voxels + int(counts.sum()), points + int(rows.sum())
+            heads = np.flatnonzero(run_heads(starts_of(rows)[:-1] * _ROW_BYTES // memory))
+            for start, stop in pairwise([*heads.tolist(), len(keys)]):
+                yield self._write(keys[start:stop], some[start:stop])
+                _unmap(grid.data)
+        if voxels != grid.header["active_voxels"]:
+            raise VdbtoolError(
+                f"{grid.source}: its leaves hold {voxels:,} of {grid.header['active_voxels']:,} "
+                "active voxels; a grid with active tiles cannot be merged"
+            )
+        if self._is_points and points != grid.arrays[0].length:
+            raise grid.fault(f"its leaves hold {points:,} of {grid.arrays[0].length:,} points")
+        self.ids = max(self.ids, points)
+
+    def _in_order(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The leaves that have voxels, and their keys. Other writers order tiles as they like."""
+        used = np.flatnonzero(leaves["mask"].any(axis=1))
+        keys, first = np.unique(leaf_keys(leaves["box_min"][used]), return_index=True)
+        if len(keys) < len(used):
+            raise self._grid.fault("two of its leaves are in the same place")
+        return keys, leaves.take(used[first])
+
+    def _write(self, keys: np.ndarray, leaves: np.ndarray) -> Run:
+        masks = np.ascontiguousarray(leaves["mask"])
+        if not self._contents.recipe.needs_counts:
+            return write_run(self._folder, CPU, keys, masks)
+        active = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
+        if self._is_points:
+            counts = self._point_counts(leaves["totals"], active)
+            columns = self._point_columns(_rows(leaves["first"], leaves["totals"][:, -1]))
+        else:
+            counts = np.ones(np.count_nonzero(active), np.uint32)
+            columns = self._value_columns(leaves, active)
+        return write_run(self._folder, CPU, keys, masks, counts, columns)
+
+    def _point_counts(self, totals: np.ndarray, active: np.ndarray) -> np.ndarray:
+        counts = np.diff(totals, prepend=np.uint16(0))
+        if ((counts > 0) != active).any() or (counts > totals).any():
+            raise self._grid.fault("a leaf's counts of points do not agree with its mask")
+        return counts[active].astype(np.uint32)
+
+    def _point_columns(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        positions, *attributes = self._grid.arrays
+        stored = self._take(positions, rows)
+        if self._contents.has_ids:
+            self.ids = max(self.ids, int(stored.max()) + 1)
+        yield stored
+        by_name = {array.name: array for array in attributes}
+        for array in self._contents.arrays[1:]:
+            yield self._take(by_name[array.name], rows)
+
+    def _value_columns(self, leaves: np.ndarray, active: np.ndarray) -> Iterator[np.ndarray]:
+        for channel in self._contents.recipe.channels:
+            if self._grid.grid_type == GridType.FLOAT:
+                values = leaves["values"][active]
+            else:
+                array = next(a for a in self._grid.arrays if a.name == channel.name)
+                rows = _rows(leaves["first"], count_bits(leaves["mask"]))
+                values = narrow(self._take(array, rows), array)
+            if channel.reduce == "sum" and values.dtype.kind == "f":
+                exact_below = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+                if np.abs(values).max() >= exact_below:
+                    self._contents.rounded.setdefault(channel.name, self._grid.source)
+            yield values
+
+    def _take(self, array: BlindArray, rows: np.ndarray) -> np.ndarray:
+        if rows.min() < 0 or rows.max() >= array.length:
+            raise self._grid.missing_row(array)
+        return self._grid.rows(array)[rows]
+
+
+def _rows(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Each leaf's consecutive rows, end to end."""
+    starts = starts_of(lengths)
+    return np.repeat(firsts.astype(np.int64) - starts[:-1], lengths) + np.arange(starts[-1])
+
+
+def _unmap(data: np.ndarray) -> None:
+    """Give back the pages of a mapped file that have been read. They return if they are needed."""
+    owner = data.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    mapping = getattr(owner, "obj", owner)
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        mapping.madvise(mmap.MADV_DONTNEED)

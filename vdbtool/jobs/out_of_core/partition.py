@@ -1,0 +1,86 @@
+"""Cut all runs at the same leaf keys, into parts that each fit in memory.
+
+The keys come from a sample in which a leaf is as likely as it is costly, so it does not matter how
+few tiles the cloud lies in. A part that still comes out too large is cut again. The grid's bytes do
+not depend on where the cuts fall.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from vdbtool.jobs.out_of_core.keys import later_keys
+from vdbtool.jobs.out_of_core.runs import Span
+from vdbtool.kernels.cpu.masks import starts_of
+from vdbtool.threads import in_threads
+
+#: The spans of all runs within one range of keys, in input order.
+Part: TypeAlias = list[Span]
+
+_SAMPLES_PER_PART = 64
+_FILL = 0.75  # of the most that a part may cost, which leaves room for the sample's error
+
+
+class Costs(NamedTuple):
+    """The bytes of working memory for each leaf, voxel and point of a run."""
+
+    leaf: int
+    voxel: int
+    point: int
+
+    def of(self, span: Span) -> int:
+        return sum(cost * size for cost, size in zip(self, span.sizes, strict=True))
+
+
+def partition(spans: Part, costs: Costs, most: int) -> Iterator[Part]:
+    """Parts in key order. Only one that is a single leaf can cost more than ``most``."""
+    total = sum(map(costs.of, spans))
+    if total <= most:
+        yield spans
+        return
+    parts = _cut(spans, _splitters(spans, costs, int(total / (_FILL * most)) + 1))
+    if len(parts) == 1:
+        yield spans
+        return
+    for part in parts:
+        yield from partition(part, costs, most)
+
+
+def _splitters(spans: Part, costs: Costs, parts: int) -> np.ndarray:
+    """Ascending keys, at least one of which lies after the first leaf."""
+    starts = starts_of(np.array([costs.of(span) for span in spans]))
+    count = parts * _SAMPLES_PER_PART
+    places = (np.arange(count) + np.random.default_rng(0).random(count)) * (starts[-1] / count)
+    shares = np.split(places, np.searchsorted(places, starts[1:-1]))
+
+    def sample(number: int) -> tuple[np.ndarray, np.ndarray]:
+        keys, firsts = spans[number].read_keys(), spans[number].read_firsts()[:-1]
+        before = costs.leaf * np.arange(len(keys)) + (firsts - firsts[0]) @ costs[1:]
+        leaves = np.searchsorted(before, shares[number] - starts[number], "right") - 1
+        return keys[:1].copy(), keys[leaves]
+
+    first_keys, samples = map(
+        np.concatenate, zip(*in_threads(sample, range(len(spans))), strict=True)
+    )
+    splitters = np.sort(samples)[_SAMPLES_PER_PART::_SAMPLES_PER_PART]
+    second = later_keys(np.sort(first_keys)[:1], 1)
+    return np.unique(np.where(splitters < second, second, splitters))
+
+
+def _cut(spans: Part, splitters: np.ndarray) -> list[Part]:
+    def cut(span: Span) -> dict[int, Span]:
+        keys = span.read_keys()
+        edges = np.concatenate([[0], np.searchsorted(keys, splitters), [len(keys)]])
+        rows = np.column_stack([edges + span.leaves.start, span.read_firsts()[edges]])
+        return {
+            part: Span(span.run, *map(slice, *rows[part : part + 2].tolist()))
+            for part in np.flatnonzero(np.diff(edges)).tolist()
+        }
+
+    parts = defaultdict(list)
+    for pieces in in_threads(cut, spans):
+        for part, piece in pieces.items():
+            parts[part].append(piece)
+    return [parts[part] for part in sorted(parts)]

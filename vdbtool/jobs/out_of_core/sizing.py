@@ -1,0 +1,138 @@
+"""The voxel size of a cloud that does not fit in memory: the same that a build in memory finds."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from vdbtool.builder import sizing
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.limits import finite_bounds, join_bounds
+from vdbtool.builder.options import BuildOptions
+from vdbtool.builder.ordering import order_by_words
+from vdbtool.errors import naming
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.jobs.chunks import Intake
+from vdbtool.jobs.out_of_core.overlay import Overlay
+from vdbtool.jobs.out_of_core.partition import Part
+from vdbtool.jobs.out_of_core.scan import Scanner
+from vdbtool.jobs.out_of_core.spill import Stored, discard, read_joined, spill_file
+from vdbtool.jobs.out_of_core.union import Workshop, cut_runs
+from vdbtool.kernels.cpu.masks import starts_of
+from vdbtool.kernels.device import CPU, Backend
+from vdbtool.kernels.topology import VoxelRangeError
+
+_PASS_SHARE = 0.2  # of the job that is left
+
+
+def choose_voxel_size(
+    intake: Intake,
+    options: BuildOptions,
+    shop: Workshop,
+    batch: int,
+    scanner: Callable[[BuildOptions], Scanner],
+) -> float:
+    """``batch`` is the most points to hold at a time."""
+    if options.voxel_size is not None:
+        return float(options.voxel_size)
+    intake.spool(shop.folder, batch)
+
+    def positions() -> Iterator[np.ndarray]:
+        return (cloud.xyz for cloud in intake.positions(batch, _PASS_SHARE))
+
+    if options.resolution is not None:
+        return sizing.size_for_resolution(_bounds(positions()), options.resolution)
+    count = sum(map(len, positions())) if intake.count is None else intake.count
+    if options.points_per_voxel is None:
+        sample = _sample(positions(), sizing.sample_rows(count))
+        return sizing.suggest_voxel_size(sample, count, options.origin)
+    distinct = _distinct(positions(), 2 * count // batch + 1, shop.folder)
+    bounds = _bounds(part.read() for part in distinct)
+
+    def fullest(size: float) -> int:
+        counting = scanner(BuildOptions(size, origin=options.origin, type="float"))
+        return _fullest_voxel(distinct, bounds, counting, shop, intake.backend)
+
+    with naming(shop.name):
+        size = sizing.size_for_limit(bounds, options.points_per_voxel, fullest)
+    discard(distinct)
+    return size
+
+
+def _bounds(batches: Iterable[np.ndarray]) -> np.ndarray | None:
+    return join_bounds(map(finite_bounds, batches))
+
+
+def _sample(batches: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    found, start = [], 0
+    for xyz in batches:
+        low, high = np.searchsorted(rows, [start, start + len(xyz)])
+        found.append(xyz[rows[low:high] - start])
+        start += len(xyz)
+    return np.concatenate(found) if found else np.empty((0, 3))
+
+
+def _distinct(batches: Iterable[np.ndarray], buckets: int, folder: str) -> list[Stored]:
+    """The batches again, with each position only once: its repeats become NaN.
+
+    A hash deals the positions out, so that equal ones meet in a bucket that fits in memory.
+    """
+    stored: list[Stored] = []
+    dealt: list[list[Stored]] = [[] for _ in range(buckets)]
+    with spill_file(folder, CPU) as file:
+        for xyz in batches:
+            xyz = sizing.distinct_positions(xyz, CPU)
+            bucket = _hash(xyz) % buckets
+            stored.append(file.add(xyz.take(np.argsort(bucket), axis=0)))
+            edges = starts_of(np.bincount(bucket, minlength=buckets)).tolist()
+            for parts, rows in zip(dealt, pairwise(edges), strict=True):
+                parts.append(stored[-1][slice(*rows)])
+    for parts in filter(None, dealt):
+        _blank_repeats(parts)
+    return stored
+
+
+def _blank_repeats(parts: list[Stored]) -> None:
+    xyz = read_joined(parts)
+    order = order_by_words(xyz, CPU)
+    ordered = xyz.take(order, axis=0)
+    repeats = order[1:][(ordered[1:] == ordered[:-1]).all(axis=1)]
+    if len(repeats):
+        xyz[repeats] = np.nan
+        for part, rows in zip(parts, np.split(xyz, np.cumsum([*map(len, parts)])), strict=False):
+            part.write(rows)
+
+
+def _hash(xyz: np.ndarray) -> np.ndarray:
+    mixed = np.zeros(len(xyz), np.uint64)
+    for word in xyz.view(np.uint32).T:
+        mixed = (mixed ^ mixed >> 29 ^ word) * np.uint64(0x9E3779B97F4A7C15)
+    return (mixed >> 32).view(np.int64)
+
+
+def _fullest_voxel(
+    positions: list[Stored],
+    bounds: np.ndarray | None,
+    scanner: Scanner,
+    shop: Workshop,
+    backend: Backend,
+) -> int:
+    """Count the positions in every voxel at the scanner's size, without writing a grid."""
+    if bounds is None:
+        return 0
+    transform = Transform.uniform(scanner.voxel_size, scanner.options.origin)
+    with np.errstate(over="ignore"):
+        corners = nearest_voxel(transform.to_index(bounds))
+    if corners.min() < INT32_MIN or corners.max() > INT32_MAX:
+        raise VoxelRangeError
+    clouds = (PointCloud(backend.asarray(part.read())) for part in positions if len(part))
+    runs = [scanned.run for cloud in clouds for scanned in scanner.scan(cloud, backend)]
+    with shop.crew.map(_most_points, cut_runs(runs, scanner.recipe, shop.crew)) as found:
+        most = max(found)
+    discard(run.keys for run in runs)
+    return most
+
+
+def _most_points(part: Part) -> int:
+    return int(np.diff(Overlay(part).starts).max())

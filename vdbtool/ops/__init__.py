@@ -1,0 +1,1 @@
+"""Operations that give a grid. Each makes a ``Volume``, and packs it."""
