@@ -6,9 +6,15 @@ from functools import cache
 import numpy as np
 
 import vdbtool
-from vdbtool.formats.nvdb.reader import list_grids
+from vdbtool.arrays import to_host
+from vdbtool.formats.nvdb.reader import open_grids
 from vdbtool.grid.buffer import GridBuffer
+from vdbtool.kernels.device import CPU, backend_of
+from vdbtool.kernels.walk import Walk
 from vdbtool.ops.sphere import make_sphere
+from vdbtool.query import stats
+from vdbtool.query.points import PointArrays
+from vdbtool.query.probe import Prober
 
 LEVELS = ("leaf", "lower", "upper", "root", "background")
 
@@ -26,6 +32,33 @@ def references(shared):
 
 def placed(grid, backend):
     return GridBuffer(backend.asarray(grid.data), grid.source)
+
+
+def walk_of(grid):
+    return Walk(grid, backend_of(grid.data))
+
+
+def grid_stats(grid):
+    return stats.grid_stats(walk_of(grid))
+
+
+def probe(grid, positions, **options):
+    return Prober(grid, backend_of(grid.data), **options).answer(positions, backend_of(positions))
+
+
+def list_grids(path):
+    return open_grids(path).grids
+
+
+def points_of(grid, backend=CPU, size=1 << 18):
+    """A point grid's points in storage order: ``ijk``, ``xyz`` and each stored array."""
+    walk = Walk(grid, backend)
+    arrays, batches = PointArrays(walk.grid), []
+    for rows, ijk in arrays.all_rows(walk, size):
+        assert len(rows) <= size
+        stored = {array.name: arrays.take(array, rows) for array in walk.grid.arrays}
+        batches.append({"ijk": ijk, "xyz": arrays.world_positions(rows, ijk), **stored})
+    return {name: np.concatenate([to_host(b[name]) for b in batches]) for name in batches[0]}
 
 
 def copied(grid):

@@ -1,6 +1,8 @@
 """What the builder's tests share: clouds to build, and a plain account of the right answer."""
 
+import copy
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -61,3 +63,10 @@ def write_ply(path, columns, encoding="binary_little_endian"):
 
 def xyz_columns(xyz):
     return dict(zip("xyz", xyz.T, strict=True))
+
+
+def stand_in(backend, stage, **functions):
+    """A back end like ``backend``, but with these functions in one of its stages."""
+    changed = copy.copy(backend)
+    setattr(changed, stage, SimpleNamespace(**vars(getattr(backend, stage)) | functions))
+    return changed

@@ -53,7 +53,7 @@ def test_from_a_file_to_a_file_and_back(tmp_path, backend, device):
 
 
 @pytest.mark.parametrize(
-    ("name", "remedy"), [("a.vdb", "export"), ("a.PLY", "export"), ("a.nvdb.gz", "--codec zip")]
+    ("name", "remedy"), [("a.vdb", "export"), ("a.PLY", "export"), ("a.nvdb.gz", "codec='zip'")]
 )
 def test_a_grid_is_not_saved_under_another_formats_name(tmp_path, name, remedy):
     with pytest.raises(vdbtool.VdbtoolError, match=remedy):
@@ -120,3 +120,21 @@ class TestWithChannel:
             grid.with_channel("a", [1, 2, 3])
         with pytest.raises(vdbtool.VdbtoolError, match="only an index grid"):
             vdbtool.build([[0, 0, 0]]).with_channel("a", [1])
+
+
+def test_a_loaded_grid_owns_its_bytes(tmp_path):
+    path = tmp_path / "a.nvdb"
+    vdbtool.build(np.eye(3), 1.0, device="cpu").save(path)
+    grid = vdbtool.load(path)
+    for content in (bytes(path.stat().st_size), b""):
+        path.write_bytes(content)
+        assert grid.voxels().tolist() == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+
+
+def test_an_error_has_a_cause_and_a_remedy_in_pythons_words():
+    with pytest.raises(vdbtool.VdbtoolError) as caught:
+        vdbtool.build(np.eye(3), 1.0, device="cpu").probe([0.5, 0, 0])
+    error = caught.value
+    assert error.cause == "row 0: 0.5,0,0 is not a whole voxel"
+    assert error.remedy.startswith("give `world=True`")
+    assert str(error) == f"{error.cause}; {error.remedy}"

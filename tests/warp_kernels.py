@@ -16,3 +16,9 @@ def look_up(
         indices[i] = wp.volume_lookup_index(volume, voxels[i][0], voxels[i][1], voxels[i][2])
     else:
         values[i] = wp.volume_lookup_f(volume, voxels[i][0], voxels[i][1], voxels[i][2])
+
+
+@wp.kernel
+def lookup_floats(volume: wp.uint64, ijk: wp.array(dtype=wp.vec3i), out: wp.array(dtype=float)):
+    row = wp.tid()
+    out[row] = wp.volume_lookup_f(volume, ijk[row][0], ijk[row][1], ijk[row][2])

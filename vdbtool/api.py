@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from vdbtool.arrays import Array, on_gpu
+from vdbtool.arrays import Array
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud, on_backend
@@ -18,16 +18,16 @@ from vdbtool.builder.limits import warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
 from vdbtool.formats.nvdb.endings import check_grid_ending
-from vdbtool.formats.nvdb.reader import read_grid
+from vdbtool.formats.nvdb.reader import open_grids
 from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec, label
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.kernels.device import select
+from vdbtool.kernels.device import backend_of, select
 from vdbtool.kernels.walk import Walk
-from vdbtool.ops.attach import attach_channel
+from vdbtool.ops.channels import with_channel
 from vdbtool.output import StrPath, open_output
-from vdbtool.query.probe import Probe, probe
+from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.stats import grid_stats
 
 
@@ -35,7 +35,7 @@ class Grid:
     """A NanoVDB grid on the host or on a GPU, from ``build`` or ``load``. It never changes."""
 
     def __init__(self, buffer: GridBuffer) -> None:
-        self._buffer = buffer
+        self._buffer, self._backend = buffer, backend_of(buffer.data)
 
     def __repr__(self) -> str:
         return f"<Grid {self.name!r}: {self.type}, {self.active_voxels:,} voxels, on {self.device}>"
@@ -55,18 +55,18 @@ class Grid:
 
     @property
     def device(self) -> str:
-        data = self._buffer.data
-        return f"cuda:{data.device.id}" if on_gpu(data) else "cpu"
+        return self._backend.name
 
     def to(self, device: str) -> "Grid":
         """This grid on ``cpu``, ``cuda`` or ``cuda:N``."""
         backend = select(device, like=self._buffer.data)
         with backend.active():
-            return Grid(GridBuffer(backend.asarray(self._buffer.data), self._buffer.source))
+            return Grid(self._buffer.moved(backend.asarray))
 
     def stats(self) -> dict[str, Any]:
         """What ``vdbtool stats --json`` prints for this grid."""
-        return grid_stats(self._buffer)
+        with self._backend.active():
+            return grid_stats(Walk(self._buffer, self._backend))
 
     def probe(
         self,
@@ -81,18 +81,21 @@ class Grid:
 
         The work is done where the grid is. Answers are NumPy or CuPy arrays as ``positions`` is.
         """
-        grid = self._buffer
-        return probe(grid, positions, world=world, sample=sample, border=border, channels=channels)
+        grid, backend = self._buffer, self._backend
+        prober = Prober(grid, backend, world=world, sample=sample, border=border, channels=channels)
+        return prober.answer(positions, backend_of(positions))
 
     def voxels(self) -> Array:
         """The (n, 3) int32 coordinates of the leaves' active voxels, in storage order.
 
         In a grid that ``build`` made, row ``i - 1`` is the voxel whose index is ``i``.
         """
-        batches = [cells.ijk for cells in Walk(self._buffer).voxels()]
-        backend = select(self.device)
-        with backend.active():
-            return backend.asarray(np.concatenate([np.empty((0, 3), np.int32), *batches]))
+        with self._backend.active():
+            batches = [cells.ijk for cells in Walk(self._buffer, self._backend).voxels()]
+            none = self._backend.xp.empty((0, 3), np.int32)
+            return (
+                batches[0] if len(batches) == 1 else self._backend.xp.concatenate([none, *batches])
+            )
 
     def with_channel(self, name: str, values: Array) -> "Grid":
         """A copy of this index grid with a channel added or replaced, in the type of ``values``.
@@ -100,19 +103,16 @@ class Grid:
         Row ``i - 1`` belongs to the voxel whose index is ``i``. With one row more, row ``i`` does,
         and row 0 is the background. A row is one number or three.
         """
-        backend = select(self.device)
-        with backend.active():
-            return Grid(attach_channel(self._buffer, name, values, backend))
+        with self._backend.active():
+            return Grid(with_channel(self._buffer, name, values, self._backend))
 
     def save(self, path: StrPath, *, codec: str = "none", checksum: bool = False) -> None:
         """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
         if codec.upper() not in Codec.__members__:
-            raise UsageError(f"unknown codec {codec!r}; use none, zip or blosc")
+            raise UsageError(f"unknown codec {codec!r}", "use none, zip or blosc")
         check_grid_ending(path)
-        backend = select(self.device)
-        with backend.active(), open_output(path) as file:
-            chosen, pieces = Codec[codec.upper()], backend.transfer.pieces
-            write_grid(file, self._buffer, codec=chosen, checksum=checksum, pieces=pieces)
+        with self._backend.active(), open_output(path) as file:
+            write_grid(file, self._buffer, codec=Codec[codec.upper()], checksum=checksum)
 
 
 def read_points(*paths: StrPath, columns: str | None = None, device: str = "cpu") -> PointCloud:
@@ -144,18 +144,18 @@ def build(
     ``attributes`` are added to the cloud's own. The grid stays on the device that built it.
     """
     if isinstance(points, str | os.PathLike):
-        raise UsageError(f"build takes points, not a path; give it read_points({str(points)!r})")
+        raise UsageError("build takes points, not a path", f"give it read_points({str(points)!r})")
     options = BuildOptions(
-        voxel_size,
-        resolution,
-        points_per_voxel,
-        tuple(origin),
-        type,
-        encoding,
-        parse_channels([channels] if isinstance(channels, str) else channels),
-        sort,
-        sort_threshold,
-        name,
+        voxel_size=voxel_size,
+        resolution=resolution,
+        points_per_voxel=points_per_voxel,
+        origin=tuple(origin),
+        type=type,
+        encoding=encoding,
+        channels=parse_channels([channels] if isinstance(channels, str) else channels),
+        sort=sort,
+        sort_threshold=sort_threshold,
+        name=name,
     )
     cloud = points if isinstance(points, PointCloud) else PointCloud(points)
     if attributes:
@@ -171,5 +171,5 @@ def build(
 
 
 def load(path: StrPath, *, grid: str | None = None, device: str = "cpu") -> Grid:
-    """Open a ``.nvdb`` file. ``grid`` names one grid of a file that has several."""
-    return Grid(read_grid(path, grid)).to(device)
+    """Read a ``.nvdb`` file into memory. ``grid`` names one grid of a file that has several."""
+    return Grid(open_grids(path, mapped=False).one(grid)).to(device)

@@ -1,18 +1,25 @@
-"""Arrays that may be NumPy's or CuPy's, told apart without importing CuPy."""
+"""Arrays that may be NumPy's or CuPy's, told apart without importing CuPy; and small helpers."""
 
 import sys
 from typing import Any, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = Any  #: a ``numpy.ndarray`` or a ``cupy.ndarray``
+#: On either device. CuPy follows NumPy's interface, so the type checker holds both to that.
+Array: TypeAlias = np.ndarray
+
+
+def gpu_of(array: Any) -> int | None:
+    """The number of the GPU that holds ``array``, or None if it is not CuPy's."""
+    is_cupy = isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return array.device.id if is_cupy else None
 
 
 def on_gpu(array: object) -> bool:
-    return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
+    return gpu_of(array) is not None
 
 
-def to_host(array: Array) -> np.ndarray:
+def to_host(array: Any) -> np.ndarray:
     return array.get() if on_gpu(array) else np.asarray(array)
 
 
@@ -27,10 +34,37 @@ def view_rows(data: Array, offset: int, dtype: np.dtype, count: int) -> Array:
     return span.view(dtype.base).reshape(count, *dtype.shape)
 
 
-def put_bytes(data: Array, offset: int, content: bytes) -> None:
+def put_bytes(data: Any, offset: int, content: bytes) -> None:
     """Copy a few bytes into a byte array, in order with the kernels launched so far."""
     source = np.frombuffer(content, np.uint8)
     if not on_gpu(data):
         data[offset : offset + len(source)] = source
     elif content:  # CUDA stages pageable memory before it returns, so the source may be freed
         (data.data + offset).copy_from_host_async(source.ctypes.data, len(source))
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def run_heads(keys: np.ndarray) -> np.ndarray:
+    """True where a sorted array takes a new value."""
+    heads = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=heads[1:])
+    return heads
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where runs of these lengths begin when laid end to end, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
+    return starts
+
+
+def pack_bits(slots: np.ndarray) -> np.ndarray:
+    """Rows of booleans as masks of uint64 words."""
+    return np.packbits(slots, axis=1, bitorder="little").view(np.uint64)
+
+
+def unpack_bits(masks: np.ndarray) -> np.ndarray:
+    return np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)

@@ -1,4 +1,8 @@
-"""The faults and cautions that users are meant to see. Anything else that escapes is a bug."""
+"""The faults and cautions that users are meant to see. Anything else that escapes is a bug.
+
+The library names an option as Python spells it, between backticks: ``use `type='index'```, or with
+no value ``give `voxel_size=```. The command line shows it as a flag.
+"""
 
 import warnings
 from collections.abc import Iterator
@@ -6,7 +10,11 @@ from contextlib import contextmanager
 
 
 class VdbtoolError(Exception):
-    """Bad data or a limit reached, in one line: ``FILE: cause; remedy``."""
+    """Bad data or a limit reached: the ``cause``, and a ``remedy`` if there is one."""
+
+    def __init__(self, cause: str = "", remedy: str | None = None) -> None:
+        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        self.cause, self.remedy = cause, remedy
 
 
 class UsageError(VdbtoolError, ValueError):
@@ -23,11 +31,11 @@ class VdbtoolWarning(UserWarning):
 
 @contextmanager
 def naming(file: str) -> Iterator[None]:
-    """Start the message of a fault in this block with the file that it concerns."""
+    """Start the cause of a fault in this block with the file that it concerns."""
     try:
         yield
     except VdbtoolError as error:
-        error.args = (f"{file}: {error}",)
+        VdbtoolError.__init__(error, f"{file}: {error.cause}", error.remedy)
         raise
 
 

@@ -16,16 +16,16 @@ def check_output(path: StrPath, inputs: Iterable[StrPath] = ()) -> None:
     if path == "-":
         return
     if os.path.isdir(path):
-        raise UsageError(f"{path}: is a folder; name a file to write")
+        raise UsageError(f"{path}: is a folder", "name a file to write")
     if not os.path.isdir(os.path.dirname(os.path.abspath(path))):
-        raise VdbtoolError(f"{path}: its folder does not exist; create it first")
+        raise VdbtoolError(f"{path}: its folder does not exist", "create it first")
     if not os.path.isfile(path):
         return
     existing = os.stat(path)
     for source in inputs:
         with suppress(OSError):
             if os.path.samestat(existing, os.fstat(0) if source == "-" else os.stat(source)):
-                raise UsageError(f"{path}: the output is also an input; choose another with -o")
+                raise UsageError(f"{path}: the output is also an input", "choose another with -o")
 
 
 @contextmanager

@@ -6,10 +6,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from itertools import repeat
 from typing import TypeVar
 
-import numpy as np
+from vdbtool.arrays import ceil_div
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -31,7 +31,6 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
 
 def in_threads(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    _keep_temporaries()
     items = list(items)
     if len(items) < 2 or thread_count() < 2:
         return [work(item) for item in items]
@@ -48,7 +47,7 @@ def map_in_threads(
 
     def results() -> Iterator[R]:
         pending: deque[Future[R]] = deque()
-        for future in map(lambda item: pool.submit(task, item), items):  # noqa: C417 (holds no item)
+        for future in map(pool.submit, repeat(task), items):  # which holds on to no item
             pending.append(future)
             while pending and (pending[0].done() or len(pending) > threads + waiting):
                 yield pending.popleft().result()
@@ -62,20 +61,19 @@ def map_in_threads(
         pool.shutdown(cancel_futures=True)
 
 
+def map_ahead(task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """The results in order, worked out on all cores while the caller's thread makes the items."""
+    with map_in_threads(task, items, thread_count(), waiting=2) as results:
+        yield from results
+
+
 def blocks(count: int, size: int = BLOCK_ROWS) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def even_blocks(count: int, most: int) -> list[slice]:
     """As many as ``blocks`` gives, without a small one at the end."""
-    return blocks(count, -(-count // -(-count // most))) if count else []
-
-
-@cache
-def _keep_temporaries() -> None:
-    """glibc keeps twice the largest block yet freed, and gives the rest back to the system. Without
-    this one, each block of work would fault its temporaries in afresh, at half the speed."""
-    np.empty(30 << 20, np.uint8)  # it heeds none above 32 MiB
+    return blocks(count, ceil_div(count, ceil_div(count, most))) if count else []
 
 
 def _cores() -> int:

@@ -3,20 +3,14 @@
 import numpy as np
 import pytest
 
-from tests.grids import build, cloud, own, placed
+from tests.grids import build, cloud, own, placed, walk_of
+from tests.helpers import stand_in
 from vdbtool.bench import access
 from vdbtool.bench.patterns import PATTERNS, Cube, LeafVoxels, visit
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import Cache
-from vdbtool.kernels.cpu import access as reference
-from vdbtool.kernels.device import CPU
-from vdbtool.kernels.walk import Walk
+from vdbtool.kernels.device import CPU, select
 from vdbtool.ops.sphere import make_sphere
-
-
-@pytest.fixture(autouse=True)
-def one_run(monkeypatch):
-    monkeypatch.setattr(access, "median_ms", lambda run, backend: float(run() is not None))
 
 
 def first_in_each(ijk, shift):
@@ -24,7 +18,7 @@ def first_in_each(ijk, shift):
 
 
 def test_patterns_over_leaf_voxels():
-    walk = Walk(own("index"))
+    walk = walk_of(own("index"))
     domain, [voxels] = LeafVoxels(walk), walk.voxels()
     ijk, count = voxels.ijk, 2 * len(voxels)
     visited = {pattern: visit(pattern, domain, count, 32) for pattern in PATTERNS}
@@ -85,27 +79,17 @@ def test_a_grid_with_no_leaves_needs_a_cube():
     assert next(access.measure_patterns(empty, CPU, lookups=9, cube=5))["levels"]["background"] == 1
 
 
-class Faulty:
-    """A back end whose kernel ``name`` gets its last answer wrong."""
-
-    def __init__(self, name):
-        self.access, self.name, self.is_gpu, self.asarray = self, name, False, np.asarray
-
-    def __getattr__(self, name):
-        def kernel(*arguments):
-            results = getattr(reference, name)(*arguments)
-            results[-1] += name == self.name
-            return results
-
-        return kernel
+def faulty(name):
+    """A back end whose kernel of that name is off by one."""
+    return stand_in(CPU, "access", **{name: lambda *args: getattr(CPU.access, name)(*args) + 1})
 
 
 def test_wrong_answers_are_never_timed():
     with pytest.raises(VdbtoolError, match="Sequential: the timed code's answers"):
-        list(access.measure_patterns(own("fog"), Faulty("sum_runs"), lookups=99))
+        list(access.measure_patterns(own("fog"), faulty("sum_runs"), lookups=99))
     for case, name in (("lookup", "index_at_points"), ("stencil", "stencil_at_points")):
         with pytest.raises(VdbtoolError, match=f"{case}: the timed code's answers"):
-            access.measure_points(own("index"), cloud()[0], Faulty(name))
+            access.measure_points(own("index"), cloud()[0], faulty(name))
 
 
 def test_points_must_be_in_their_grid(backend):
@@ -116,10 +100,8 @@ def test_points_must_be_in_their_grid(backend):
         access.measure_points(grid, backend.asarray(xyz + 1), backend)
 
 
-def test_a_workload_is_built_and_set_beside_nanovdbs_times(backend, monkeypatch):
-    monkeypatch.setattr(access, "make", lambda _name, _dir, xp: (xp.asarray(cloud()[0]), 0.5))
-    rows = access.measure_workload("surface-10m", None, backend)
-    assert [(row["case"], row["nanovdb_ms"]) for row in rows] == [
-        ("lookup", 0.33),
-        ("stencil", 2.99),
-    ]
+@pytest.mark.gpu
+def test_a_workload_is_built_and_set_beside_nanovdbs_times(shared):
+    rows = access.measure_workload("surface-10m", shared / "dragon", select("cuda"))
+    recorded = [("lookup", 0.33), ("stencil", 2.99)]
+    assert [(row["case"], row["nanovdb_ms"]) for row in rows] == recorded

@@ -3,19 +3,19 @@
 import numpy as np
 import pytest
 
+from tests.helpers import stand_in
 from vdbtool.bench import render as bench
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.device import CPU, select
 from vdbtool.kernels.pixels import FAR
 from vdbtool.ops.sphere import make_sphere
-from vdbtool.render.frame import Options
+from vdbtool.render.frame import RenderOptions
 
-OPTIONS = Options(size=(32, 24))
+OPTIONS = RenderOptions(size=(32, 24))
 
 
 @pytest.fixture
-def grid(monkeypatch):
-    monkeypatch.setattr("vdbtool.bench.timing.MOST_RUNS", 3)
+def grid():
     return make_sphere(6, fog=True, center=(20, 20, 20))
 
 
@@ -29,7 +29,7 @@ def test_every_stage_is_timed(grid, backend):
 @pytest.mark.parametrize(
     ("part", "value", "message"), [("depth", FAR, "no ray hit"), ("ijk", 0, "not active")]
 )
-def test_wrong_hits_are_not_timed(grid, monkeypatch, part, value, message):
+def test_wrong_hits_are_not_timed(grid, part, value, message):
     march = CPU.march.march
 
     def wrong(*arguments):
@@ -37,14 +37,13 @@ def test_wrong_hits_are_not_timed(grid, monkeypatch, part, value, message):
         getattr(hits, part)[...] = value
         return hits
 
-    monkeypatch.setattr(CPU.march, "march", wrong)
     with pytest.raises(VdbtoolError, match=message):
-        bench.measure(grid, OPTIONS, CPU)
+        bench.measure(grid, OPTIONS, stand_in(CPU, "march", march=wrong))
 
 
 @pytest.mark.gpu
-def test_wrong_pixels_are_not_timed(grid, monkeypatch):
-    light = CPU.shade.light
-    monkeypatch.setattr(CPU.shade, "light", lambda *arguments: light(*arguments) // 2)
+def test_wrong_pixels_are_not_timed(grid):
+    gpu = select("cuda")
+    dim = stand_in(gpu, "shade", light=lambda *arguments: gpu.shade.light(*arguments) // 2)
     with pytest.raises(VdbtoolError, match="differ from NumPy's"):
-        bench.measure(grid, OPTIONS, select("cuda"))
+        bench.measure(grid, OPTIONS, dim)

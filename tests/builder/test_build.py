@@ -146,9 +146,8 @@ class TestBothBackEndsGiveTheSameBytes:
     def test_no_finite_points(self):
         self.check(np.full((40, 3), np.nan), 1)
 
-    def test_more_tiles_than_the_first_table_holds(self, monkeypatch):
-        monkeypatch.setattr("vdbtool.kernels.gpu.tree._FIRST_TABLE", 8)
-        self.check(np.random.default_rng(0).uniform(-2e9, 2e9, (100, 3)), 1)
+    def test_more_tiles_than_the_first_table_holds(self):
+        self.check(np.random.default_rng(0).uniform(-2e9, 2e9, (2100, 3)), 1)
 
     @settings(max_examples=25)
     @given(

@@ -132,7 +132,7 @@ def test_a_float_grid_holds_any_scalar_channel(device):
         ({"channels": "x:max:half"}, "unknown type 'half'"),
         ({"channels": "count:mean"}, "a count has no mean"),
         ({"channels": "vdbtool=x"}, "cannot be named 'vdbtool'"),
-        ({"channels": "x", "type": "points"}, "use --type index"),
+        ({"channels": "x", "type": "points"}, "use `type='index'`"),
         ({"channels": "color", "type": "float"}, "color has three"),
         ({"channels": ["x", "y"], "type": "float"}, "holds one channel"),
     ],

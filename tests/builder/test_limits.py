@@ -4,8 +4,10 @@ import pytest
 import vdbtool
 from tests.helpers import build, column
 from vdbtool import VdbtoolError, VdbtoolWarning
+from vdbtool.builder.build import build_grid
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError
-from vdbtool.kernels.device import Backend
 
 
 @pytest.mark.parametrize("y", [2**31 - 0.5, -(2**31) - 0.51, 1e308])
@@ -21,7 +23,7 @@ def crowded_leaf(points):
 def test_a_point_leaf_holds_65535_points_and_no_more(device):
     leaves = build(crowded_leaf(65_535), 1, type="points", device=device).nodes("leaf")
     assert leaves["totals"][:, -1].tolist() == [1, 65_535, 1]
-    with pytest.raises(VdbtoolError, match=r"has 65,536 points.*65,535.*--type index"):
+    with pytest.raises(VdbtoolError, match=r"has 65,536 points.*65,535.*type='index'"):
         build(crowded_leaf(65_536), 1, type="points", device=device)
 
 
@@ -33,11 +35,16 @@ def test_auto_counts_what_it_cannot_keep(device):
 
 
 @pytest.mark.parametrize(("free", "size"), [(10**8, "take 304 MB"), (10**6, "take at least")])
-def test_a_grid_too_large_is_refused_with_its_size(device, monkeypatch, free, size):
-    monkeypatch.setattr(Backend, "has_room", lambda _, nbytes: nbytes <= free)
-    monkeypatch.setattr("vdbtool.builder.limits._NOT_WORTH_ASKING", 0)
+def test_a_grid_too_large_is_refused_with_its_size(backend, free, size):
+    cloud = PointCloud(backend.asarray(np.indices((10, 10, 10)).reshape(3, -1).T * 4096.0))
     with pytest.raises(TooLargeError, match=size):
-        build(np.indices((10, 10, 10)).reshape(3, -1).T * 4096, 1, type="index", device=device)
+        build_grid(cloud, BuildOptions(1, type="index"), backend, memory_limit=free)
+
+
+def test_a_grid_larger_than_the_machine_is_refused(device):
+    """Two million tiles take 540 GB."""
+    with pytest.raises(TooLargeError, match=r"would take .* GB, and .* is available"):
+        build(np.indices((200, 100, 100)).reshape(3, -1).T * 4096, 1, type="index", device=device)
 
 
 def test_dropped_points_and_empty_clouds_are_cautions(device):

@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from tests.helpers import scattered
+from tests.helpers import scattered, stand_in
 from vdbtool import VdbtoolError
 from vdbtool.bench import build as bench
-from vdbtool.bench import sort
+from vdbtool.bench import sort, workloads
+from vdbtool.bench.questions import measure_questions
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
@@ -49,7 +50,7 @@ def test_a_wrong_build_is_not_timed(fault):
         positions[:] = cloud.xyz
     else:
         positions[0] = np.nextafter(positions[0], 0)
-    with pytest.raises(VdbtoolError, match="the build is wrong"):
+    with pytest.raises(VdbtoolError, match="the result is wrong"):
         bench.check_build(built, cloud, keys, CPU, counts)
 
 
@@ -58,19 +59,19 @@ def test_sort_compares_the_strategies(cli):
     assert [(row["tiles"], row["auto"]) for row in found] == [(1, "per-tile"), (3, "segmented")] * 2
 
 
-def test_a_wrong_sort_is_not_timed(monkeypatch):
-    monkeypatch.setattr(CPU.sort, "sort_in_place", lambda keys: keys)
+def test_a_wrong_sort_is_not_timed():
+    idle = stand_in(CPU, "sort", sort_pairs=lambda keys, *_: (keys, np.arange(len(keys))))
     with pytest.raises(VdbtoolError, match="sort is wrong"):
-        list(sort.measure_sorts(CPU, [500], [1]))
+        list(sort.measure_sorts(idle, [500], [1]))
 
 
-def test_io_times_whole_commands(monkeypatch, tmp_path):
+def test_io_times_whole_commands(tmp_path):
     from vdbtool.bench import command
 
-    monkeypatch.setattr(command, "_RUNS", 1)
-    found = list(command.measure_commands(CPU, 1000, tmp_path, None))
+    *found, stats = command.measure_commands(CPU, 1000, tmp_path, None)
     assert [row["case"].split()[-2] for row in found] == ["points", "index", *["vdbtool"] * 3]
     assert all(row["baseline"] for row in found)
+    assert stats["case"].startswith("stats of a grid of")
 
 
 def test_io_builds_a_survey_in_parts(cli, tmp_path):
@@ -79,3 +80,9 @@ def test_io_builds_a_survey_in_parts(cli, tmp_path):
     assert [row["baseline"] for row in baselines] == [None] * 3
     assert index["runs"] > 1 and points["grid_bytes"] > index["grid_bytes"] + 200_000 * 12
     assert index["host_bytes"] > 10**7 and not [*tmp_path.iterdir()]
+
+
+def test_questions_are_checked_and_timed(backend):
+    xyz = workloads.corridor(3000, backend.xp)
+    voxels, stats = measure_questions("road", xyz, 0.1, backend)
+    assert (voxels["case"], stats["case"], stats["voxels"]) == ("voxels", "stats", 3000)

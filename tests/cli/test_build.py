@@ -65,7 +65,7 @@ def test_verbose_explains_the_sort_and_quiet_says_nothing(cli, scan):
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [
-        (["missing.ply"], 1, "missing.ply: no such file"),
+        (["missing.ply"], 1, "missing.ply: No such file"),
         (["in/cut.ply"], 1, "in/cut.ply: truncated"),
         (["in/scan.ply", "in/cut.ply"], 1, "in/cut.ply: truncated"),
         (["in/flat.ply"], 1, "no z"),

@@ -54,7 +54,7 @@ def test_a_closed_pipe_ends_quietly(samples):
         ("vdbtool build --res", ["--resolution"]),
         ("vdbtool build --type p", ["points"]),
         ("vdbtool export a --format la", ["las", "laz"]),
-        ("vdbtool bench s", ["sort"]),
+        ("vdbtool bench s", ["sort", "stats"]),
     ],
 )
 def test_shell_completion(cli, typed, offered):
@@ -66,6 +66,9 @@ def test_shell_completion(cli, typed, offered):
 
 def test_devices_says_what_was_found_or_what_to_do(cli):
     found = json.loads(cli("devices", "--json").stdout)
-    assert found["problem"] == gpu_problem()
+    problem = gpu_problem() and gpu_problem().cause
+    assert (found["problem"] or "").startswith(problem or "") and "`" not in (
+        found["problem"] or ""
+    )
     assert found["auto"] == ("cpu" if gpu_problem() else found["gpus"][0]["device"])
-    assert (gpu_problem() or found["gpus"][0]["name"]) in cli("devices").stdout.decode()
+    assert (problem or found["gpus"][0]["name"]) in cli("devices").stdout.decode()

@@ -177,3 +177,21 @@ def test_a_name_that_stdout_cannot_spell_is_escaped(cli):
     built = cli("build", "-", "--channel", "h\xf6he=z", stdin=b"1 2 3\n").stdout
     result = cli("probe", "-", "0,0,0", stdin=built, env={"PYTHONIOENCODING": "ascii"})
     assert rows(result)[0][-1] == r"h\xf6he"
+
+
+@pytest.mark.parametrize("tiles", [1, 1100])
+def test_a_grid_cut_short_ends_a_long_run_in_one_line(tmp_path, tiles):
+    """The larger grid is mapped, and the smaller is read whole."""
+    path = tmp_path / "a.nvdb"
+    vdbtool.build(np.arange(tiles)[:, None] * [4096, 0, 0], 1, type="index", device="cpu").save(
+        path
+    )
+    command = [sys.executable, "-m", "vdbtool", "probe", path, "--no-header"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, cwd=ROOT, bufsize=0, **pipes) as probing:
+        probing.stdin.write(b"0 0 0\n")
+        assert b"true" in probing.stdout.readline()
+        path.write_bytes(b"")
+        answers, errors = probing.communicate(b"0 0 0\n")
+    assert (probing.returncode, answers, errors.count(b"\n")) == (1, b"", 1)
+    assert b"cut short" in errors

@@ -6,9 +6,8 @@ import json
 import numpy as np
 import pytest
 
-from tests.grids import build, cloud, copied, own, save, with_channels
+from tests.grids import build, cloud, copied, grid_stats, own, save, with_channels
 from vdbtool.cli.report import grid_report, share
-from vdbtool.query.stats import grid_stats
 
 ESCAPE = "a\x1b]0;b\x07\nc"
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import vdbtool
+from tests.grids import list_grids
 from tests.helpers import scattered
-from vdbtool.formats.nvdb.reader import list_grids, read_grid
+from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.layout import FILE_RECORD, Codec
 
 

@@ -10,7 +10,7 @@ from vdbtool.grid.layout import Codec
 from vdbtool.jobs.build import build_file
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.report import Resources
+from vdbtool.jobs.resources import Resources
 from vdbtool.kernels.device import select
 
 
@@ -61,6 +61,7 @@ def build(tmp_path):
         channels=(),
         limit=None,
         device="cpu",
+        backend=None,
         codec="none",
         checksum=False,
         workers=None,
@@ -71,8 +72,8 @@ def build(tmp_path):
         options = BuildOptions(voxel_size, channels=parse_channels(channels), **options)
         destination = Destination(str(tmp_path / out), Codec[codec.upper()], checksum)
         resources = Resources(limit, workers, scheduler, device)
-        job = Inputs(paths), options, destination, select(device), resources, progress
-        report, _ = build_file(*job)
+        job = Inputs(paths), options, destination, backend or select(device)
+        report, _ = build_file(*job, resources=resources, progress=progress)
         return (tmp_path / out).read_bytes(), report
 
     return run
@@ -86,7 +87,7 @@ def same_in_parts(build):
         expected, whole = build(paths, voxel_size, **options)
         found, report = build(paths, voxel_size, device=device, limit=limit, **options)
         assert (whole.runs, report.runs > 0) == (0, True)
-        assert report[:4] == whole[:4]
+        assert (report[:4], report.dropped) == (whole[:4], whole.dropped)
         assert found == expected
         return report
 

@@ -49,9 +49,11 @@ def test_a_workers_fault_names_the_file(build, survey, scheduler, tmp_path):
     assert [*tmp_path.iterdir()] == [bad]
 
 
-def test_no_scheduler(build, survey, monkeypatch):
-    monkeypatch.setattr("vdbtool.jobs.out_of_core.cluster._WAIT_SECONDS", 0.3)
-    with socket.socket() as unused:
+def test_no_scheduler(build, survey):
+    impatient = pytest.importorskip("dask").config.set(
+        {"distributed.comm.timeouts.connect": "0.3s"}
+    )
+    with impatient, socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         with pytest.raises(VdbtoolError, match="no Dask scheduler answers"):
             build(survey, 1.0, scheduler=f"tcp://127.0.0.1:{unused.getsockname()[1]}")

@@ -5,11 +5,12 @@ import vdbtool
 from tests.helpers import write_ply, xyz_columns
 from vdbtool.formats.clouds.opening import open_cloud
 from vdbtool.jobs.describe import describe_cloud
+from vdbtool.kernels.device import CPU
 
 
 def describe(path):
     with open_cloud(path) as source:
-        return describe_cloud(source)
+        return describe_cloud(source, CPU)
 
 
 @pytest.mark.parametrize("sample", ["knot.ply", "survey.laz"])

@@ -1,6 +1,5 @@
 """However a job ends early, the older output stays, nothing else does, and one line says why."""
 
-import errno
 import os
 import resource
 import shutil
@@ -13,7 +12,6 @@ import numpy as np
 import pytest
 
 from vdbtool.errors import VdbtoolError
-from vdbtool.jobs.out_of_core.spill import SpillFile, Stored
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
 
@@ -84,20 +82,17 @@ def test_a_limit_on_file_size(folder, survey, size, message):
 
 
 @pytest.mark.parametrize(
-    ("owner", "method", "message"),
-    [(SpillFile, "add", "temporary files: No space.*--temp-dir"), (Stored, "write", "No space")],
+    ("room", "message"), [(20_000, "temporary files: File too.*--temp-dir"), (10**6, "File too")]
 )
-def test_a_disk_that_fills(build, folder, survey, monkeypatch, owner, method, message):
-    original, calls = getattr(owner, method), iter(range(12))
-
-    def filling(*args):
-        if next(calls, None) is None:
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return original(*args)
-
-    monkeypatch.setattr(owner, method, filling)
+def test_a_disk_that_fills(build, folder, survey, room, message):
+    resource = pytest.importorskip("resource")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
     with pytest.raises(VdbtoolError, match=message):
-        build(survey, 1.0, limit=10**6, out=folder / "grid")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
+        try:
+            build(survey, 1.0, limit=10**6, out=folder / "grid")
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.parametrize(

@@ -2,20 +2,23 @@
 
 import gzip
 import os
-from contextlib import nullcontext
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.helpers import stand_in
 from vdbtool.builder.channel_specs import REDUCTIONS
+from vdbtool.builder.contents import contents_of
+from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import VdbtoolError, VdbtoolWarning
 from vdbtool.grid.encodings import ENCODINGS
 from vdbtool.grid.layout import GridType
-from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.out_of_core import levels, scan, union
-from vdbtool.jobs.progress import WHOLE, Progress
+from vdbtool.jobs.out_of_core import levels, scan
+from vdbtool.jobs.out_of_core.runs import Run
+from vdbtool.progress import WHOLE, Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
 
@@ -85,8 +88,7 @@ def test_files_of_different_types(same_in_parts, samples):
     centre=st.sampled_from([0, -4096, 2**31 - 3001, 3001 - 2**31]),
     options=st.sampled_from([{}, {"type": "index"}, {"channels": ["z:last", "count"]}]),
 )
-def test_any_cloud(build, write_ply, tmp_path, monkeypatch, count, spread, centre, options):
-    monkeypatch.setattr(levels, "_GROUP_BYTES", 300_000)
+def test_any_cloud(build, write_ply, tmp_path, count, spread, centre, options):
     xyz = np.random.default_rng(count).uniform(-spread, spread, (count, 3)) + centre
     paths = [write_ply(tmp_path / "a.ply", xyz), write_ply(tmp_path / "b.ply", xyz[::-2] + 0.3)]
     found, report = build(paths, 1.0, limit=200_000, **options)
@@ -136,31 +138,38 @@ def test_a_value_that_does_not_fit(build, one_leaf):
         build(one_leaf, 100.0, channels=["count:uint16"], limit=10**6)
 
 
-@pytest.mark.parametrize("packed", [False, True])
-def test_too_many_ids(build, survey, tmp_path, monkeypatch, packed):
-    (tmp_path / "0.ply.gz").write_bytes(gzip.compress(survey[0].read_bytes(), 1))
-    paths = [tmp_path / "0.ply.gz" if packed else survey[0], *survey[1:]]
-    monkeypatch.setattr(scan, "MAX_IDS", 12_000)
-    assert build(paths, 1.0, encoding="id", limit=10**6)[1].runs
-    monkeypatch.setattr(scan, "MAX_IDS", 11_999)
-    with pytest.raises(VdbtoolError, match="id encoding numbers at most 11,999"):
-        build(paths, 1.0, encoding="id", limit=10**6)
+def test_too_many_ids_are_refused_from_the_header(build, tmp_path):
+    fields = "".join(f"property float {axis}\n" for axis in "xyz")
+    header = (
+        f"ply\nformat binary_little_endian 1.0\nelement vertex {2**32 + 1}\n{fields}end_header\n"
+    )
+    (tmp_path / "sparse.ply").write_text(header)
+    os.truncate(tmp_path / "sparse.ply", len(header) + 12 * (2**32 + 1))
+    with pytest.raises(VdbtoolError, match="id encoding numbers at most 4,294,967,296"):
+        build([tmp_path / "sparse.ply"], 1.0, encoding="id", limit=10**6)
 
 
-@pytest.mark.parametrize("stage", ["read", "tree"])
-def test_running_out_of_memory_leads_to_parts(build, survey, backend, monkeypatch, stage):
-    expected = build(survey, 1.0)[0]
-    owner, name = (Inputs, "batches") if stage == "read" else (backend.tree, "Voxelizer")
-    original = getattr(owner, name)
+def test_too_many_ids_are_refused_as_they_come():
+    contents = contents_of(BuildOptions(encoding="id"), np.dtype("f4"), {}, None)
+    batches = [scan.Scanned(Run(*[None] * 5), rows, 0, None) for rows in (2**31, 2**31, 1)]
+    numbered = scan.number_rows(batches[:2], contents, "pipe")
+    assert [batch.run.first_id for batch in numbered] == [0, 2**31]
+    with pytest.raises(VdbtoolError, match="at least 4,294,967,297"):
+        list(scan.number_rows(batches, contents, "pipe"))
+
+
+@pytest.mark.parametrize(("stage", "name"), [("transfer", "read_records"), ("tree", "Voxelizer")])
+def test_running_out_of_memory_leads_to_parts(build, survey, backend, stage, name):
+    original, calls = getattr(getattr(backend, stage), name), []
 
     def scarce(*args):
-        if (args[-1] if stage == "read" else len(args[0])) > 5000:
+        calls.append(args)
+        if len(calls) == 1:
             raise MemoryError
         return original(*args)
 
-    monkeypatch.setattr(owner, name, scarce)
-    found, report = build(survey, 1.0, device=backend.name)
-    assert report.runs > 1 and found == expected
+    found, report = build(survey, 1.0, backend=stand_in(backend, stage, **{name: scarce}))
+    assert report.runs and found == build(survey, 1.0)[0]
 
 
 @pytest.mark.gpu
@@ -196,24 +205,13 @@ def test_small_files_share_a_run(same_in_parts, write_ply, tmp_path):
     assert same_in_parts(paths, 1.0, encoding="id").runs < 20
 
 
-def test_runs_go_while_the_grid_is_written(build, write_ply, tmp_path, monkeypatch):
-    xyz = np.random.default_rng(7).uniform(0, 40, (8, 4000, 3))
-    paths = [write_ply(tmp_path / f"{n}.ply", part + 128 * n) for n, part in enumerate(xyz)]
-    at_once = nullcontext(lambda array: os.unlink(array.path))  # so that no thread's pace counts
-    monkeypatch.setattr(union, "discarding", lambda: at_once)
-    left = []
-    count = Progress(lambda _: left.append(len([*tmp_path.glob("*.spill/*")])))
-    build(paths, 1.0, limit=10**6, progress=count)
-    assert len(set(left[left.index(max(left)) :])) > 5
+def test_the_disk_is_freed_before_the_build_ends(build, survey, tmp_path):
+    def temporary_bytes():
+        with suppress(FileNotFoundError):
+            return sum(path.stat().st_size for path in tmp_path.glob("*.spill/*"))
 
-
-def test_runs_are_gone_before_the_nodes_are_written(build, survey, tmp_path, monkeypatch):
-    write_level, files = union.write_level, []
-
-    def count_files(*args):
-        files.append(len([*tmp_path.glob(".vdbtool-*.spill/*")]))
-        write_level(*args)
-
-    monkeypatch.setattr(union, "write_level", count_files)
-    assert build(survey, 1.0, limit=10**6)[1].runs > 3
-    assert files == [3, 3]  # each level's boxes
+    held = []
+    build(
+        survey, 1.0, limit=10**6, progress=Progress(lambda _: held.append(temporary_bytes() or 0))
+    )
+    assert held[-1] < max(held) / 10

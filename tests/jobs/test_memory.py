@@ -9,8 +9,7 @@ from vdbtool.errors import UsageError
 from vdbtool.jobs.build import build_file
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.memory import parse_limit
-from vdbtool.jobs.report import Resources
+from vdbtool.jobs.resources import Resources, parse_limit
 from vdbtool.kernels.device import CPU
 
 LIMIT = 40 * 10**6
@@ -46,7 +45,9 @@ def test_arrays_stay_within_the_limit(write_ply, tmp_path, voxel_size, grid_type
     options = BuildOptions(voxel_size, type=grid_type, channels=parse_channels(channels))
     tracemalloc.start()
     try:
-        build_file(inputs, options, Destination(str(tmp_path / "out")), CPU, Resources(LIMIT))
+        build_file(
+            inputs, options, Destination(str(tmp_path / "out")), CPU, resources=Resources(LIMIT)
+        )
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import vdbtool
+from tests.grids import walk_of
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.layout import Codec
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.merge import merge_files
-from vdbtool.kernels.walk import Walk
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(not finite|no points)")
 
@@ -119,7 +119,7 @@ def test_more_than_2_to_the_32_points(build, merge, pile, tmp_path):
     for step in range(6):
         merge(*[str(step)] * 8, out=str(step + 1))
     grid = read_grid(tmp_path / "6")
-    assert grid.take(grid.channels[0]).tolist() == [0, 40_000 * 8**6]
+    assert grid.rows(grid.channels[0]).tolist() == [0, 40_000 * 8**6]
     assert grid.notes["points"] == 40_000 * 8**6 > 2**33
 
 
@@ -137,7 +137,7 @@ def test_attached_channels_keep_their_background(merge, tmp_path):
         grid.with_channel("score", np.array([-1, x + 1])).save(tmp_path / name)
     merge("a", "b")
     merged = read_grid(tmp_path / "merged.nvdb")
-    assert merged.take(merged.channels[0]).tolist() == [-1, 1, 10]
+    assert merged.rows(merged.channels[0]).tolist() == [-1, 1, 10]
     with pytest.raises(VdbtoolError, match="does not say how its values were made"):
         merge("a", "a")
 
@@ -154,7 +154,7 @@ def test_a_damaged_leaf(build, merge, survey, tmp_path):
 
 def test_grids_from_nanovdb(merge, shared, tmp_path):
     def voxels(path):
-        return np.concatenate([cells.ijk for cells in Walk(read_grid(path)).voxels()])
+        return np.concatenate([cells.ijk for cells in walk_of(read_grid(path)).voxels()])
 
     paths = sorted((shared / "grids").glob("gpu_points_*.nvdb.gz"))
     assert paths

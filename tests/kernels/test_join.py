@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from vdbtool.arrays import to_host
-from vdbtool.kernels.cpu.masks import run_heads
-from vdbtool.kernels.joining import LeafRecords, Merge
+from vdbtool.grid.volume import Leaves
+from vdbtool.kernels.device import CPU
 
 
 @pytest.mark.parametrize(
@@ -19,12 +19,13 @@ def test_joining_is_a_stable_sort_by_voxel(backend, runs, leaves, points, slots)
     keys, record, sizes = np.unique(in_run // 512, return_inverse=True, return_counts=True)
     active = np.zeros((len(keys), 512), bool)
     active[record, voxels % 512] = True
-    order = np.argsort(keys % leaves, kind="stable")
-    merge = Merge(order, run_heads(keys[order] % leaves))
+    leaf_of = np.unique(keys % leaves, return_inverse=True)[1]
     masks = np.packbits(active, axis=1, bitorder="little").view(np.uint64)
 
-    records = LeafRecords(merge, masks, sizes, counts.astype(np.uint32))
-    totals, rows = map(to_host, backend.join.join_points(records))
+    parts = Leaves(None, masks, *CPU.walk.bit_starts(masks))
+    totals, rows = map(
+        to_host, backend.leaves.join_points(parts, leaf_of, sizes, counts.astype("u4"))
+    )
     expected = np.bincount(voxels, minlength=leaves * 512).reshape(-1, 512).cumsum(axis=1)
     assert np.array_equal(totals, expected[expected[:, -1] > 0])
     assert np.array_equal(rows, np.argsort(voxels, kind="stable"))

@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 import pytest
 
-from tests.grids import build, cloud, copied, own, placed, references
+from tests.grids import build, cloud, copied, own, placed, references, walk_of
 from vdbtool.arrays import to_host
+from vdbtool.bench.access import arrange
 from vdbtool.grid import layout
 from vdbtool.grid.access import RUN, Cache, Depth
 from vdbtool.grid.buffer import GridBuffer, RootIndex
 from vdbtool.grid.layout import HEADER, GridType
 from vdbtool.kernels.cpu import access
-from vdbtool.kernels.walk import Walk
 
 
 @cache
@@ -92,7 +92,7 @@ def test_the_stencil_is_the_sum_of_27_indices(backend):
     block = np.argwhere(np.random.default_rng(8).random((12, 12, 12)) < 0.7) - [6, 6, -122]
     xyz = np.concatenate([cloud()[0], block.astype(np.float32)])
     grid = build(xyz, type="index")
-    [voxels] = Walk(grid).voxels()
+    [voxels] = walk_of(grid).voxels()
     index = dict(zip(map(tuple, voxels.ijk), range(1, len(voxels) + 1), strict=True))
     xyz = np.concatenate([xyz, xyz[::5] + 2])
     ijk = np.floor(xyz.astype(float) + 0.5).astype(int)
@@ -112,7 +112,7 @@ def test_the_stencil_counts_numbered_tiles(shared):
 
     gpu = select("cuda")
     [grid] = [g for g, _ in references(shared) if g.source.endswith("onindex_sidecar.nvdb")]
-    [tile] = Walk(grid).tiles()
+    [tile] = walk_of(grid).tiles()
     xyz = (tile.ijk + np.argwhere(np.ones((10, 10, 10))) - 1).astype(np.float32)
     expected = access.stencil_at_points(grid, xyz)
     assert 27 * int(tile.value[0]) in expected
@@ -126,6 +126,6 @@ def test_runs_sum_every_value_once(backend, count, run):
     grid.root["background"] = 2.5
     values = backend.lookup.lookup(placed(grid, backend), backend.asarray(ijk)).value
     bits = to_host(values).astype(np.float64).view(np.uint64).tolist()
-    runs = backend.asarray(access.arrange(ijk, run))
+    runs = backend.asarray(arrange(ijk, run))
     sums = backend.access.sum_runs(placed(grid, backend), runs, count, Cache.ALL, True)
     assert to_host(sums).tolist() == [sum(bits[n : n + run]) % 2**64 for n in range(0, count, run)]

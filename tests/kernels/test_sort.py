@@ -17,13 +17,10 @@ def test_pairs_are_sorted_stably(backend, n, bits, base):
     assert np.array_equal(to_host(values), ~keys[expected])
 
 
-def test_a_sort_split_over_threads_is_whole(monkeypatch):
-    from vdbtool.kernels.cpu import sort
-
-    monkeypatch.setattr(sort, "thread_count", lambda: 8)
-    monkeypatch.setattr(sort, "_WORTH_SPLITTING", 10)
-    keys = np.random.default_rng(0).integers(0, 50, 1001)
-    assert sort.sort_in_place(keys.copy()).tolist() == sorted(keys)
+def test_a_sort_large_enough_to_be_split_is_whole(backend):
+    keys = np.random.default_rng(0).integers(0, 50, (1 << 21) + 1, np.uint32)
+    _, order = backend.sort.sort_pairs(backend.asarray(keys), None, 6)
+    assert np.array_equal(to_host(order), keys.argsort(kind="stable"))
 
 
 @pytest.mark.parametrize(

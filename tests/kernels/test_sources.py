@@ -1,6 +1,7 @@
 """What can be checked of the CUDA sources without a GPU."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -23,14 +24,63 @@ def variants(path):
 @pytest.mark.parametrize("path", sorted(SOURCES.glob("*.cu")), ids=lambda path: path.stem)
 def test_every_kernel_compiles(path):
     pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
-    from vdbtool.kernels.gpu.compiler import compile_cubin
+    from vdbtool.kernels.gpu.compiler import compile_source
 
     builds = [(defines, "sm_90") for defines in variants(path)]
     for defines, arch in [*builds, (builds[0][0], "sm_75")]:
-        assert compile_cubin(path.stem, defines, arch).startswith(b"\x7fELF")
+        assert compile_source(path.read_text(), path.name, defines, arch).startswith(b"\x7fELF")
 
 
-@pytest.mark.parametrize("grid_type", [GridType.FLOAT, GridType.INDEX, GridType.POINTS])
+def compiles(source, defines=()):
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
+    from vdbtool.kernels.gpu.compiler import compile_source
+
+    return compile_source(source, "test.cu", dict(defines), "sm_90").startswith(b"\x7fELF")
+
+
+def test_any_two_headers_can_be_included_together():
+    headers = [f'#include "{path.name}"\n' for path in sorted(SOURCES.glob("*.cuh"))]
+    for first in headers:
+        assert compiles(first + "".join(headers))
+    assert compiles("".join(reversed(headers)))
+
+
+#: The struct in a source file, and the module that holds its twin.
+STRUCTS = {
+    "lookup": {"Scalar": "gpu.accessor", "Tree": "gpu.accessor", "Positions": "gpu.accessor"},
+    "tree": {"Lattice": "gpu.accessor", "Points": "gpu.tree", "Levels": "gpu.tree"},
+    "nodes": dict.fromkeys(("Format", "Children", "Tiles", "Head"), "gpu.nodes"),
+    "walk": {"Slots": "gpu.walk"},
+    "rows": {"Limits": "gpu.rows"},
+    "sample": {"Bounds": "gpu.sample", "Samples": "gpu.sample"},
+    "records": {"Column": "gpu.transfer"},
+    "march": {"Rays": "pixels"},
+    "paint": {"Values": "gpu.paint", "Sample": "pixels"},
+    "shade": {"Image": "gpu.shade", "Line": "gpu.shade", "Lighting": "pixels"},
+}
+
+
+@pytest.mark.parametrize("file", STRUCTS)
+def test_structs_agree_with_their_twins(file):
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
+    path, checks = SOURCES / f"{file}.cu", []
+    for name, module in STRUCTS[file].items():
+        twin = getattr(import_module(f"vdbtool.kernels.{module}"), name.upper())
+        checks.append(f"sizeof({name}) == {twin.itemsize}")
+        for field, (dtype, offset) in twin.fields.items():
+            checks.append(f"__INTADDR__(&(({name}*)0)->{field}) == {offset}")
+            checks.append(f"sizeof({name}::{field}) == {dtype.itemsize}")
+    asserts = "".join(f'static_assert({check}, "{check}");\n' for check in checks)
+    assert compiles(path.read_text() + asserts, variants(path)[0])
+
+
+def test_every_struct_argument_is_among_them():
+    launchers = "".join(path.read_text() for path in (SOURCES.parent / "gpu").glob("*.py"))
+    checked = {name.upper() for structs in STRUCTS.values() for name in structs}
+    assert set(re.findall(r"^(\w+) = struct\(", launchers, re.MULTILINE)) <= checked
+
+
+@pytest.mark.parametrize("grid_type", sorted(layout.TREE_TYPES), ids=layout.label)
 def test_cuda_layout_agrees_with_python(grid_type):
     text = (SOURCES / "layout.cuh").read_text()
     found = {n: int(v) for n, v in re.findall(r"^constexpr int (\w+) = (\d+);", text, re.MULTILINE)}
@@ -39,6 +89,9 @@ def test_cuda_layout_agrees_with_python(grid_type):
         "TILE_SHIFT": layout.TILE_SHIFT,
         "HEADER_BYTES": layout.HEADER.itemsize,
         "HEADER_WORLD_BOX": offset_of(layout.HEADER, "world_box"),
+        "HEADER_MATRIX": offset_of(layout.HEADER, "matrix"),
+        "HEADER_TRANSLATION": offset_of(layout.HEADER, "translation"),
+        "ENTRY_ACTIVE": offset_of(nodes.entry, "active"),
         "ROOT_TABLE_SIZE": offset_of(nodes.root, "table_size"),
         "NODE_TILE_MASK": offset_of(nodes.upper, "tile_mask"),
         "UPPER_CHILD_MASK": offset_of(nodes.upper, "child_mask"),
@@ -46,11 +99,8 @@ def test_cuda_layout_agrees_with_python(grid_type):
         "LEAF_FLAGS": offset_of(nodes.leaf, "flags"),
         "LEAF_MASK": offset_of(nodes.leaf, "mask"),
         "NODE_HAS_BOX": layout.NODE_HAS_BOX,
-        "ENTRY_BYTES": nodes.entry.itemsize,
-        "UPPER_TABLE": offset_of(nodes.upper, "table"),
-        "UPPER_BYTES": nodes.upper.itemsize,
-        "LOWER_TABLE": offset_of(nodes.lower, "table"),
-        "LOWER_BYTES": nodes.lower.itemsize,
+        "LEAF_BASE": offset_of(layout.node_layout(GridType.FP8).leaf, "base"),
+        "LEAF_STEP": offset_of(layout.node_layout(GridType.FP8).leaf, "step"),
         "LEAF_FIRST": offset_of(layout.node_layout(GridType.INDEX).leaf, "first"),
         "LEAF_VALUES": offset_of(layout.node_layout(GridType.FLOAT).leaf, "values"),
     }

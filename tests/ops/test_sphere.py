@@ -5,12 +5,10 @@ import subprocess
 import numpy as np
 import pytest
 
-from tests.grids import save
+from tests.grids import grid_stats, probe, save
 from vdbtool.errors import TooLargeError, UsageError
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.ops.sphere import make_sphere
-from vdbtool.query.probe import probe
-from vdbtool.query.stats import grid_stats
 from vdbtool.query.validate import validate
 
 

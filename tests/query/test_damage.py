@@ -9,23 +9,19 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from tests.grids import copied, own, placed, references
-from vdbtool.cli import console
+from tests.grids import copied, grid_stats, own, placed, points_of, probe, references, walk_of
 from vdbtool.cli.main import run
 from vdbtool.cli.report import grid_report
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.reader import parse_grids
 from vdbtool.formats.nvdb.writer import write_grid
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import LEVELS, Depth, SlotKind
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import BLIND_RECORD, HEADER, TREE_TYPES, Codec, offset_of
-from vdbtool.grid.values import Places, slot_offsets
+from vdbtool.grid.values import places_of, slot_offsets
 from vdbtool.kernels.device import CPU
-from vdbtool.kernels.walk import LEVELS, Walk
 from vdbtool.query.listing import list_active_tiles, list_nodes
-from vdbtool.query.points import walk_points
-from vdbtool.query.probe import Prober, probe
-from vdbtool.query.stats import grid_stats
+from vdbtool.query.probe import Prober
 from vdbtool.query.validate import validate
 
 KINDS = ["points", "index", "float", "fog"]
@@ -33,16 +29,13 @@ KINDS = ["points", "index", "float", "fog"]
 
 def child_slots(walk, depth):
     """Where the offsets of a level's nodes are kept."""
-    nodes, above = walk.nodes(depth), Depth(depth + 1)
-    return slot_offsets(
-        walk.grid, Places(above, walk.nodes(above).offset[nodes.parent], nodes.slot)
-    )
+    return slot_offsets(walk.grid, places_of(walk.slots(Depth(depth + 1), SlotKind.CHILD)))
 
 
 def sore_spots(grid):
     """Groups of byte offsets, of the words that say where things are and how many."""
-    walk, records = Walk(grid), int(grid.header["blind_offset"])
-    leaves, lowers = (walk.nodes(depth).offset for depth in (Depth.LEAF, Depth.LOWER))
+    walk, records = walk_of(grid), int(grid.header["blind_offset"])
+    leaves, lowers = (walk.nodes(depth).offsets for depth in (Depth.LEAF, Depth.LOWER))
     spots = [
         np.r_[16:40:4, 296 : HEADER.itemsize : 4],
         np.arange(offset_of(HEADER, "grid_class"), HEADER.itemsize, 4),
@@ -70,8 +63,8 @@ def damaged(grid, count):
 
 
 def positions_in(grid):
-    walk = Walk(grid)
-    return np.concatenate([walk.origins(depth)[:40] + 3 for depth in LEVELS])
+    walk = walk_of(grid)
+    return np.concatenate([walk.nodes(depth).origins[:40] + 3 for depth in LEVELS])
 
 
 def stats_and_report(grid):
@@ -82,8 +75,8 @@ def stats_and_report(grid):
 HOST_READERS = (
     stats_and_report,
     validate,
-    lambda grid: [*list_nodes(grid, Depth.ROOT), *list_active_tiles(grid)],
-    lambda grid: list(walk_points(Walk(grid))),
+    lambda grid: [*list_nodes(walk_of(grid), Depth.ROOT), *list_active_tiles(walk_of(grid))],
+    points_of,
 )
 
 
@@ -145,10 +138,9 @@ def test_what_validate_passes_can_be_read(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_command_answers_or_exits_with_1(kind, tmp_path, monkeypatch):
+def test_every_command_answers_or_exits_with_1(kind, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VDBTOOL_DEVICE", "cpu")
-    monkeypatch.setattr(console, "start", lambda: None)  # it would take over the logger for good
     commands = (
         "stats a.nvdb",
         "validate a.nvdb",
@@ -163,6 +155,7 @@ def test_every_command_answers_or_exits_with_1(kind, tmp_path, monkeypatch):
         data.tofile("a.nvdb")
         codes |= {run(command.split()) for command in commands}
     assert codes == {0, 1}
+    assert all(line.startswith("vdbtool: ") for line in capsys.readouterr().err.splitlines())
 
 
 def test_a_grid_that_claims_another_type(backend):
@@ -179,8 +172,8 @@ def test_a_grid_that_claims_another_type(backend):
 @pytest.mark.parametrize("sample", [None, "linear"])
 def test_a_stray_child_is_an_error_and_never_followed(backend, depth, change, sample):
     grid = copied(own("index"))
-    walk = Walk(grid)
-    at, ijk = child_slots(walk, depth)[0], walk.origins(depth)[:1]
+    walk = walk_of(grid)
+    at, ijk = child_slots(walk, depth)[0], walk.nodes(depth).origins[:1]
     grid.data[at : at + 8].view("<u8")[:] += np.uint64(change % 2**64)
     with pytest.raises(VdbtoolError, match="a child's offset does not lead to a node"):
         probe(placed(grid, backend), ijk, sample=sample)
@@ -189,7 +182,7 @@ def test_a_stray_child_is_an_error_and_never_followed(backend, depth, change, sa
 @pytest.mark.parametrize("sample", [None, "linear"])
 def test_an_index_past_a_channel_is_an_error(backend, sample):
     grid = copied(own("index"))
-    ijk = next(Walk(grid).voxels()).ijk[:1]
+    ijk = next(walk_of(grid).voxels()).ijk[:1]
     grid.nodes("leaf")["first"][0] = grid.channels[0].length
     with pytest.raises(VdbtoolError, match=r"refers past the \d+ rows of 'count'"):
         probe(placed(grid, backend), ijk, sample=sample)

@@ -5,13 +5,24 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.grids import LEVELS, build, cloud, copied, own, placed, references, save, with_channels
+from tests.grids import (
+    LEVELS,
+    build,
+    cloud,
+    copied,
+    own,
+    placed,
+    probe,
+    references,
+    save,
+    with_channels,
+)
 from vdbtool.arrays import on_gpu, to_host
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, GridType
 from vdbtool.kernels.device import CPU
 from vdbtool.ops.sphere import make_sphere
-from vdbtool.query.probe import Probe, Prober, probe
+from vdbtool.query.probe import Probe, Prober
 
 BORDERS = ("background", "clamp", "active")
 
@@ -190,7 +201,7 @@ def test_no_positions(backend, sample):
 @pytest.mark.parametrize(
     ("position", "options", "cause"),
     [
-        ([0.5, 0, 0], {}, "row 1: 0.5,0,0 is not a whole voxel; add --world .* --sample"),
+        ([0.5, 0, 0], {}, "row 1: 0.5,0,0 is not a whole voxel; give `world=True` .* `sample=`"),
         ([0, np.nan, 0], {"world": True}, "row 1: 0,nan,0 is not finite"),
         ([0, 0, 2**31], {}, "row 1: 0,0,2147483648 is outside"),
         ([0, 0, 2**31 - 0.5], {"sample": "linear"}, "outside"),

@@ -4,11 +4,20 @@ import numpy as np
 import pytest
 
 import vdbtool
-from tests.grids import build, cloud, copied, own, placed, references, with_channels
+from tests.grids import (
+    build,
+    cloud,
+    copied,
+    grid_stats,
+    own,
+    placed,
+    references,
+    walk_of,
+    with_channels,
+)
 from vdbtool.grid.access import Depth
 from vdbtool.grid.layout import GridFlag
 from vdbtool.query.listing import list_active_tiles, list_nodes
-from vdbtool.query.stats import grid_stats
 
 TYPE_NAMES = {"OnIndex": "index", "Index": "dense-index"} | {
     f"Float{n}": f"fp{n}".lower() for n in (4, 8, 16, "N")
@@ -123,7 +132,7 @@ def test_an_empty_grid(options):
 @pytest.mark.parametrize(("depth", "shift"), [(Depth.LEAF, 3), (Depth.LOWER, 7), (Depth.ROOT, 12)])
 def test_listed_nodes_hold_their_points(depth, shift):
     ijk = np.floor(cloud()[0].astype(float) + 0.5).astype(int)
-    [rows] = list_nodes(own("points"), depth)
+    [rows] = list_nodes(walk_of(own("points")), depth)
     order = np.lexsort(rows["ijk"].T[::-1])
     assert np.array_equal(rows["ijk"][order], np.unique(ijk >> shift, axis=0) << shift)
     assert np.array_equal(rows["points"][order], counts_by(ijk, shift))
@@ -132,11 +141,11 @@ def test_listed_nodes_hold_their_points(depth, shift):
 
 def test_listed_tiles_match_nanovdb(shared):
     for grid, truth in references(shared):
-        [rows] = list_nodes(grid, Depth.ROOT)
+        [rows] = list_nodes(walk_of(grid), Depth.ROOT)
         assert rows["ijk"].tolist() == truth["root_origins"]
         assert rows["active_voxels"].sum() == truth["active_voxel_count"]
         assert rows["leaves"].sum() == truth["node_counts"]["leaf"]
-        levels = [level for batch in list_active_tiles(grid) for level in batch["level"]]
+        levels = [level for batch in list_active_tiles(walk_of(grid)) for level in batch["level"]]
         assert {n: levels.count(n) for n in ("lower", "upper", "root")} == truth[
             "active_tile_counts"
         ]

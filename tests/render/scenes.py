@@ -3,12 +3,11 @@
 import numpy as np
 
 import vdbtool
+from tests.grids import list_grids
 from vdbtool.arrays import to_host
-from vdbtool.formats.nvdb.reader import list_grids
 from vdbtool.kernels.device import select
 from vdbtool.kernels.pixels import Hits
-from vdbtool.kernels.walk import Walk
-from vdbtool.render.frame import Frame, Options
+from vdbtool.render.frame import Frame, RenderOptions
 from vdbtool.render.picture import render
 from vdbtool.render.scene import Scene
 
@@ -35,9 +34,9 @@ def reference_grids(shared):
 
 def march(grid, device="cpu", **options):
     """The camera, and on the host what its rays hit."""
-    frame = Frame(grid, Scene(Walk(grid)), Options(**options), select(device))
+    frame = Frame(grid, Scene(grid), RenderOptions(**options), select(device))
     return frame.camera, Hits(*map(to_host, frame.march()))
 
 
 def draw(grid, device="cpu", **options):
-    return np.array(render(grid, Options(**{"background": "none", **options}), device))
+    return np.array(render(grid, RenderOptions(**{"background": "none", **options}), device))

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.grids import walk_of
 from tests.render.scenes import block, grid_of, march
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.kernels.pixels import FAR
-from vdbtool.kernels.walk import Walk
 from vdbtool.ops.sphere import make_sphere
 
 VIEWS = [None, "top", "left", "back", (1, 1, 1), (-3, 2, -1), (0, -1, 2)]
@@ -33,7 +33,7 @@ def nearest_box(camera, low, high):
 
 
 def assert_first_hits(grid, device, **options):
-    walk = Walk(grid)
+    walk = walk_of(grid)
     cells = [*walk.voxels(), *walk.tiles()]
     low = np.concatenate([batch.ijk - 0.5 for batch in cells])
     high = np.concatenate([batch.ijk - 0.5 + batch.span for batch in cells])

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from tests.grids import walk_of
 from tests.render.scenes import block, draw, grid_of, march, reference_grids, shell
 from vdbtool.errors import UsageError, VdbtoolError, VdbtoolWarning
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.pixels import FAR
-from vdbtool.kernels.walk import Walk
 from vdbtool.ops.sphere import make_sphere
-from vdbtool.render.frame import Options
+from vdbtool.render.frame import RenderOptions
 from vdbtool.render.legend import legend_width
 from vdbtool.render.scene import Scene
 
@@ -70,9 +70,9 @@ def test_every_reference_grid_is_drawn(shared, device):
 @pytest.mark.parametrize("name", ["gpu_points_id.nvdb.gz", "legacy_pointdata.nvdb"])
 def test_first_points_follow_one_another(shared, backend, name):
     grid = read_grid(shared / "grids" / name)
-    (voxels,) = Walk(grid).voxels()
+    (voxels,) = walk_of(grid).voxels()
     local = GridBuffer(backend.asarray(grid.data))
-    rows = backend.paint.first_points(local, backend.asarray(voxels.ijk)).tolist()
+    rows = backend.lookup.points_in(local, backend.asarray(voxels.ijk))[0].tolist()
     assert rows[0] == 0
     assert rows == sorted(set(rows))
     assert len(rows) <= rows[-1] + 1 <= grid.arrays[0].length
@@ -122,7 +122,7 @@ def test_stray_voxels_do_not_shrink_the_rest():
 
 @pytest.mark.parametrize("count", [2000, 30_000])
 def test_spacing_of_points_on_a_sphere(count):
-    spacing = Scene(Walk(grid_of(shell(300, count), type="index"))).spacing()
+    spacing = Scene(grid_of(shell(300, count), type="index")).spacing()
     assert spacing == pytest.approx(300 * np.sqrt(4 * np.pi / count), rel=0.35)
 
 
@@ -236,7 +236,7 @@ def test_an_empty_grid_gives_the_background():
 )
 def test_bad_options_are_refused(options, message):
     with pytest.raises(UsageError, match=message):
-        Options(**options)
+        RenderOptions(**options)
 
 
 def test_an_unknown_colour_lists_the_known(ball):

@@ -12,13 +12,13 @@ from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.ops.sphere import make_sphere
 from vdbtool.render.blocks import colored_lines, plain_lines
 from vdbtool.render.canvas import THEMES
-from vdbtool.render.slices import Options, cut, draw_plane, plane_room
+from vdbtool.render.slices import SliceOptions, cut, draw_plane, plane_room
 
 ROOM = (400, 400)
 
 
 def plane_of(grid, room=ROOM, device="cpu", **options):
-    return cut(grid, Options(**options), room, device)
+    return cut(grid, SliceOptions(**options), room, device)
 
 
 def shown_voxels(plane):
@@ -79,7 +79,7 @@ def test_a_plane_beside_the_grid_is_empty():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"at": 0.5}, "--world"), ({"at": 2.0**31}, "outside"), ({"axis": "xy"}, "unknown axis")],
+    [({"at": 0.5}, "world=True"), ({"at": 2.0**31}, "outside"), ({"axis": "xy"}, "unknown axis")],
 )
 def test_bad_planes_are_refused(options, message):
     with pytest.raises(UsageError, match=message):

@@ -7,25 +7,22 @@ timed result is first checked against NumPy's.
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
 from vdbtool.bench.patterns import PATTERNS, Cube, LeafVoxels, visit
-from vdbtool.bench.timing import median_ms
+from vdbtool.bench.timing import Row, median_ms
 from vdbtool.bench.workloads import make
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.access import RUN, Cache, Depth
+from vdbtool.grid.access import RUN, Cache, Depth, cache_starts
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import label
-from vdbtool.kernels.cpu import access as reference
-from vdbtool.kernels.cpu.lookup import cache_starts, lookup
-from vdbtool.kernels.device import Backend
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.query.tally import count_depths, describe_cache
 
@@ -61,19 +58,20 @@ def measure_patterns(
     cube: int | None = None,
     patterns: Sequence[str] = tuple(PATTERNS),
     modes: Sequence[tuple[Cache, bool]] = MODES,
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Row]:
     """A row for each pattern and mode, over the grid's leaf voxels or the cube from 0 to ``cube``.
 
     NumPy keeps no cache, so on the CPU a pattern is timed once and its rows differ only in hits.
     """
-    walk = Walk(grid)
+    walk = Walk(grid, CPU)
     domain = LeafVoxels(walk) if cube is None else Cube(cube)
-    placed = GridBuffer(backend.asarray(grid.data), grid.source)
+    placed = grid.moved(backend.asarray)
     for pattern in patterns:
         ijk, per_thread = visit(pattern, domain, lookups, min(run, lookups))
-        depths = lookup(walk.grid, ijk).depth
-        runs = reference.arrange(ijk, per_thread)
-        expected = reference.sum_runs(walk.grid, runs, lookups, Cache.NONE, True)
+        depths = CPU.lookup.lookup(walk.grid, ijk).depth
+        shares = (count_depths(depths) / lookups).tolist()
+        runs = arrange(ijk, per_thread)
+        expected = CPU.access.sum_runs(walk.grid, runs, lookups, Cache.NONE, True)
         kernel = partial(backend.access.sum_runs, placed, backend.asarray(runs), lookups)
         ms = None
         for cache, fall_through in modes:
@@ -89,19 +87,23 @@ def measure_patterns(
                 "lookups": lookups,
                 "per_thread": per_thread,
                 "ms": ms,
-                "levels": dict(
-                    zip(map(label, Depth), (count_depths(depths) / lookups).tolist(), strict=True)
-                ),
+                "levels": {label(depth): shares[depth] for depth in Depth},
                 "hit_rates": describe_cache(cache, starts)["hit_rates"],
             }
 
 
-def shallow_patterns(rows: Sequence[dict[str, Any]]) -> list[str]:
+def arrange(ijk: np.ndarray, run: int) -> np.ndarray:
+    """(n, 3) voxels as ``sum_runs`` takes them: (run, threads, 3), a column for each run."""
+    padded = np.pad(ijk, ((0, -len(ijk) % run), (0, 0)))
+    return np.ascontiguousarray(padded.reshape(-1, run, 3).swapaxes(0, 1))
+
+
+def shallow_patterns(rows: Sequence[Row]) -> list[str]:
     """The patterns of which too few lookups reach a leaf."""
     return list(dict.fromkeys(row["pattern"] for row in rows if row["levels"]["leaf"] < FEW_LEAVES))
 
 
-def measure_workload(name: str, dragon_dir: Path, backend: Backend) -> list[dict[str, Any]]:
+def measure_workload(name: str, dragon_dir: str, backend: Backend) -> list[Row]:
     """``measure_points`` in the index grid of one of the ``RECORDED`` clouds."""
     xyz, voxel_size = make(name, dragon_dir, backend.xp)
     grid = build_grid(PointCloud(xyz), BuildOptions(voxel_size, type="index"), backend).grid
@@ -111,18 +113,21 @@ def measure_workload(name: str, dragon_dir: Path, backend: Backend) -> list[dict
     return [{"workload": name, **row} for row in rows]
 
 
-def measure_points(grid: GridBuffer, xyz: Array, backend: Backend) -> list[dict[str, Any]]:
+def measure_points(grid: GridBuffer, xyz: Array, backend: Backend) -> list[Row]:
     """A thread for each point, from its position to one uint64: its index, or its stencil's sum.
 
     Both are on ``backend``. NumPy checks an even sample, and all points must be found active.
     """
     step = max(1, len(xyz) // _CHECKED_POINTS)
-    on_host, sample = grid.on_host(), to_host(xyz[::step])
+    on_host, sample = grid.moved(to_host), to_host(xyz[::step])
     rows = []
-    for case, name in (("lookup", "index_at_points"), ("stencil", "stencil_at_points")):
-        kernel = partial(getattr(backend.access, name), grid, xyz)
+    for case, timed, plain in (
+        ("lookup", backend.access.index_at_points, CPU.access.index_at_points),
+        ("stencil", backend.access.stencil_at_points, CPU.access.stencil_at_points),
+    ):
+        kernel = partial(timed, grid, xyz)
         results = kernel()
-        _check(case, results[::step], getattr(reference, name)(on_host, sample))
+        _check(case, results[::step], plain(on_host, sample))
         if not results.all():
             raise VdbtoolError(f"{case}: a point is not in an active voxel of its own grid")
         del results

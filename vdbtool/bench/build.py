@@ -3,26 +3,26 @@
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array, run_heads, to_host
 from vdbtool.bench import workloads
-from vdbtool.bench.timing import copy_bandwidth, hardware, median_ms, peak_bytes
+from vdbtool.bench.timing import Row, copy_bandwidth, expect, median_ms
 from vdbtool.builder.build import Built, build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.limits import LeafOverflowError
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
-from vdbtool.builder.voxels import Stopwatch
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, warn
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.kernels.cpu.masks import run_heads
-from vdbtool.kernels.device import CPU, Backend
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
 from vdbtool.output import StrPath
+from vdbtool.progress import Stopwatch, ignore
 
 _THREE_CHANNELS = BuildOptions(channels=parse_channels(["count", "color:mean", "class:mode"]))
 _COUNT = BuildOptions(channels=parse_channels(["count"]))
@@ -38,15 +38,13 @@ CASES = {
 }
 SCALING_POINTS = (10**7, 10**8, 10**9)
 
-Row = dict[str, Any]
-
 
 class BuildBench:
     def __init__(self, backend: Backend, cases: Sequence[str] = ()) -> None:
         if unknown := set(cases) - set(CASES):
-            raise UsageError(f"unknown case {unknown.pop()!r}; use {', '.join(CASES)}")
+            raise UsageError(f"unknown case {unknown.pop()!r}", f"use {', '.join(CASES)}")
         self._backend, self._cases = backend, cases
-        self.hardware, self.bandwidth = hardware(backend), copy_bandwidth(backend)
+        self.hardware, self.bandwidth = backend.describe()["name"], copy_bandwidth(backend)
 
     def workload(self, name: str, dragon_dir: StrPath | None) -> Iterator[Row]:
         xyz, voxel_size = workloads.make(name, dragon_dir, self._backend.xp)
@@ -60,7 +58,7 @@ class BuildBench:
         xyz = self._backend.asarray(xyz[np.isfinite(xyz).all(axis=1)])
         if not len(xyz):
             raise VdbtoolError(f"{inputs.name}: has no points, so there is nothing to time")
-        size = choose_voxel_size(xyz, BuildOptions(voxel_size), self._backend, lambda _: None)
+        size = choose_voxel_size(xyz, BuildOptions(voxel_size), self._backend, ignore)
         return self.cloud(Path(inputs.name).name, xyz, size)
 
     def scaling(self, dragon_dir: StrPath) -> Iterator[Row]:
@@ -107,12 +105,12 @@ class BuildBench:
         built = build()
         keys = packed_keys(cloud.xyz, built.voxel_size, backend)
         check_build(built, cloud, keys, backend, known.counts if known else None)
-        unique_ms = median_ms(lambda: _unique(keys, backend), backend, 0.3)
+        unique_ms = median_ms(partial(_unique, keys, backend), backend, 0.3)
         size, (nodes, voxels, points), sort = len(built.grid.data), built.totals, built.sort
-        built = keys = None  # type: ignore[assignment]
+        del built, keys
         ms = median_ms(build, backend)
         moved = size + cloud.xyz.nbytes + sum(rows.nbytes for rows in cloud.attributes.values())
-        peak = peak_bytes(build, backend)
+        peak = backend.peak_bytes(build)
         return {
             "points": points,
             "nodes": nodes._asdict(),
@@ -133,8 +131,8 @@ class BuildBench:
         """Medians of three runs that wait after each stage, so they add up to a little more."""
         runs = []
         for _ in range(3):
-            clock = Stopwatch(self._backend)
-            build_grid(cloud, options, self._backend, clock.lap)
+            clock = Stopwatch(self._backend.synchronize)
+            build_grid(cloud, options, self._backend, lap=clock.lap)
             runs.append(clock.seconds)
         return {stage: 1000 * statistics.median(run[stage] for run in runs) for stage in runs[0]}
 
@@ -172,16 +170,16 @@ def check_build(
     """Raise unless the grid has the voxels of ``keys``, the known ``counts``, and every point."""
     grid, xp = built.grid, backend.xp
     found = (*grid.counts, int(grid.header["active_voxels"]))
-    _expect("nodes and voxels", found, counts or found)
-    _expect("voxels", found[-1], _changes(xp.sort(keys)) + 1)
+    expect("nodes and voxels", found, counts or found)
+    expect("voxels", found[-1], _changes(xp.sort(keys)) + 1)
     for array in grid.arrays:
         rows = grid.rows(array)
         if array.name == "count":
-            _expect("points counted", int(rows.sum(dtype=np.uint64)), len(cloud))
+            expect("points counted", int(rows.sum(dtype=np.uint64)), len(cloud))
         elif array.name == "position":
             grouped = packed_keys(rows, built.voxel_size, backend)
-            _expect("runs of points", _changes(grouped) + 1, found[-1])
-            _expect("sum of the positions' bits", _bit_sum(rows), _bit_sum(cloud.xyz))
+            expect("runs of points", _changes(grouped) + 1, found[-1])
+            expect("sum of the positions' bits", _bit_sum(rows), _bit_sum(cloud.xyz))
 
 
 def _unique(keys: Array, backend: Backend) -> Array:
@@ -198,8 +196,3 @@ def _changes(keys: Array) -> int:
 
 def _bit_sum(rows: Array) -> int:
     return int(to_host(rows.view(np.uint32).sum(dtype=np.uint64)))
-
-
-def _expect(what: str, found: object, wanted: object) -> None:
-    if found != wanted:
-        raise VdbtoolError(f"the build is wrong, so it was not timed: {what} {found}, not {wanted}")

@@ -7,20 +7,20 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+import vdbtool
+from vdbtool.arrays import Array, run_heads, to_host
 from vdbtool.bench import workloads
-from vdbtool.bench.timing import median_ms
+from vdbtool.bench.timing import Row, expect, median_ms
 from vdbtool.errors import VdbtoolError
-from vdbtool.kernels.cpu.masks import run_heads
-from vdbtool.kernels.device import CPU, Backend
-from vdbtool.threads import blocks
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
+from vdbtool.wording import byte_size
 
-Row = dict[str, Any]
 _RUNS = 5
 
 
@@ -30,41 +30,48 @@ def measure_commands(
     """Rows of case, points, seconds, baseline and baseline_seconds. Files go in ``folder``."""
     if dragon_dir:
         mesh = workloads.read_mesh(workloads.dragon_file(dragon_dir))
-        xyz, voxel_size = (
-            workloads.surface(points, mesh, backend.xp),
-            2e-4 if points < 10**8 else 1e-4,
-        )
+        xyz = workloads.surface(points, mesh, backend.xp)
+        voxel_size = 2e-4 if points < 10**8 else 1e-4
     else:
         xyz, voxel_size = workloads.corridor(points, backend.xp), 0.5
-    cloud, grid = folder / "cloud.ply", folder / "grid.nvdb"
-    write_ply(cloud, xyz)
-    voxels = int(run_heads(to_host(backend.xp.sort(_bare_keys(xyz, voxel_size, backend)))).sum())
-    bare = None
-    if not backend.is_gpu:
-        bare = median_ms(lambda: np.sort(_bare_keys(xyz, voxel_size, CPU)), CPU, 3) / 1000
-    xyz = None
+    cloud, grid = workloads.write_ply(folder / "cloud.ply", xyz), folder / "grid.nvdb"
+    sort = partial(_bare_sort, xyz, voxel_size, backend)
+    voxels = int(run_heads(to_host(sort())).sum())
+    bare = (
+        None if backend.is_gpu else ("NumPy quantize, pack, sort", median_ms(sort, CPU, 3) / 1000)
+    )
+    del xyz, sort
 
     def build(path: Path, size: float, kind: str) -> list[object]:
         return ["build", path, "-s", size, "--type", kind, "-o", grid, "--device", backend.name]
 
     for kind in ("points", "index"):
         seconds, stages = _time_build(build(cloud, voxel_size, kind), voxels)
-        row = _row(
-            f"binary PLY to {kind} grid", points, seconds, "NumPy quantize, pack, sort", bare
-        )
-        yield row | {"stages": stages}
+        yield timed_row(f"binary PLY to {kind} grid", points, seconds, bare) | {"stages": stages}
     if backend.is_gpu:
-        cold = {
-            "VDBTOOL_CACHE_DIR": str(folder / "kernels"),
-            "CUPY_CACHE_DIR": str(folder / "cupy"),
-        }
+        cold = {name: str(folder / name) for name in ("VDBTOOL_CACHE_DIR", "CUPY_CACHE_DIR")}
         seconds, _ = _run(build(cloud, voxel_size, "index"), cold | {"CUDA_CACHE_DISABLE": "1"})
-        yield _row("the same, compiling its kernels", points, seconds)
+        yield timed_row("the same, compiling its kernels", points, seconds)
     if dragon_dir:
         dragon = workloads.dragon_file(dragon_dir)
         seconds, stages = _time_build(build(dragon, 1e-4, "index"), 380_751)
-        yield _row("ASCII dragon to index grid", len(mesh[0]), seconds) | {"stages": stages}
+        yield timed_row("ASCII dragon to index grid", len(mesh[0]), seconds) | {"stages": stages}
     yield from _measure_starts(grid)
+    yield _measure_stats(backend, points * 3 // 10, grid)
+
+
+def _measure_stats(backend: Backend, points: int, path: Path) -> Row:
+    """``stats`` of a road survey's grid with three channels, on the device that ``auto`` picks."""
+    xyz = workloads.corridor(points * 5 // 3, backend.xp)[:points].astype(np.float64)
+    xyz += backend.asarray([500_000, 5_000_000, 0])
+    classes = {"classification": (1 + 5 * workloads.uniform(points, 20, backend.xp)).astype("u1")}
+    channels = "count", "classification", "top=z:max"
+    grid = vdbtool.build(xyz, 0.1, attributes=classes, channels=channels, device=backend.name)
+    grid.save(path)
+    runs = sorted(_run(["stats", path, "--json"]) for _ in range(_RUNS))
+    seconds, output = runs[_RUNS // 2]
+    expect("statistics", json.loads(output)["grids"], [grid.stats() | {"codec": "none"}])
+    return timed_row(f"stats of a grid of {byte_size(path.stat().st_size)}", points, seconds)
 
 
 def _measure_starts(grid: Path) -> Iterator[Row]:
@@ -75,29 +82,19 @@ def _measure_starts(grid: Path) -> Iterator[Row]:
             for _ in range(2 * _RUNS)
         ]
         python, seconds = map(statistics.median, zip(*pairs, strict=True))
-        yield _row(f"vdbtool {arguments[0]}", None, seconds, "import numpy, typer", python)
+        yield timed_row(f"vdbtool {arguments[0]}", None, seconds, ("import numpy, typer", python))
 
 
-def write_ply(path: Path, xyz: Array) -> None:
-    properties = "".join(f"property float {axis}\n" for axis in "xyz")
-    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(xyz)}\n{properties}"
-    with path.open("wb") as file:
-        file.write(f"{header}end_header\n".encode())
-        for span in blocks(len(xyz), 1 << 22):
-            file.write(to_host(xyz[span]).data)
-
-
-def _bare_keys(xyz: Array, voxel_size: float, backend: Backend) -> Array:
+def _bare_sort(xyz: Array, voxel_size: float, backend: Backend) -> Array:
     ijk = backend.xp.floor(xyz.astype(np.float64) * (1 / voxel_size) + 0.5).astype(np.int64)
     ijk += 1 << 20
-    return ijk[:, 0] << 42 | ijk[:, 1] << 21 | ijk[:, 2]
+    return backend.xp.sort(ijk[:, 0] << 42 | ijk[:, 1] << 21 | ijk[:, 2])
 
 
 def _time_build(arguments: Sequence[object], voxels: int) -> tuple[float, dict[str, float]]:
     """The median run's seconds and stages, after one that warms the caches and is checked."""
     found = json.loads(_run([*arguments, "--json"])[1])["active_voxels"]
-    if found != voxels:
-        raise VdbtoolError(f"the build is wrong, so it was not timed: {found} voxels, not {voxels}")
+    expect("voxels", found, voxels)
     seconds, output = sorted(_run([*arguments, "--json"]) for _ in range(_RUNS))[_RUNS // 2]
     return seconds, json.loads(output)["seconds"]
 
@@ -118,17 +115,12 @@ def _run(
     return seconds, done.stdout
 
 
-def _row(
-    case: str,
-    points: int | None,
-    seconds: float,
-    baseline: str | None = None,
-    baseline_seconds: float | None = None,
+def timed_row(
+    case: str, points: int | None, seconds: float, baseline: tuple[str, float] | None = None
 ) -> Row:
-    return {
-        "case": case,
-        "points": points,
-        "seconds": seconds,
-        "baseline": baseline_seconds and baseline,
-        "baseline_seconds": baseline_seconds,
+    """A row of ``bench io``. ``baseline`` is what the time is held against, and its seconds."""
+    name, against = baseline or (None, None)
+    return {"case": case, "points": points, "seconds": seconds} | {
+        "baseline": name,
+        "baseline_seconds": against,
     }

@@ -6,9 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import STENCIL, Depth, SlotKind
 from vdbtool.grid.layout import LEAF, LOWER
-from vdbtool.kernels.cpu.access import STENCIL
 from vdbtool.kernels.walk import Walk
 
 _SEED = 0
@@ -27,15 +26,15 @@ class LeafVoxels:
     """A grid's active leaf voxels, in storage order: every one of them lies in a leaf."""
 
     def __init__(self, walk: Walk) -> None:
-        self._walk, counts = walk, walk.active_counts(Depth.LEAF)
+        self._walk, counts = walk, np.diff(walk.leaves.starts)
         self.total = int(counts.sum())
         if not self.total:
             raise VdbtoolError(
-                f"{walk.grid.source}: no leaf has an active voxel, so there is nothing to visit; "
-                "use --domain to time a cube"
+                f"{walk.grid.source}: no leaf has an active voxel, so there is nothing to visit",
+                "use --domain to time a cube",
             )
         self._firsts = (np.cumsum(counts) - counts)[counts > 0]
-        self._parents = walk.nodes(Depth.LEAF).parent[counts > 0]
+        self._parents = walk.slots(Depth.LOWER, SlotKind.CHILD).split()[0][counts > 0]
 
     def in_order(self, count: int) -> np.ndarray:
         return self._ranked(np.arange(min(count, self.total)))
@@ -56,7 +55,7 @@ class LeafVoxels:
         picked, seen = [], 0
         for voxels in self._walk.voxels():
             start, end = np.searchsorted(ranks, [seen, seen + len(voxels)])
-            picked.append(voxels[ranks[start:end] - seen].ijk)
+            picked.append(voxels.ijk[ranks[start:end] - seen])
             if (seen := seen + len(voxels)) > ranks[-1]:
                 break
         return np.concatenate(picked)

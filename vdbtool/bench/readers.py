@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from vdbtool.bench.command import timed_row
+from vdbtool.bench.timing import Row
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.clouds.opening import open_cloud
 
@@ -28,7 +30,7 @@ def _read_bytes(path: Path) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Case:
+class Case:
     name: str
     file: str
     write: Writer
@@ -38,7 +40,7 @@ class _Case:
     wanted: tuple[str, ...] | None = None
 
 
-def measure_readers(points: int, folder: Path) -> list[dict[str, Any]]:
+def measure_readers(points: int, folder: Path, cases: Sequence[Case] = ()) -> list[Row]:
     """Write each case in ``folder``, check what is read back, then time it and its baseline.
 
     A time is the best of several runs from the page cache, with every attribute read unless the
@@ -46,7 +48,7 @@ def measure_readers(points: int, folder: Path) -> list[dict[str, Any]]:
     """
     cloud = _terrain(points)
     rows = []
-    for case in _cases():
+    for case in cases or _cases():
         vertices = cloud[:_TEXT_POINTS] if case.is_text else cloud
         path = folder / case.file
         try:
@@ -56,42 +58,34 @@ def measure_readers(points: int, folder: Path) -> list[dict[str, Any]]:
             ours, theirs = _best_times(read, partial(case.read_baseline, path))
         finally:
             path.unlink(missing_ok=True)
-        rows.append(
-            {
-                "case": case.name,
-                "points": len(vertices),
-                "seconds": ours,
-                "baseline": case.baseline,
-                "baseline_seconds": theirs,
-            }
-        )
+        rows.append(timed_row(case.name, len(vertices), ours, (case.baseline, theirs)))
     return rows
 
 
-def _cases() -> Iterator[_Case]:
+def _cases() -> Iterator[Case]:
     import laspy
     from plyfile import PlyData
 
-    yield _Case("binary PLY", "little.ply", partial(_write_binary_ply, "little"))
-    yield _Case("big-endian PLY", "big.ply", partial(_write_binary_ply, "big"))
-    yield _Case("binary PCD", "cloud.pcd", _write_pcd)
-    yield _Case("NPY", "cloud.npy", lambda path, vertices: np.save(path, _xyz(vertices)))
-    yield _Case("KITTI", "cloud.bin", _write_kitti)
-    yield _Case("LAS", "cloud.las", _write_las)
-    yield _Case("LAS, positions only", "cloud.las", _write_las, wanted=())
+    yield Case("binary PLY", "little.ply", partial(_write_binary_ply, "little"))
+    yield Case("big-endian PLY", "big.ply", partial(_write_binary_ply, "big"))
+    yield Case("binary PCD", "cloud.pcd", _write_pcd)
+    yield Case("NPY", "cloud.npy", lambda path, vertices: np.save(path, _xyz(vertices)))
+    yield Case("KITTI", "cloud.bin", _write_kitti)
+    yield Case("LAS", "cloud.las", _write_las)
+    yield Case("LAS, positions only", "cloud.las", _write_las, wanted=())
     one_core = partial(laspy.read, laz_backend=laspy.LazBackend.Lazrs)
-    yield _Case("LAZ", "cloud.laz", _write_las, "laspy on one core", one_core)
-    yield _Case("ASCII PLY", "ascii.ply", _write_ascii_ply, "plyfile", PlyData.read, is_text=True)
+    yield Case("LAZ", "cloud.laz", _write_las, "laspy on one core", one_core)
+    yield Case("ASCII PLY", "ascii.ply", _write_ascii_ply, "plyfile", PlyData.read, is_text=True)
     yield _text_case("clean XYZ", "%.7f %.7f %.7f\n")
     yield _text_case("messy XYZ", "%14.7f\t%14.7f  %14.7f \r\n", b"\r\n# next strip\r\n")
     yield _text_case("padded CSV", "%14.7f, %14.7f, %14.7f\r\n", delimiter=",")
     yield _text_case("quoted CSV", '"%.7f","%.7f","%.7f"\r\n', delimiter=",", quotechar='"')
 
 
-def _text_case(name: str, row: str, between: bytes = b"", **options: Any) -> _Case:
+def _text_case(name: str, row: str, between: bytes = b"", **options: Any) -> Case:
     """Rows in the format ``row``, with ``between`` after each thousand."""
     write, load = partial(_write_text, row, between), partial(np.loadtxt, **options)
-    return _Case(name, "cloud.txt", write, "numpy.loadtxt", load, is_text=True)
+    return Case(name, "cloud.txt", write, "numpy.loadtxt", load, is_text=True)
 
 
 def _terrain(points: int) -> np.ndarray:
@@ -117,7 +111,7 @@ def _read(path: Path, wanted: tuple[str, ...] | None) -> None:
             pass
 
 
-def _check(case: _Case, path: Path, vertices: np.ndarray) -> None:
+def _check(case: Case, path: Path, vertices: np.ndarray) -> None:
     with open_cloud(path) as source:
         xyz = np.concatenate([np.empty((0, 3), np.float32), *(c.xyz for c in source.chunks())])
     if not np.array_equal(xyz, _xyz(vertices)):

@@ -1,27 +1,25 @@
 """Time one frame of ``render``, stage by stage, once its picture has been checked."""
 
-from typing import Any
-
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.bench.timing import hardware, median_ms
+from vdbtool.bench.timing import Row, median_ms
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.kernels.device import CPU, Backend
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.pixels import FAR, Hits
-from vdbtool.kernels.walk import Walk
-from vdbtool.render.frame import Frame, Options
+from vdbtool.render.frame import Frame, RenderOptions
 from vdbtool.render.picture import render
 from vdbtool.render.scene import Scene
 
 
-def measure(grid: GridBuffer, options: Options, backend: Backend) -> dict[str, Any]:
+def measure(grid: GridBuffer, options: RenderOptions, backend: Backend) -> Row:
     """Milliseconds until the device is idle, with the grid on it and the palette fitted.
 
     ``picture`` is all of ``render`` instead: the framing, the copies and the legend as well.
     """
-    scene = Scene(Walk(grid))
+    scene = Scene(grid)
     if not len(scene.boxes):
         raise VdbtoolError(f"{grid.source}: no voxel is active, so there is no frame to time")
     frame = Frame(grid, scene, options, backend)
@@ -43,7 +41,7 @@ def measure(grid: GridBuffer, options: Options, backend: Backend) -> dict[str, A
         "picture": lambda: render(grid, options, backend.name),
     }
     return {
-        "hardware": hardware(backend),
+        "hardware": backend.describe()["name"],
         "size": list(options.size),
         "rays": hits.depth.size,
         "hits": covered,

@@ -11,24 +11,24 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import psutil
 
-from vdbtool.arrays import Array, to_host
-from vdbtool.bench.workloads import uniform
+from vdbtool.arrays import Array, ceil_div, to_host
+from vdbtool.bench.command import timed_row
+from vdbtool.bench.timing import Row, median_ms
+from vdbtool.bench.workloads import uniform, write_ply
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.kernels.device import Backend
+from vdbtool.kernels.backend import Backend
 from vdbtool.threads import blocks, map_in_threads, thread_count
-
-Row = dict[str, Any]
 
 VOXEL_SIZE = 0.25
 STRIP_POINTS = 10**7
@@ -37,7 +37,7 @@ _STRIP_WIDTH, _STRIP_STEP = 160.0, 144.0
 _POLL_SECONDS = 0.02
 
 
-class _Run(NamedTuple):
+class _Measured(NamedTuple):
     seconds: float
     host_bytes: int
     device_bytes: int | None
@@ -64,13 +64,17 @@ def measure_survey(
         os.sync()  # a survey's files are at rest, and do not compete with the build for the disk
 
     def row(case: str, seconds: float, baseline: tuple[str, float] | None = None) -> Row:
-        name, against = baseline or (None, None)
-        timing = {"seconds": seconds, "baseline": name, "baseline_seconds": against}
-        return {"case": case, "points": points, **timing, "host_bytes": None, "device_bytes": None}
+        return timed_row(case, points, seconds, baseline) | {
+            "host_bytes": None,
+            "device_bytes": None,
+        }
 
-    plain = _median_seconds(lambda: read_plainly(files))
+    plain = median_ms(lambda: read_plainly(files), backend, 0) / 1000
     yield row("plain read, one thread", plain)
-    yield row(f"our read, to {backend.name}", _median_seconds(lambda: _read_ours(files, backend)))
+    yield row(
+        f"our read, to {backend.name}",
+        median_ms(lambda: _read_ours(files, backend), backend, 0) / 1000,
+    )
     baseline = "the plain read", plain
     if not backend.is_gpu:
         runs = [_build(files[:1], output, backend, "--type", "index") for _ in range(5)]
@@ -99,20 +103,14 @@ def measure_survey(
 def write_survey(folder: Path, points: int, backend: Backend) -> list[Path]:
     """Binary PLY files of float32 positions. Threads write some while the next is generated."""
 
-    def write(strip: tuple[int, np.ndarray]) -> Path:
-        number, xyz = strip
-        fields = "".join(f"property float {axis}\n" for axis in "xyz")
-        header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(xyz)}\n{fields}"
-        with (path := folder / f"strip-{number:05}.ply").open("wb") as file:
-            file.write(f"{header}end_header\n".encode())
-            file.write(xyz.data)
-        return path
-
     strips = (
-        (number, to_host(_strip(number, span.stop - span.start, backend)))
-        for number, span in enumerate(blocks(points, min(STRIP_POINTS, -(-points // 2))))
+        (
+            folder / f"strip-{number:05}.ply",
+            to_host(_strip(number, span.stop - span.start, backend)),
+        )
+        for number, span in enumerate(blocks(points, min(STRIP_POINTS, ceil_div(points, 2))))
     )
-    with map_in_threads(write, strips, thread_count()) as paths:
+    with map_in_threads(lambda strip: write_ply(*strip), strips, thread_count()) as paths:
         return list(paths)
 
 
@@ -144,15 +142,6 @@ def _read_ours(files: Sequence[Path], backend: Backend) -> None:
             backend.synchronize()
 
 
-def _median_seconds(work: Callable[[], None]) -> float:
-    times = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return median(times)
-
-
 def _check(files: Sequence[Path], output: Path, backend: Backend, grid_type: str) -> None:
     """Two overlapping strips give the same file in parts as in memory. This warms the kernels."""
     twin, limit = output.with_stem("twin"), sum(map(os.path.getsize, files)) + 10**6
@@ -163,13 +152,12 @@ def _check(files: Sequence[Path], output: Path, backend: Backend, grid_type: str
     twin.unlink()
 
 
-def _build(files: Sequence[Path], output: Path, backend: Backend, *options: str) -> _Run:
+def _build(files: Sequence[Path], output: Path, backend: Backend, *options: str) -> _Measured:
     """Run the real command. Its device memory is what the GPU loses meanwhile, context included."""
     output.unlink(missing_ok=True)
     command = [sys.executable, "-m", "vdbtool", "build", *map(str, files), "-o", str(output)]
     command += ["-s", str(VOXEL_SIZE), "--device", backend.name, "--json", *options]
-    if backend.is_gpu:
-        backend.xp.get_default_memory_pool().free_all_blocks()
+    backend.release_memory()
     before = least = backend.free_memory()
     host, start = 0, time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
@@ -186,7 +174,7 @@ def _build(files: Sequence[Path], output: Path, backend: Backend, *options: str)
     seconds = time.perf_counter() - start
     if child.returncode:
         raise VdbtoolError(f"the build failed: {errors.decode(errors='replace').strip()}")
-    return _Run(seconds, host, before - least if backend.is_gpu else None, json.loads(report))
+    return _Measured(seconds, host, before - least if backend.is_gpu else None, json.loads(report))
 
 
 def _peak_resident(pid: int) -> int:

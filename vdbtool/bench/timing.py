@@ -1,19 +1,19 @@
-"""How everything is measured: wall time to an idle device, and peak memory."""
+"""How everything is measured: checked first, and then by the wall time to an idle device."""
 
-import platform
 import statistics
 import time
-import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from vdbtool.kernels.device import Backend
-from vdbtool.kernels.inventory import describe_gpu
-from vdbtool.threads import thread_count
+from vdbtool.errors import VdbtoolError
+from vdbtool.kernels.backend import Backend
 
 MOST_RUNS = 21
+
+#: One measurement, as ``--json`` prints it.
+Row = dict[str, Any]
 
 
 def median_ms(work: Callable[[], object], backend: Backend, seconds: float = 1.0) -> float:
@@ -30,29 +30,6 @@ def median_ms(work: Callable[[], object], backend: Backend, seconds: float = 1.0
     return 1000 * statistics.median(times)
 
 
-def peak_bytes(work: Callable[[], object], backend: Backend) -> int:
-    """The most array memory that ``work`` held at once, its result included."""
-    if not backend.is_gpu:
-        tracemalloc.start()
-        try:
-            work()
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-    pool = backend.xp.get_default_memory_pool()
-    before = peak = pool.used_bytes()
-
-    def note(_hook: object, **_: Any) -> None:
-        nonlocal peak
-        peak = max(peak, pool.used_bytes())
-
-    with type(
-        "Peak", (backend.xp.cuda.MemoryHook,), {"name": "peak", "malloc_postprocess": note}
-    )():
-        work()
-    return peak - before
-
-
 def copy_bandwidth(backend: Backend) -> float:
     """Bytes read plus bytes written each second by a copy far larger than any cache."""
     size = min(1 << (30 if backend.is_gpu else 27), backend.free_memory() // 4)
@@ -61,8 +38,8 @@ def copy_bandwidth(backend: Backend) -> float:
     return 2 * source.nbytes / median_ms(lambda: backend.xp.copyto(target, source), backend) * 1000
 
 
-def hardware(backend: Backend) -> str:
-    """What the figures were measured on."""
-    if backend.gpu is not None:
-        return describe_gpu(backend.gpu)["name"]
-    return f"{platform.machine()} CPU, {thread_count()} threads"
+def expect(what: str, found: object, wanted: object) -> None:
+    if found != wanted:
+        raise VdbtoolError(
+            f"the result is wrong, so it was not timed: {what} {found}, not {wanted}"
+        )

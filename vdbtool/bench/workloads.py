@@ -3,7 +3,6 @@
 Six of the seven come from the Stanford dragon, whose folder the caller names.
 """
 
-import gzip
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -12,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.formats.stream import open_stream
+from vdbtool.formats.text.lines import Lines
 from vdbtool.output import StrPath
 from vdbtool.threads import blocks
 
@@ -56,12 +57,14 @@ _ROWS_AT_ONCE = 1 << 23
 def make(name: str, dragon_dir: StrPath | None, xp: ModuleType = np) -> tuple[Array, float]:
     """A workload's (n, 3) float32 points, and its voxel size."""
     if name not in WORKLOADS:
-        raise UsageError(f"unknown workload {name!r}; use {', '.join(WORKLOADS)}")
+        raise UsageError(f"unknown workload {name!r}", f"use {', '.join(WORKLOADS)}")
     n, voxel_size = WORKLOADS[name][:2]
     if name == "corridor-50m":
         return corridor(n, xp), voxel_size
     if dragon_dir is None:
-        raise UsageError(f"{name} is made from the Stanford dragon; give its folder with --dragon")
+        raise UsageError(
+            f"{name} is made from the Stanford dragon", "give its folder with --dragon"
+        )
     if name.startswith("dragon"):
         file = SMALL_DRAGON if name == "dragon-4t" else DRAGON
         return xp.asarray(read_mesh(dragon_file(dragon_dir, file))[0]), voxel_size
@@ -77,19 +80,24 @@ def dragon_file(folder: StrPath, name: str = DRAGON) -> Path:
     for path in (Path(folder, name), Path(folder, name.removesuffix(".gz"))):
         if path.is_file():
             return path
-    raise VdbtoolError(f"{folder}: has no {name.removesuffix('.gz')}; name the dragon's folder")
+    raise VdbtoolError(f"{folder}: has no {name.removesuffix('.gz')}", "name the dragon's folder")
 
 
 @cache
 def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The vertices and triangles of one of the dragon's ASCII files."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt") as lines:
+        with open_stream(str(path)) as stream:
+            lines = (
+                text
+                for block in Lines(stream.decompressed()).take()
+                for _, text in block.numbered()
+            )
             header = list(iter(lambda: next(lines).strip(), "end_header"))
             n, m = (int(line.split()[2]) for line in header if line.startswith("element"))
             vertices = np.loadtxt(islice(lines, n), np.float32)
             return vertices, np.loadtxt(islice(lines, m), np.int32)[:, 1:]
-    except (ValueError, EOFError, IndexError):
+    except (ValueError, IndexError):
         raise VdbtoolError(f"{path}: is not the Stanford dragon as it is distributed") from None
 
 
@@ -117,12 +125,11 @@ def surface(n: int, mesh: tuple[np.ndarray, np.ndarray], xp: ModuleType) -> Arra
     return points
 
 
-def corridor(n: int, xp: ModuleType, rows: slice | None = None) -> Array:
-    """A road survey 20 km long and 50 m wide, of ``n`` points, or only some ``rows`` of it."""
-    first, last, _ = (rows or slice(None)).indices(n)
-    points = xp.empty((last - first, 3), np.float32)
+def corridor(n: int, xp: ModuleType) -> Array:
+    """A road survey 20 km long and 50 m wide."""
+    points = xp.empty((n, 3), np.float32)
     for span in blocks(len(points), _ROWS_AT_ONCE):
-        count, start = span.stop - span.start, first + span.start
+        count, start = span.stop - span.start, span.start
         jitter, across, tree, height = (uniform(count, k, xp, start) for k in (4, 5, 6, 7))
         x = (xp.arange(count, dtype=np.float64) + start) * (20_000 / n) + jitter
         ground = xp.abs(xp.fmod(x, 800) - 400) * 0.05 + 10
@@ -130,6 +137,16 @@ def corridor(n: int, xp: ModuleType, rows: slice | None = None) -> Array:
         points[span, 1] = across * 50 + 100
         points[span, 2] = ground + xp.where(tree < 0.01, height * 4, 0)
     return points
+
+
+def write_ply(path: Path, xyz: Array) -> Path:
+    """Binary PLY of float32 positions."""
+    properties = "".join(f"property float {axis}\n" for axis in "xyz")
+    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(xyz)}\n{properties}"
+    with path.open("wb") as file:
+        file.write(f"{header}end_header\n".encode())
+        file.writelines(to_host(xyz[span]).data for span in blocks(len(xyz), 1 << 22))
+    return path
 
 
 def tiled(n: int, tiles: int, skewed: bool, xp: ModuleType) -> Array:

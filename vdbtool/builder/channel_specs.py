@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.errors import UsageError, VdbtoolError, warn
-from vdbtool.grid.blind import NOTES_NAME, encode_name
+from vdbtool.grid.blind import check_channel_name
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode")
 DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64")
@@ -52,14 +52,8 @@ def parse_channels(texts: Sequence[str]) -> tuple[ChannelSpec, ...]:
     names = [spec.name for spec in specs]
     for name in names:
         if names.count(name) > 1:
-            raise UsageError(f"two channels are named {name!r}; rename one with NAME=SOURCE")
+            raise UsageError(f"two channels are named {name!r}", "rename one with NAME=SOURCE")
     return specs
-
-
-def check_channel_name(name: str) -> None:
-    if name in ("", NOTES_NAME):
-        raise UsageError(f"a channel cannot be named {name!r}; choose another with NAME=SOURCE")
-    encode_name(name)
 
 
 def _parse(text: str) -> ChannelSpec:
@@ -72,9 +66,11 @@ def _parse(text: str) -> ChannelSpec:
     reduce, dtype = [*words, "", ""][:2]
     for word, kind, known in ((reduce, "reduction", REDUCTIONS), (dtype, "type", DTYPES)):
         if word and word not in known:
-            raise UsageError(f"channel {text!r}: unknown {kind} {word!r}; use {', '.join(known)}")
+            raise UsageError(
+                f"channel {text!r}: unknown {kind} {word!r}", f"use {', '.join(known)}"
+            )
     if source == COUNT and reduce not in ("", "sum"):
-        raise UsageError(f"channel {text!r}: a count has no {reduce}; write count or count:DTYPE")
+        raise UsageError(f"channel {text!r}: a count has no {reduce}", "write count or count:DTYPE")
     name = name if named else source
     check_channel_name(name)
     return ChannelSpec(name, source, reduce or None, np.dtype(dtype) if dtype else None)
@@ -118,7 +114,9 @@ def _locate(source: str, attributes: Mapping[str, np.dtype]) -> tuple[str | None
     known = [COUNT, "x", "y", "z", POSITION]
     for name, dtype in attributes.items():
         known += [name, *(p for p, (v, _) in _COMPONENTS.items() if v == name and dtype.shape)]
-    raise VdbtoolError(f"no attribute {source!r}; the channel sources here are {', '.join(known)}")
+    raise VdbtoolError(
+        f"no attribute {source!r}", f"the channel sources here are {', '.join(known)}"
+    )
 
 
 def _default_dtype(source: np.dtype, reduce: str, subject: str, is_label: bool) -> np.dtype:

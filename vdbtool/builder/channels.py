@@ -2,51 +2,57 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array
 from vdbtool.builder.channel_specs import COUNT, Channel
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.blind import exact_range
-from vdbtool.kernels.device import Backend
+from vdbtool.grid.blind import storage_dtype
+from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.reductions import Pick
+from vdbtool.ops.convert import store
 
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
-def fill_channel(channel: Channel, cloud: PointCloud, voxels: Grouping, out: Array) -> None:
-    """``out`` has a row for each voxel, in the type in which the channel is stored."""
-    if not len(voxels):
+def source_rows(
+    cloud: PointCloud, attribute: str | None, column: int | None, backend: Backend
+) -> Array:
+    """The values of each point that a channel is reduced from."""
+    rows = cloud.xyz if attribute is None else cloud.attributes[attribute]
+    return rows if column is None else backend.asarray(rows[:, column])
+
+
+def fill_channel(channel: Channel, rows: Array, voxels: Grouping, out: Array) -> None:
+    """Reduce the source's ``rows`` into ``out``: a row for each voxel, in the stored type."""
+    if not voxels.count:
         return
-    if channel.source == COUNT:
-        values = voxels.counts
-    else:
-        rows = cloud.xyz if channel.attribute is None else cloud.attributes[channel.attribute]
-        rows = rows.reshape(len(rows), -1)
-        if channel.column is not None:
-            rows = voxels.backend.asarray(rows[:, channel.column : channel.column + 1])
-        with np.errstate(all="ignore"):
-            values = _reduce(channel, rows, voxels)
+    with np.errstate(all="ignore"):
+        values = _reduce(channel, rows.reshape(len(rows), -1), voxels)
     store(
         values.reshape(out.shape), channel.dtype, out, f"channel {channel.name!r}", voxels.backend
     )
 
 
-def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backend) -> None:
-    """Convert ``values`` to ``dtype``, held in ``out``. One that does not fit is an error."""
-    limits = None if dtype.base.kind == "f" else exact_range(dtype)
-    misfit = backend.rows.store(values, limits, out)
-    if misfit is None:
-        return
-    value = to_host(values.ravel()[misfit : misfit + 1]).item()
-    if value != value:
-        raise VdbtoolError(f"{what}: a voxel has no value but NaN; use float32 or float64")
-    raise VdbtoolError(f"{what}: {value} does not fit in {dtype.base}; use a wider type")
+def new_channel(channel: Channel, count: int, backend: Backend) -> Array:
+    stored = storage_dtype(channel.dtype)
+    return backend.xp.empty((count, *stored.shape), stored.base)
+
+
+def as_floats(channel: Channel, values: Array, backend: Backend) -> Array:
+    """A channel's rows as the values of a float grid."""
+    if values.dtype == np.float32:
+        return values
+    floats = backend.xp.empty(len(values), np.float32)
+    store(values, floats.dtype, floats, f"channel {channel.name!r}", backend)
+    return floats
 
 
 def _reduce(channel: Channel, rows: Array, voxels: Grouping) -> Array:
     """(voxels, width) results in a 64-bit type. A voxel with only NaN gives NaN, or a sum of 0."""
+    if channel.source == COUNT:
+        return voxels.counts
     if channel.reduce == "sum":
         return _sums(channel, rows, voxels)
     if channel.reduce == "mean":
@@ -56,7 +62,7 @@ def _reduce(channel: Channel, rows: Array, voxels: Grouping) -> Array:
 
 
 def _sums(channel: Channel, rows: Array, voxels: Grouping) -> Array:
-    backend, (order, starts) = voxels.backend, voxels.runs
+    backend, (order, starts) = voxels.backend, voxels.ordered
     rows = backend.rows.gather(rows, order)
     if rows.dtype.kind == "f":
         return backend.reduce.sum_runs(rows, starts, _FLOAT)
@@ -68,17 +74,17 @@ def _sums(channel: Channel, rows: Array, voxels: Grouping) -> Array:
             return backend.xp.where(wrapped, rough, sums)
         if wrapped.any():
             raise VdbtoolError(
-                f"channel {channel.name!r}: a sum does not fit in int64; use float64"
+                f"channel {channel.name!r}: a sum does not fit in int64", "use float64"
             )
     return sums
 
 
 def _means(rows: Array, voxels: Grouping, unit: bool) -> Array:
-    backend, (order, starts) = voxels.backend, voxels.runs
+    backend, (order, starts) = voxels.backend, voxels.ordered
     rows = backend.rows.gather(rows, order)
     sums = backend.reduce.sum_runs(rows, starts, _FLOAT)
     if rows.dtype.kind == "f":
-        sums /= backend.reduce.sum_runs(rows, starts, _FLOAT, count_only=True)
+        sums /= backend.reduce.sum_runs(rows, starts, _FLOAT, ones=True)
     else:
         sums /= voxels.counts[:, None]
     if unit:  # normals that cancel out stay zero
@@ -93,12 +99,12 @@ def _select(channel: Channel, rows: Array, column: int, voxels: Grouping) -> Arr
     backend, dtype = voxels.backend, rows.dtype
     reduce, keys = backend.reduce, backend.reduce.to_keys(rows, column)
     if channel.reduce not in ("mode", "median"):
-        keys, pick = backend.rows.gather(keys, voxels.runs.order), Pick[channel.reduce.upper()]
-        return reduce.from_keys(reduce.pick_runs(keys, voxels.runs.starts, pick, dtype), dtype)
+        keys, pick = backend.rows.gather(keys, voxels.ordered.order), Pick[channel.reduce.upper()]
+        return reduce.from_keys(reduce.pick_runs(keys, voxels.ordered.starts, pick, dtype), dtype)
     numbers, keys = _ascending_in_voxels(keys, 8 * dtype.itemsize, voxels)
     if channel.reduce == "mode":
-        return reduce.from_keys(reduce.modes(keys, numbers, len(voxels), dtype), dtype)
-    middles = reduce.middles(keys, backend.sort.run_starts(numbers, len(voxels)), dtype)
+        return reduce.from_keys(reduce.modes(keys, numbers, voxels.count, dtype), dtype)
+    middles = reduce.middles(keys, backend.sort.run_starts(numbers, voxels.count), dtype)
     lower, upper = (reduce.from_keys(middle, dtype) for middle in middles)
     if channel.is_label:  # halfway between two classes is a third
         return lower

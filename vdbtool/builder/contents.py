@@ -1,17 +1,18 @@
 """What a new grid holds besides its tree: its class, its blind arrays and our notes."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from vdbtool.builder.channel_specs import POSITION, Channel
+from vdbtool.builder.channel_specs import COUNT, POSITION, Channel
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
 from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.encodings import Encoding
 from vdbtool.grid.layout import BlindClass, GridClass, GridType
-from vdbtool.grid.plan import BlindPlan, NodeCounts, TreePlan, make_header, plan_tree
-from vdbtool.grid.transform import Transform
+from vdbtool.grid.plan import GridPlan, NodeCounts
+from vdbtool.grid.transform import INDEX_SPACE, Transform
+from vdbtool.grid.volume import GridInfo
 
 
 class Totals(NamedTuple):
@@ -19,66 +20,83 @@ class Totals(NamedTuple):
     voxels: int
     points: int
 
+    @property
+    def known_points(self) -> int | None:
+        """None after a merge of grids from a writer that does not note their number."""
+        return None if self.voxels and not self.points else self.points
 
-class Contents:
+
+class Contents(NamedTuple):
     """All that is known of a grid before its points are counted."""
 
-    def __init__(
-        self,
-        options: BuildOptions,
-        position_dtype: np.dtype,
-        attributes: Mapping[str, np.dtype],
-        crs: str | None,
-    ) -> None:
-        self.grid_type = GridType[options.grid_type.upper()]
-        self.name = DEFAULT_NAMES[options.grid_type] if options.name is None else options.name
-        self.channels: list[Channel] = options.resolve_channels(position_dtype, attributes)
-        self.encoding: Encoding = options.resolve_encoding(position_dtype)
-        self.attributes, self.crs = attributes, crs
+    info: GridInfo
+    arrays: tuple[BlindArray, ...]  #: with no rows yet
+    channels: tuple[Channel, ...] = ()  #: an index grid's, or the one that a float grid holds
+    encoding: Encoding | None = None  #: a point grid's
 
-    def plan(self, totals: Totals) -> tuple[TreePlan, BlindPlan]:
-        notes: dict[str, Any] = {"points": totals.points}
-        if self.crs:
-            notes["crs"] = self.crs
-        if self.grid_type == GridType.FLOAT:
-            [(name, source, reduce, dtype, *_)] = self.channels
-            notes["value"] = {"name": name, "source": source, "reduce": reduce, "dtype": dtype.name}
-        tree = plan_tree(self.grid_type, totals.nodes)
-        return tree, BlindPlan(tree.end, self._arrays(totals), notes)
+    @property
+    def has_ids(self) -> bool:
+        return self.encoding is not None and self.encoding.is_id
 
-    def header(
-        self, tree: TreePlan, blind: BlindPlan, totals: Totals, transform: Transform
-    ) -> bytes:
-        """The grid's first bytes, but for the world box, which comes with the root."""
-        grid_class, value_count = {
-            GridType.POINTS: (self.encoding.grid_class, totals.points),
-            GridType.INDEX: (GridClass.INDEX_GRID, totals.voxels + 1),
-            GridType.FLOAT: (GridClass.FOG_VOLUME, 0),
-        }[self.grid_type]
-        return make_header(
-            tree,
-            blind,
-            name=self.name,
-            grid_class=grid_class,
-            transform=transform,
-            active_voxels=totals.voxels,
-            value_count=value_count,
-        ).tobytes()
+    @property
+    def sources(self) -> list[tuple[str | None, int | None]]:
+        """The distinct values that the channels are reduced from: an attribute, and its column."""
+        return list({(c.attribute, c.column): None for c in self.channels if c.source != COUNT})
 
-    def _arrays(self, totals: Totals) -> list[BlindArray]:
-        if self.grid_type == GridType.FLOAT:
-            return []
-        if self.grid_type == GridType.INDEX:
-            rows = totals.voxels + 1
-            return [
-                new_array(
-                    c.name, c.dtype, rows, BlindClass.CHANNEL, source=c.source, reduce=c.reduce
-                )
-                for c in self.channels
-            ]
-        encoding, rows = self.encoding, totals.points
-        name = "id" if encoding.is_id else POSITION
-        return [
-            new_array(name, encoding.dtype, rows, encoding.blind_class, encoding.space),
-            *(new_array(*column, rows, BlindClass.ATTRIBUTE) for column in self.attributes.items()),
-        ]
+    @property
+    def needs_counts(self) -> bool:
+        return bool(self.encoding or self.channels)
+
+    @property
+    def needs_order(self) -> bool:
+        return bool(self.encoding or self.sources)
+
+    def placed(self, transform: Transform) -> Self:
+        return self._replace(info=self.info._replace(transform=transform))
+
+    def counted(self, totals: Totals) -> Self:
+        """With the arrays' lengths, and a note of the number of points."""
+        length = totals.points if self.encoding else totals.voxels + 1
+        notes = {**(self.info.notes or {}), "points": totals.points}
+        if totals.known_points is None:
+            del notes["points"]
+        arrays = tuple(array._replace(length=length) for array in self.arrays)
+        return self._replace(info=self.info._replace(notes=notes), arrays=arrays)
+
+    def plan(self, totals: Totals) -> GridPlan:
+        info, arrays, *_ = self.counted(totals)
+        value_count = totals.points if self.encoding else None
+        return GridPlan(info, totals.nodes, arrays, [totals.voxels], value_count)
+
+
+def contents_of(
+    options: BuildOptions,
+    position_dtype: np.dtype,
+    attributes: Mapping[str, np.dtype],
+    crs: str | None,
+) -> Contents:
+    """What a build with these options makes of such a cloud. It has yet to be ``placed``."""
+    name = DEFAULT_NAMES[options.grid_type] if options.name is None else options.name
+    channels = tuple(options.resolve_channels(position_dtype, attributes))
+    notes: dict[str, Any] = {"crs": crs} if crs else {}
+    encoding, arrays = None, []
+    if options.grid_type == "points":
+        encoding = options.resolve_encoding(position_dtype)
+        grid_class, first = encoding.grid_class, "id" if encoding.is_id else POSITION
+        arrays = [new_array(first, encoding.dtype, 0, encoding.blind_class, encoding.space)]
+        arrays += [new_array(*column, 0, BlindClass.ATTRIBUTE) for column in attributes.items()]
+    elif options.grid_type == "index":
+        grid_class = GridClass.INDEX_GRID
+        for c in channels:
+            how = {"source": c.source, "reduce": c.reduce}
+            arrays.append(new_array(c.name, c.dtype, 0, BlindClass.CHANNEL, None, **how))
+    else:
+        grid_class, [c] = GridClass.FOG_VOLUME, channels
+        notes["value"] = {
+            "name": c.name,
+            "source": c.source,
+            "reduce": c.reduce,
+            "dtype": c.dtype.name,
+        }
+    info = GridInfo(GridType[options.grid_type.upper()], grid_class, name, INDEX_SPACE, notes=notes)
+    return Contents(info, tuple(arrays), channels, encoding)

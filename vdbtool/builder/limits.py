@@ -4,15 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array
 from vdbtool.builder.channel_specs import POSITION
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, VdbtoolError, warn
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
-from vdbtool.grid.plan import NodeCounts, plan_tree
+from vdbtool.grid.plan import NodeCounts, level_starts
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.kernels.device import Backend
-from vdbtool.threads import blocks
+from vdbtool.kernels.backend import Backend
 from vdbtool.wording import byte_size
 
 _NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
@@ -30,7 +29,8 @@ def check_leaf_points(points: int) -> None:
     if points > MAX_LEAF_POINTS:
         raise LeafOverflowError(
             f"one leaf of 8³ voxels has {points:,} points, and a point grid holds at most "
-            f"{MAX_LEAF_POINTS:,}; use a smaller voxel size, or --type index"
+            f"{MAX_LEAF_POINTS:,}",
+            "use a smaller voxel size, or `type='index'`",
         )
 
 
@@ -40,12 +40,12 @@ class MemoryBudget:
     def __init__(self, backend: Backend, grid_type: GridType, limit: int | None = None) -> None:
         self._backend, self._grid_type, self._limit = backend, grid_type, limit
 
-    def allow_nodes(self, counts: NodeCounts) -> None:
-        size = plan_tree(self._grid_type, counts).end
+    def check_nodes(self, counts: NodeCounts) -> None:
+        size = level_starts(self._grid_type, counts)[-1]
         if not self._fits(size // _COUNT_ON):
             raise self._refusal(f"at least {byte_size(size)}")
 
-    def allow_grid(self, size: int) -> None:
+    def check_size(self, size: int) -> None:
         if not self._fits(size):
             raise self._refusal(byte_size(size))
 
@@ -58,13 +58,15 @@ class MemoryBudget:
         room = min(self._backend.free_memory(), self._limit or 2**63)
         return TooLargeError(
             f"the grid would take {size}, and {byte_size(room)} of memory is available on "
-            f"{self._backend.name}; use a larger voxel size"
+            f"{self._backend.name}",
+            "use a larger voxel size",
         )
 
 
-def finite_bounds(xyz: Array) -> np.ndarray | None:
+def finite_bounds(xyz: Array, backend: Backend) -> np.ndarray | None:
     """The (2, 3) float64 box of the finite points, or None if there are none."""
-    return join_bounds(_block_bounds(to_host(xyz[span])) for span in blocks(len(xyz), 1 << 18))
+    box = backend.measure.ranges(xyz, finite=True).astype(np.float64)
+    return box if box[0, 0] <= box[1, 0] else None
 
 
 def join_bounds(boxes: Iterable[np.ndarray | None]) -> np.ndarray | None:
@@ -72,24 +74,17 @@ def join_bounds(boxes: Iterable[np.ndarray | None]) -> np.ndarray | None:
     return np.stack([found[:, 0].min(axis=0), found[:, 1].max(axis=0)]) if len(found) else None
 
 
-def _block_bounds(xyz: np.ndarray) -> np.ndarray | None:
-    columns = np.ascontiguousarray(xyz.T)
-    if not np.isfinite(columns).all():
-        columns = columns[:, np.isfinite(columns).all(axis=0)]
-    return np.stack([columns.min(axis=1), columns.max(axis=1)]) if columns.size else None
-
-
-def out_of_range(xyz: Array, transform: Transform) -> VdbtoolError:
-    bounds = finite_bounds(xyz)
+def out_of_range(xyz: Array, transform: Transform, backend: Backend) -> VdbtoolError:
+    bounds = finite_bounds(xyz, backend)
     assert bounds is not None
     with np.errstate(over="ignore"):
         voxels = nearest_voxel(transform.to_index(bounds))
     excess = np.maximum(INT32_MIN - voxels, voxels - INT32_MAX)
     worst = np.unravel_index(excess.argmax(), excess.shape)
     return VdbtoolError(
-        f"at voxel size {transform.voxel_size[0]:g}, {'xyz'[worst[1]]} = {bounds[worst]:.10g} has "
-        f"voxel index {voxels[worst]:.3g}, beyond the 32-bit range (±2.1e+09); use a larger voxel "
-        "size, or an --origin near the points"
+        f"at voxel size {transform.voxel_size[0]:g}, {'xyz'[worst[1]]} = {bounds[worst]:.10g} "
+        f"has voxel index {voxels[worst]:.3g}, beyond the 32-bit range (±2.1e+09)",
+        "use a larger voxel size, or an `origin=` near the points",
     )
 
 

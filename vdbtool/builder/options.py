@@ -38,32 +38,38 @@ class BuildOptions:
     def __post_init__(self) -> None:
         for what, known in (("type", TYPES), ("sort", SORTS), ("encoding", ("auto", *ENCODINGS))):
             if getattr(self, what) not in known:
-                raise UsageError(f"unknown {what} {getattr(self, what)!r}; use {', '.join(known)}")
+                raise UsageError(
+                    f"unknown {what} {getattr(self, what)!r}", f"use {', '.join(known)}"
+                )
         self._check_lattice()
         if self.sort_threshold is not None and (self.sort != "auto" or self.sort_threshold < 1):
-            raise UsageError("--sort-threshold is a count of tiles, at least 1, for --sort auto")
+            raise UsageError("`sort_threshold=` is a count of tiles, at least 1, for `sort='auto'`")
         if self.channels and self.type == "points":
-            raise UsageError("a point grid keeps attributes, not channels; use --type index")
+            raise UsageError("a point grid keeps attributes, not channels", "use `type='index'`")
         if self.type == "float" and len(self.channels) > 1:
-            raise UsageError("a float grid holds one channel; use --type index for several")
+            raise UsageError("a float grid holds one channel", "use `type='index'` for several")
         if self.encoding != "auto" and self.grid_type != "points":
-            raise UsageError("--encoding is for point grids; leave it out, or use --type points")
+            raise UsageError(
+                "`encoding=` is for point grids", "leave it out, or use `type='points'`"
+            )
         if self.name is not None:
             encode_name(self.name)
 
     def _check_lattice(self) -> None:
         size = self.voxel_size
         if (size, self.resolution, self.points_per_voxel).count(None) < 2:
-            raise UsageError("give only one of --voxel-size, --resolution and --points-per-voxel")
+            raise UsageError(
+                "give only one of `voxel_size=`, `resolution=` and `points_per_voxel=`"
+            )
         if size is not None and not SMALLEST <= size <= LARGEST:
             raise UsageError(
                 f"the voxel size must be a positive number from {SMALLEST:g} to {LARGEST:g}, "
                 f"not {size:g}"
             )
         if self.resolution is not None and not 2 <= self.resolution <= 2**31:
-            raise UsageError(f"--resolution must be from 2 to 2^31, not {self.resolution}")
+            raise UsageError(f"`resolution=` must be from 2 to 2^31, not {self.resolution}")
         if self.points_per_voxel is not None and self.points_per_voxel < 1:
-            raise UsageError(f"--points-per-voxel must be at least 1, not {self.points_per_voxel}")
+            raise UsageError(f"`points_per_voxel=` must be at least 1, not {self.points_per_voxel}")
         if len(self.origin) != 3 or not all(math.fabs(c) <= LARGEST for c in self.origin):
             raise UsageError(f"the origin must be three numbers within ±{LARGEST:g}")
 
@@ -88,8 +94,8 @@ class BuildOptions:
         channel = resolve_channel(spec, position_dtype, attributes)
         if channel.dtype.shape:
             raise UsageError(
-                f"a float grid holds one number for each voxel, and {spec.source} has three; "
-                "name one of them, or use --type index"
+                f"a float grid holds one number for each voxel, and {spec.source} has three",
+                "name one of them, or use `type='index'`",
             )
         return [channel]
 

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.grid.layout import LEAF, LOWER, UPPER
-from vdbtool.kernels.device import Backend
-from vdbtool.kernels.topology import Topology
+from vdbtool.grid.volume import Leaves
+from vdbtool.kernels.backend import Backend
 
 #: ``auto`` sorts all tiles together from this many up. ``vdbtool bench sort`` measures it: the
 #: pass that separates the tiles costs at least as much as their narrower keys save.
@@ -32,41 +31,28 @@ def choose_sort(tiles: int, sort: str = "auto", threshold: int | None = None) ->
     return SortChoice("segmented" if tiles >= threshold else "per-tile", reason)
 
 
-class VoxelSorter:
-    def __init__(self, backend: Backend, topology: Topology, dropped: int, strategy: str) -> None:
-        self._backend, self._topology = backend, topology
-        self._key_count = topology.voxels + bool(dropped)
-        self._per_tile = strategy == "per-tile" and topology.counts.upper > 1
+def sort_by_voxel(
+    numbers: Array, values: Array | None, leaves: Leaves, strategy: str, backend: Backend
+) -> tuple[Array, Array]:
+    """Voxel numbers in order, and uint32 ``values`` (by default, rows) along with them.
 
-    def __call__(self, numbers: Array, values: Array = None) -> tuple[Array, Array]:
-        """Voxel numbers in order, and uint32 ``values`` (by default, rows) along with them."""
-        if self._per_tile:
-            return self._sort_each_tile(numbers, values)
-        return self._backend.sort.sort_pairs(numbers, values, _bits(self._key_count))
-
-    def _sort_each_tile(self, numbers: Array, values: Array) -> tuple[Array, Array]:
-        xp, sort, gather = self._backend.xp, self._backend.sort, self._backend.rows.gather
-        firsts = self._first_voxels()
-        tiles = xp.searchsorted(xp.asarray(firsts[1:]), numbers, "right").astype(np.uint32)
-        tiles, order = sort.sort_pairs(tiles, None, _bits(len(firsts)))
-        ends = to_host(sort.run_starts(tiles, len(firsts) - 1))
-        numbers, values = gather(numbers, order), order if values is None else gather(values, order)
-        for (first, last), span in zip(
-            pairwise(firsts.tolist()), pairwise(ends.tolist()), strict=True
-        ):
-            if last - first > 1:
-                tile = slice(*span)
-                pairs = sort.sort_pairs(numbers[tile], values[tile], _bits(last - first), first)
-                numbers[tile], values[tile] = pairs
-        return numbers, values
-
-    def _first_voxels(self) -> np.ndarray:
-        """The number of each tile's first voxel, then the count of voxels."""
-        tree = self._topology
-        first = self._backend.xp.arange(tree.counts.upper)
-        for level, words in ((UPPER, tree.upper), (LOWER, tree.lower), (LEAF, tree.leaf)):
-            first = words[:: level.slots // 32, 1][first]
-        return np.append(to_host(first), np.uint32(tree.voxels))
+    A dropped point's number is the count of voxels.
+    """
+    assert leaves.parents is not None
+    xp, sort, gather = backend.xp, backend.sort, backend.rows.gather
+    if strategy != "per-tile" or len(leaves.parents.upper) < 2:
+        return sort.sort_pairs(numbers, values, leaves.voxel_count.bit_length())
+    firsts = leaves.starts[backend.leaves.count_before(leaves, leaves.parents.upper)]
+    edges = np.append(to_host(firsts), leaves.voxel_count).astype(np.uint32)
+    tiles = xp.searchsorted(xp.asarray(edges[1:]), numbers, "right").astype(np.uint32)
+    tiles, order = sort.sort_pairs(tiles, None, len(firsts).bit_length())
+    ends = to_host(sort.run_starts(tiles, len(firsts))).tolist()
+    numbers, values = gather(numbers, order), order if values is None else gather(values, order)
+    for (first, end), span in zip(pairwise(edges.tolist()), pairwise(ends), strict=True):
+        if bits := (end - first - 1).bit_length():
+            tile = slice(*span)
+            numbers[tile], values[tile] = sort.sort_pairs(numbers[tile], values[tile], bits, first)
+    return numbers, values
 
 
 def order_by_words(rows: Array, backend: Backend) -> Array:
@@ -77,8 +63,5 @@ def order_by_words(rows: Array, backend: Backend) -> Array:
         keys = backend.asarray(words[:, column])
         keys = keys if order is None else backend.rows.gather(keys, order)
         _, order = backend.sort.sort_pairs(keys, order, 32)
+    assert order is not None
     return order
-
-
-def _bits(key_count: int) -> int:
-    return max(key_count - 1, 0).bit_length()

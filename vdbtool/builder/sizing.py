@@ -13,22 +13,21 @@ from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, VdbtoolError
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
-from vdbtool.kernels.device import Backend
-from vdbtool.kernels.topology import VoxelRangeError
+from vdbtool.kernels.backend import Backend, VoxelRangeError
 
 SAMPLE_POINTS = 1 << 15
 _POINTS_PER_VOXEL = 4  # on average, which leaves few holes in a scanned surface
 
 
 def choose_voxel_size(
-    xyz: Array, options: BuildOptions, backend: Backend, allow: Callable[[NodeCounts], None]
+    xyz: Array, options: BuildOptions, backend: Backend, check: Callable[[NodeCounts], None]
 ) -> float:
     if options.voxel_size is not None:
         return float(options.voxel_size)
     if options.resolution is not None:
-        return size_for_resolution(finite_bounds(xyz), options.resolution)
+        return size_for_resolution(finite_bounds(xyz, backend), options.resolution)
     if options.points_per_voxel is not None:
-        return _size_for_points(xyz, options.points_per_voxel, options.origin, backend, allow)
+        return _size_for_points(xyz, options.points_per_voxel, options.origin, backend, check)
     sample = backend.rows.gather(xyz, backend.asarray(sample_rows(len(xyz)), np.uint32))
     return suggest_voxel_size(to_host(sample), len(xyz), options.origin)
 
@@ -101,15 +100,15 @@ def _size_for_points(
     most: int,
     origin: Sequence[float],
     backend: Backend,
-    allow: Callable[[NodeCounts], None],
+    check: Callable[[NodeCounts], None],
 ) -> float:
     points = distinct_positions(xyz, backend)
 
     def fullest(size: float) -> int:
-        voxels = Voxels(points, Transform.uniform(size, origin), backend, allow)
-        return int(to_host(voxels.counts).max(initial=0))
+        voxels = Voxels(points, Transform.uniform(size, origin), backend, check=check)
+        return int(backend.measure.ranges(voxels.counts)[1])
 
-    return size_for_limit(finite_bounds(xyz), most, fullest)
+    return size_for_limit(finite_bounds(xyz, backend), most, fullest)
 
 
 def size_for_limit(bounds: np.ndarray | None, most: int, fullest: Callable[[float], int]) -> float:
@@ -127,7 +126,8 @@ def size_for_limit(bounds: np.ndarray | None, most: int, fullest: Callable[[floa
     except (VoxelRangeError, TooLargeError) as error:
         raise (TooLargeError if isinstance(error, TooLargeError) else VdbtoolError)(
             f"no grid that fits has at most {most:,} distinct positions in each voxel: voxels "
-            f"would be under {2 * size:.3g}; allow more, or give --voxel-size"
+            f"would be under {2 * size:.3g}",
+            "allow more, or give `voxel_size=`",
         ) from None
     return size
 

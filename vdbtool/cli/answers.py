@@ -1,20 +1,21 @@
 """What ``probe`` prints. Each batch is flushed, so that another program can wait for it."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 import numpy as np
 
 from vdbtool.cli import console, rows
-from vdbtool.cli.positions import Positions
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INDEX_TYPES
-from vdbtool.kernels.cpu.lookup import descend
 from vdbtool.kernels.device import CPU
-from vdbtool.query.points import PointArrays, Points
+from vdbtool.query.points import PointArrays
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.tally import Tally
+
+#: Calls its argument with each batch of positions.
+Feed = Callable[[Callable[[np.ndarray], None]], None]
 
 _LEVELS = np.array(Probe.LEVELS)
 _POINTS = 1 << 14  # formatted at a time
@@ -22,9 +23,9 @@ _NO_POSITIONS = np.empty((0, 3))
 
 
 def print_answers(
-    prober: Prober, source: Positions, listed: GridBuffer | None, as_json: bool, header: bool
+    prober: Prober, feed: Feed, listed: GridBuffer | None, as_json: bool, header: bool
 ) -> None:
-    """``listed`` is the grid on the host, if its points are wanted."""
+    """A row for each position. ``listed`` is the grid on the host, if its points are wanted."""
     points = None if listed is None else _PointLister(listed, as_json)
     pending = ""  # held back until there is an answer, so that an error comes alone
     if header and not as_json:
@@ -34,6 +35,8 @@ def print_answers(
 
     def answer(positions: np.ndarray) -> None:
         nonlocal pending
+        if not len(positions):
+            return
         table = _table(prober, positions)
         text = rows.format_rows(table, as_json)
         sys.stdout.write(pending)
@@ -41,13 +44,13 @@ def print_answers(
         sys.stdout.flush()
         pending = ""
 
-    source.feed(answer)
+    feed(answer)
     sys.stdout.write(pending)
 
 
-def print_summary(prober: Prober, source: Positions, as_json: bool) -> None:
+def print_summary(prober: Prober, feed: Feed, as_json: bool) -> None:
     tally = Tally(prober)
-    source.feed(tally.add)
+    feed(tally.add)
     summary = tally.summary()
     if as_json:
         console.print_json(summary)
@@ -64,7 +67,7 @@ def print_summary(prober: Prober, source: Positions, as_json: bool) -> None:
         print(f"{name:<20}{count:>15,}{count / max(1, total):>9.1%}")
 
 
-def _table(prober: Prober, positions: np.ndarray) -> rows.Table:
+def _table(prober: Prober, positions: np.ndarray) -> rows.NamedRows:
     found = prober.answer(positions, CPU)
     value, channels = found.value, dict(found.channels)
     if prober.linear:
@@ -100,13 +103,12 @@ class _PointLister:
 
     def __init__(self, grid: GridBuffer, as_json: bool) -> None:
         self._arrays, self._as_json = PointArrays(grid), as_json
-        self.columns = self._table(self._arrays.none())
+        self.columns = self._table(np.empty(0, np.int64), np.empty((0, 3), np.int32))
 
     def extend(self, answers: str, ijk: np.ndarray) -> Iterator[str]:
-        *_, (in_leaves, voxels) = descend(self._arrays.grid, ijk)
-        counts = np.zeros(len(ijk), np.int64)
-        counts[in_leaves] = self._arrays.ranges(voxels)[1]
-        batches = map(self._table, self._arrays.in_voxels(voxels, ijk[in_leaves], _POINTS))
+        firsts, counts = CPU.lookup.points_in(self._arrays.grid, ijk)
+        found = self._arrays.rows(firsts, counts, _POINTS)
+        batches = (self._table(points, ijk[voxels]) for points, voxels in found)
         lines = chain.from_iterable(
             rows.format_rows(b, self._as_json).splitlines() for b in batches
         )
@@ -118,7 +120,10 @@ class _PointLister:
             else:
                 yield "".join(f"{answer}\t{point}\n" for point in points or no_point)
 
-    @staticmethod
-    def _table(points: Points) -> rows.Table:
-        position = {} if points.xyz is None else {"position": points.xyz}
-        return {**position, "attributes": points.attributes}
+    def _table(self, points: np.ndarray, ijk: np.ndarray) -> rows.NamedRows:
+        arrays = self._arrays
+        attributes = {array.name: arrays.take(array, points) for array in arrays.attributes}
+        if not arrays.encoding.is_id:
+            return {"position": arrays.world_positions(points, ijk), "attributes": attributes}
+        name = "point_id" if "id" in attributes else "id"  # an attribute of that name keeps it
+        return {"attributes": {name: arrays.take(arrays.positions, points)} | attributes}

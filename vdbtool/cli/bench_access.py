@@ -1,30 +1,18 @@
 """``vdbtool bench access``."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
 from vdbtool.cli import console, options
-from vdbtool.cli.probe import Cache
 from vdbtool.cli.report import columns, share
+from vdbtool.cli.table import Row
 from vdbtool.errors import UsageError, VdbtoolError, warn
 
-Row = dict[str, Any]
-
-
-class Pattern(StrEnum):
-    Sequential = "Sequential"
-    LeafJump = "LeafJump"
-    NodeJump = "NodeJump"
-    Random = "Random"
-    Stencil = "Stencil"
-
-
-class Miss(StrEnum):
-    fall_through = "fall-through"
-    restart = "restart"
+Pattern = StrEnum("Pattern", {n: n for n in "Sequential LeafJump NodeJump Random Stencil".split()})  # type: ignore[misc]
+CacheName = StrEnum("CacheName", {mode.upper(): mode for mode in get_args(options.CacheMode)})  # type: ignore[misc]
 
 
 def command(
@@ -36,10 +24,11 @@ def command(
         typer.Option("--pattern", case_sensitive=False, help="Only this one. Repeatable."),
     ] = None,
     caches: Annotated[
-        list[Cache] | None, typer.Option("--cache", help="Only this mode. Repeatable.")
+        list[CacheName] | None, typer.Option("--cache", help="Only this mode. Repeatable.")
     ] = None,
     miss: Annotated[
-        Miss | None, typer.Option(help="Only this way to go on from a leaf miss.")
+        Literal["fall-through", "restart"] | None,
+        typer.Option(help="Only this way to go on from a leaf miss."),
     ] = None,
     lookups: Annotated[int, typer.Option(min=1, max=1 << 27, help="In each pattern.")] = 1 << 20,
     per_thread: Annotated[int, typer.Option(min=1, help="Lookups that share an accessor.")] = 32,
@@ -52,14 +41,8 @@ def command(
     require_leaves: Annotated[
         bool, typer.Option("--require-leaves", help="Exit 1 if few lookups reach a leaf.")
     ] = False,
-    dragon: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="The dragon's folder: time the standard clouds' lookups."),
-    ] = None,
-    workloads: Annotated[
-        list[str] | None,
-        typer.Option("--workload", metavar="NAME", help="Only this standard cloud. Repeatable."),
-    ] = None,
+    dragon: options.Dragon = None,
+    workloads: options.Workloads = None,
     as_json: options.Json = False,
     name: options.GridName = None,
     device: options.Device = None,
@@ -71,7 +54,6 @@ def command(
     vdbtool make sphere --radius 500 -o fog.nvdb && vdbtool bench access fog.nvdb
     """
     from vdbtool.bench import access
-    from vdbtool.bench.timing import hardware
     from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.kernels.device import select
 
@@ -82,18 +64,27 @@ def command(
     backend, at_patterns, at_points = select(device), [], []
     with backend.active():
         if path is not None:
-            how: Row = {"lookups": lookups, "run": per_thread, "cube": domain}
-            how |= {"patterns": list(map(str, patterns or Pattern)), "modes": _modes(caches, miss)}
-            at_patterns = list(access.measure_patterns(read_grid(path, name), backend, **how))
+            rows = access.measure_patterns(
+                read_grid(path, name),
+                backend,
+                lookups=lookups,
+                run=per_thread,
+                cube=domain,
+                patterns=list(map(str, patterns or Pattern)),
+                modes=_modes(caches, miss),
+            )
+            at_patterns = list(rows)
         if dragon is not None:
             for workload in workloads or access.RECORDED:
                 at_points += access.measure_workload(workload, dragon, backend)
     shallow = access.shallow_patterns(at_patterns)
     if as_json:
-        rows = {"patterns": at_patterns, "few_leaves": shallow, "workloads": at_points}
-        console.print_json({"device": backend.name, "hardware": hardware(backend), **rows})
+        found = {"patterns": at_patterns, "few_leaves": shallow, "workloads": at_points}
+        console.print_json(
+            {"device": backend.name, "hardware": backend.describe()["name"], **found}
+        )
     else:
-        print(f"{backend.name}: {hardware(backend)}")
+        print(f"{backend.name}: {backend.describe()['name']}")
         print(*_pattern_lines(at_patterns, backend.is_gpu), *_point_lines(at_points), sep="\n")
     if shallow:
         cause = (
@@ -105,16 +96,16 @@ def command(
         warn(cause)
 
 
-def _modes(caches: list[Cache] | None, miss: Miss | None) -> list[Any]:
+def _modes(caches: list[CacheName] | None, miss: str | None) -> list[Any]:
     """With a leaf cache or none, the two ways to go on are one, and shown once unless asked for."""
     from vdbtool.bench.access import MODES
-    from vdbtool.grid.access import Cache as Levels
+    from vdbtool.grid.access import Cache
 
-    modes = [(cache, miss == Miss.fall_through) for cache in Levels] if miss else MODES
-    return [mode for mode in modes if mode[0].name.lower() in (caches or list(Cache))]
+    modes = [(cache, miss == "fall-through") for cache in Cache] if miss else MODES
+    return [mode for mode in modes if mode[0].name.lower() in (caches or list(CacheName))]
 
 
-def _pattern_lines(rows: list[Row], is_gpu: bool) -> list[str]:
+def _pattern_lines(rows: Sequence[Row], is_gpu: bool) -> list[str]:
     if not rows:
         return []
     ends = [f"at {level}" for level in rows[0]["levels"]]
@@ -127,7 +118,7 @@ def _pattern_lines(rows: list[Row], is_gpu: bool) -> list[str]:
     return [f"{rows[0]['lookups']:,} lookups a pattern{note}", *columns(table, text=range(3))]
 
 
-def _point_lines(rows: list[Row]) -> list[str]:
+def _point_lines(rows: Sequence[Row]) -> list[str]:
     from vdbtool.bench.access import RECORDED_CARD
 
     table = [["workload", "case", "points", "ms", "NanoVDB", "target"]]

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from vdbtool.cli import options
-from vdbtool.cli.table import Columns, Row, print_rows
+from vdbtool.cli.table import Headings, Row, print_rows
 from vdbtool.errors import UsageError
 
-_COLUMNS: Columns = {
-    "workload": ("<13", lambda row: row["workload"]),
-    "case": ("<16", lambda row: row["case"]),
-    "ms": (">8.2f", lambda row: row["ms"]),
+_HEADINGS: Headings = {
+    "workload": "<13",
+    "case": "<16",
+    "ms": ">8.2f",
     "Mpoints/s": (">9,.0f", lambda row: row["points_per_second"] / 1e6),
     "floor": (">6.2f", lambda row: row["floor_ms"]),
     "unique": (">7.2f", lambda row: row["unique_ms"]),
@@ -34,9 +34,7 @@ def command(
     voxel_size: Annotated[
         float | None, typer.Option("-s", "--voxel-size", metavar="S", help="For your own files.")
     ] = None,
-    workload: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this workload. Repeatable.")
-    ] = None,
+    workload: options.Workloads = None,
     case: Annotated[
         list[str] | None,
         typer.Option(
@@ -79,4 +77,4 @@ def command(
             f"floor: input and output at the {bench.bandwidth / 1e9:,.0f} GB/s of a copy.\n"
             f"B/point: peak memory beyond input and output. *Recorded on an {RECORDED_CARD}."
         )
-        print_rows(rows(), _COLUMNS, json, title)
+        print_rows(rows(), _HEADINGS, json, title)

@@ -7,12 +7,12 @@ from typing import Annotated
 import typer
 
 from vdbtool.cli import options
-from vdbtool.cli.table import Columns, Row, print_rows
+from vdbtool.cli.table import Headings, Row, print_rows
 
-_COLUMNS: Columns = {
-    "case": ("<34", lambda row: row["case"]),
-    "points": (">13,", lambda row: row["points"]),
-    "seconds": (">8.3f", lambda row: row["seconds"]),
+_HEADINGS: Headings = {
+    "case": "<34",
+    "points": ">13,",
+    "seconds": ">8.3f",
     "baseline": (">8.3f", lambda row: row["baseline_seconds"]),
     "ratio": (
         ">6.2f",
@@ -64,8 +64,7 @@ def command(
     from vdbtool.bench.command import measure_commands
     from vdbtool.bench.readers import measure_readers
     from vdbtool.bench.survey import measure_survey
-    from vdbtool.bench.timing import hardware
-    from vdbtool.jobs.memory import parse_limit
+    from vdbtool.jobs.resources import parse_limit
     from vdbtool.kernels.device import select
 
     parse_limit(memory_limit)
@@ -81,6 +80,6 @@ def command(
             yield from measure_survey(backend, scratch, points, memory_limit, repeats)
 
     with backend.active(), TemporaryDirectory(prefix="vdbtool-bench-", dir=folder) as scratch:
-        machine = hardware(backend)
+        machine = backend.describe()["name"]
         measured = ({**row, "hardware": machine} for row in rows(Path(scratch)))
-        print_rows(measured, _COLUMNS, json, f"{machine}, with warm caches.")
+        print_rows(measured, _HEADINGS, json, f"{machine}, with warm caches.")

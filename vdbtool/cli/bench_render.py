@@ -20,9 +20,9 @@ def command(
     from vdbtool.bench.render import measure
     from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.kernels.device import select
-    from vdbtool.render.frame import Options
+    from vdbtool.render.frame import RenderOptions
 
-    chosen, backend = Options(picture_options.parse_size(size), color=color), select(device)
+    chosen, backend = RenderOptions(picture_options.parse_size(size), color=color), select(device)
     with backend.active():
         result = measure(read_grid(path, grid), chosen, backend)
     if as_json:

@@ -5,12 +5,12 @@ from typing import Annotated
 import typer
 
 from vdbtool.cli import options
-from vdbtool.cli.table import Columns, print_rows
+from vdbtool.cli.table import Headings, print_rows
 
-_COLUMNS: Columns = {
-    "points": (">10,", lambda row: row["points"]),
-    "spread": ("<6", lambda row: row["spread"]),
-    "tiles": (">5,", lambda row: row["tiles"]),
+_HEADINGS: Headings = {
+    "points": ">10,",
+    "spread": "<6",
+    "tiles": ">5,",
     "per-tile": (">9.3f", lambda row: row["ms"]["per-tile"]),
     "segmented": (">9.3f", lambda row: row["ms"]["segmented"]),
     "auto": (">9.3f", lambda row: row["ms"]["auto"]),
@@ -32,10 +32,9 @@ def command(
 ) -> None:
     """Time the per-tile, segmented and automatic sorts as tiles multiply."""
     from vdbtool.bench.sort import POINTS, TILES, measure_sorts
-    from vdbtool.bench.timing import hardware
     from vdbtool.kernels.device import select
 
     backend = select(device)
     with backend.active():
         rows = measure_sorts(backend, points or POINTS, tiles or TILES)
-        print_rows(rows, _COLUMNS, json, f"{hardware(backend)}. The sort alone, in ms.")
+        print_rows(rows, _HEADINGS, json, f"{backend.describe()['name']}. The sort alone, in ms.")

@@ -11,12 +11,7 @@ from vdbtool.cli import console, options
 from vdbtool.wording import byte_size
 
 if TYPE_CHECKING:
-    from vdbtool.jobs.report import Report
-
-
-def _choice(*names: str, help: str) -> Any:
-    flag, *values = names
-    return Option(flag, metavar="|".join(values), help=help, autocompletion=lambda: values)
+    from vdbtool.jobs.report import BuildReport
 
 
 def command(
@@ -38,15 +33,15 @@ def command(
         int | None, Option(metavar="N", help="At most N distinct positions in any voxel.")
     ] = None,
     origin: Annotated[str, Option(metavar="X,Y,Z", help="The centre of voxel 0,0,0.")] = "0,0,0",
-    grid_type: Annotated[
+    type: Annotated[
         str,
-        _choice("--type", "auto", "points", "index", "float", help="Keep points, or only voxels."),
+        options.choice("auto|points|index|float", "Keep points, or only voxels."),
     ] = "auto",
     encoding: Annotated[
         str,
-        _choice(
-            *"--encoding auto id world64 world32 grid64 grid32 voxel32 voxel16 voxel8".split(),
-            help="How a point grid stores positions. auto loses nothing.",
+        options.choice(
+            "auto|id|world64|world32|grid64|grid32|voxel32|voxel16|voxel8",
+            "How a point grid stores positions. auto loses nothing.",
         ),
     ] = "auto",
     channel: Annotated[
@@ -57,14 +52,14 @@ def command(
         ),
     ] = None,
     sort: Annotated[
-        str, _choice("--sort", "auto", "per-tile", "segmented", help="The result is the same.")
+        str, options.choice("auto|per-tile|segmented", "The result is the same.")
     ] = "auto",
     sort_threshold: Annotated[
         int | None, Option(metavar="TILES", help="auto sorts segmented from this many tiles up.")
     ] = None,
     name: Annotated[str | None, Option("--name", metavar="NAME", help="The grid's name.")] = None,
     columns: options.Columns = None,
-    codec: options.Codec = options.CodecName.none,
+    codec: options.Codec = "none",
     checksum: options.Checksum = False,
     memory_limit: options.MemoryLimit = None,
     temp_dir: options.TempDir = None,
@@ -93,23 +88,22 @@ def command(
     from vdbtool.jobs.build import build_file
     from vdbtool.jobs.destination import Destination, default_output
     from vdbtool.jobs.inputs import Inputs
-    from vdbtool.jobs.memory import parse_limit
-    from vdbtool.jobs.progress import WHOLE, Progress
-    from vdbtool.jobs.report import Resources
+    from vdbtool.jobs.resources import Resources, parse_limit
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
+    from vdbtool.progress import WHOLE, Progress
 
     settings = BuildOptions(
-        voxel_size,
-        resolution,
-        points_per_voxel,
-        options.parse_triple(origin, "--origin"),
-        grid_type,
-        encoding,
-        parse_channels(channel or ()),
-        sort,
-        sort_threshold,
-        name,
+        voxel_size=voxel_size,
+        resolution=resolution,
+        points_per_voxel=points_per_voxel,
+        origin=options.parse_triple(origin, "--origin"),
+        type=type,
+        encoding=encoding,
+        channels=parse_channels(channel or ()),
+        sort=sort,
+        sort_threshold=sort_threshold,
+        name=name,
     )
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
     files = Inputs(inputs, columns)
@@ -123,13 +117,15 @@ def command(
         if not files.rereadable:  # how much a pipe will bring is not known
             files.progress = bars.enter_context(console.progress("reading", None))
         progress = Progress(bars.enter_context(console.progress("building", WHOLE, "%")))
-        report, seconds = build_file(files, settings, destination, backend, resources, progress)
+        report, seconds = build_file(
+            files, settings, destination, backend, resources=resources, progress=progress
+        )
     summary = path != "-" or voxel_size is None
     print_report(report, seconds, path, backend.name, json=json, summary=summary, verbose=verbose)
 
 
 def print_report(
-    report: "Report",
+    report: "BuildReport",
     seconds: dict[str, float],
     path: str,
     device: str,
@@ -152,9 +148,9 @@ def print_report(
             console.log.info(f"  {stage:<9}{1000 * taken:10,.1f} ms")
 
 
-def _summary(report: "Report", path: str) -> str:
-    nodes, voxels, _ = report.totals
-    points = "" if report.points is None else f"{report.points:,} points in "
+def _summary(report: "BuildReport", path: str) -> str:
+    (nodes, voxels, _), known = report.totals, report.totals.known_points
+    points = "" if known is None else f"{known:,} points in "
     return (
         f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
         f"{points}{voxels:,} voxels of size {report.voxel_size:g}; "
@@ -162,10 +158,10 @@ def _summary(report: "Report", path: str) -> str:
     )
 
 
-def _as_json(report: "Report", device: str, seconds: dict[str, float]) -> dict[str, Any]:
+def _as_json(report: "BuildReport", device: str, seconds: dict[str, float]) -> dict[str, Any]:
     return {
         "type": report.grid_type.name.lower(),
-        "points": report.points,
+        "points": report.totals.known_points,
         "dropped": report.dropped,
         "voxel_size": report.voxel_size,
         "active_voxels": report.totals.voxels,

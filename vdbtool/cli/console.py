@@ -4,6 +4,7 @@ import io
 import json
 import logging
 import math
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -19,11 +20,20 @@ log = logging.getLogger("vdbtool")
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
-        line = f"vdbtool: {prefix}{printable(record.getMessage())}"
+        line = f"vdbtool: {prefix}{printable(with_flags(record.getMessage()))}"
         if "tqdm" in sys.modules:  # write above any progress bar
             sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
         else:
             print(line, file=sys.stderr)
+
+
+def with_flags(message: str) -> str:
+    """A message of the library, with each option that it names as a flag."""
+
+    def flag(option: re.Match[str]) -> str:
+        return f"--{option[1].replace('_', '-')} {option[2] or ''}".rstrip()
+
+    return re.sub(r"`([a-z_]+)=(?:'([^'`]*)'|True)?`", flag, message)
 
 
 def start() -> None:
@@ -57,7 +67,7 @@ def _finite(value: Any) -> Any:
 
 def refuse_terminal(output: str) -> None:
     if output == "-" and sys.stdout.isatty():
-        raise UsageError("will not write binary data to a terminal; name a file with -o, or pipe")
+        raise UsageError("will not write binary data to a terminal", "name a file with -o, or pipe")
 
 
 @contextmanager

@@ -1,14 +1,27 @@
 """``vdbtool devices``"""
 
+from typing import Any
+
 from vdbtool.cli import console, options
 from vdbtool.wording import byte_size
 
 
 def command(json: options.Json = False, quiet: options.Quiet = False) -> None:
     """Say which GPUs and which CuPy were found, or what to install."""
-    from vdbtool.kernels.inventory import inventory
+    from importlib import metadata
 
-    found = inventory()
+    from vdbtool.kernels.device import CPU, driver_version, gpu_count, gpu_problem, select
+
+    version, problem = driver_version(), gpu_problem()
+    wheels = sorted({*metadata.packages_distributions().get("cupy", [])})
+    found: dict[str, Any] = {
+        "auto": select("auto").name,
+        "problem": problem and console.with_flags(str(problem)),
+        "cpu": CPU.describe(),
+        "gpus": [select(f"cuda:{number}").describe() for number in range(gpu_count())],
+        "driver": version and f"{version[0]}.{version[1]}",
+        "cupy": ", ".join(f"{name} {metadata.version(name)}" for name in wheels) or None,
+    }
     if json:
         console.print_json(found)
         return

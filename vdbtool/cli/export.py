@@ -45,22 +45,25 @@ def command(
 ) -> None:
     """Write a grid's voxels or points to a point file, or the grid to OpenVDB or NanoVDB.
 
-    It runs on the CPU, whatever the device.
-
     \b
     vdbtool build samples/survey.laz -s 2 --channel position -o - | vdbtool export - -o thin.ply
     """
     from vdbtool.formats.nvdb.reader import read_grid
-    from vdbtool.jobs.export import Options, export, format_of
+    from vdbtool.jobs.export import ExportOptions, export, format_of
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
 
-    chosen = Options(
-        (format or format_of(output)).lower(), what, tiles, scale, codec, checksum or None
+    chosen = ExportOptions(
+        (format or format_of(output)).lower(),
+        what=what,
+        tiles=tiles,
+        scale=scale,
+        codec=codec,
+        checksum=checksum or None,
     )
-    select(device, small=True)
+    backend = select(device, small=True)
     if chosen.format != "csv":
         console.refuse_terminal(output)
     check_output(output, [path])
-    with console.progress("export", None, " rows") as advance:
-        export(read_grid(path, grid), output, chosen, advance)
+    with backend.active(), console.progress("export", None, " rows") as advance:
+        export(read_grid(path, grid), output, chosen, backend, advance)

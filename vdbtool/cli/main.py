@@ -1,9 +1,11 @@
 """The entry point, and the one place where faults become messages and exit codes."""
 
+import ctypes
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from types import FrameType
 from typing import Annotated
@@ -114,7 +116,15 @@ def _terminate(number: int, _frame: FrameType | None) -> None:
     raise _Terminated(number)
 
 
+def _keep_freed_memory() -> None:
+    """Have glibc keep NumPy's temporaries, which would otherwise be faulted in afresh each time."""
+    with suppress(AttributeError, OSError, TypeError):  # another C library
+        for setting, size in ((-3, 32 << 20), (-1, 64 << 20)):  # the mmap and trim thresholds
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
 def main() -> None:
+    _keep_freed_memory()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         number = getattr(signal, name, None)
         if number and signal.getsignal(number) != signal.SIG_IGN:

@@ -1,7 +1,6 @@
 """``vdbtool make``."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,15 +9,12 @@ from vdbtool.cli import console, options
 app = typer.Typer(help="Make a test grid.", rich_markup_mode=None, add_completion=False)
 
 
-class Kind(StrEnum):
-    fog = "fog"
-    level_set = "level-set"
-
-
 @app.command()
 def sphere(
     radius: Annotated[float, typer.Option(metavar="R", help="In world units.")] = 100,
-    kind: Annotated[Kind, typer.Option(help="Solid, or distances near the surface.")] = Kind.fog,
+    kind: Annotated[
+        Literal["fog", "level-set"], typer.Option(help="Solid, or distances near the surface.")
+    ] = "fog",
     output: Annotated[
         str, typer.Option("-o", "--output", metavar="OUT", help="A .nvdb file, or - for stdout.")
     ] = "sphere.nvdb",
@@ -30,7 +26,7 @@ def sphere(
     name: Annotated[
         str | None, typer.Option(help="The grid's name.  [default: density, or surface]")
     ] = None,
-    codec: options.Codec = options.CodecName.none,
+    codec: options.Codec = "none",
     checksum: options.Checksum = False,
     device: options.Device = None,
     quiet: options.Quiet = False,
@@ -53,7 +49,7 @@ def sphere(
     check_grid_ending(output)
     grid = make_sphere(
         radius,
-        fog=kind == Kind.fog,
+        fog=kind == "fog",
         center=options.parse_triple(center, "--center"),
         voxel_size=voxel_size,
         half_width=half_width,

@@ -18,7 +18,7 @@ def command(
         str | None, Option("--name", metavar="NAME", help="[default: the first grid's]")
     ] = None,
     grid: options.GridName = None,
-    codec: options.Codec = options.CodecName.none,
+    codec: options.Codec = "none",
     checksum: options.Checksum = False,
     memory_limit: options.MemoryLimit = None,
     temp_dir: options.TempDir = None,
@@ -34,10 +34,10 @@ def command(
     from vdbtool.formats.nvdb.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
     from vdbtool.jobs.destination import Destination
-    from vdbtool.jobs.memory import parse_limit
     from vdbtool.jobs.merge import merge_files
-    from vdbtool.jobs.progress import WHOLE, Progress
+    from vdbtool.jobs.resources import parse_limit
     from vdbtool.output import check_output
+    from vdbtool.progress import WHOLE, Progress
 
     limit = parse_limit(memory_limit)
     destination = Destination(output, Codec[codec.upper()], checksum, temp_dir)

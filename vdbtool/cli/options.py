@@ -1,19 +1,12 @@
 """Arguments and options that several commands share."""
 
 import math
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from vdbtool.cli import console
 from vdbtool.errors import UsageError
-
-
-class CodecName(StrEnum):
-    none = "none"
-    zip = "zip"
-    blosc = "blosc"
 
 
 def choice(words: str, help: str, metavar: str | None = None) -> Any:
@@ -23,6 +16,7 @@ def choice(words: str, help: str, metavar: str | None = None) -> Any:
     )
 
 
+CacheMode = Literal["none", "leaf", "lower", "all"]
 GridPath = Annotated[str, typer.Argument(metavar="GRID", help="A .nvdb file, or - for stdin.")]
 GridName = Annotated[
     str | None, typer.Option("--grid", metavar="NAME", help="Which grid of a file with several.")
@@ -36,7 +30,9 @@ Quiet = Annotated[
     bool, typer.Option("-q", "--quiet", callback=console.be_quiet, help="Say nothing but errors.")
 ]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Say what was done, and how fast.")]
-Codec = Annotated[CodecName, typer.Option(help="How to compress the .nvdb file.")]
+Codec = Annotated[
+    Literal["none", "zip", "blosc"], typer.Option(help="How to compress the .nvdb file.")
+]
 Checksum = Annotated[bool, typer.Option("--checksum", help="Store NanoVDB's full checksum.")]
 Columns = Annotated[
     str | None,
@@ -44,6 +40,10 @@ Columns = Annotated[
 ]
 Dragon = Annotated[
     str | None, typer.Option(metavar="DIR", help="The folder of the Stanford dragon's PLY files.")
+]
+Workloads = Annotated[
+    list[str] | None,
+    typer.Option("--workload", metavar="NAME", help="Only this standard cloud. Repeatable."),
 ]
 MemoryLimit = Annotated[
     str | None,

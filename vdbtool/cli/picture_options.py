@@ -53,4 +53,4 @@ def parse_range(text: str | None) -> tuple[float, float] | None:
 def check_png_name(output: str) -> None:
     suffix = re.search(r"\.(\w+)$", output)
     if suffix and suffix[1].lower() != "png":
-        raise UsageError(f"{output}: pictures are written as PNG; end the name with .png")
+        raise UsageError(f"{output}: pictures are written as PNG", "end the name with .png")

@@ -1,33 +1,20 @@
 """``vdbtool probe``."""
 
+import os
 import re
-from enum import StrEnum
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Literal
 
 import typer
 
 from vdbtool.cli import options
 from vdbtool.errors import UsageError, warn
 
+#: A run of unknown length reads a grid of up to so many bytes whole, so that nothing done to its
+#: file can harm a lookup that is under way.
+_WORTH_COPYING = 1 << 28
+
 SETTINGS = {"ignore_unknown_options": True}  # so that -1,2,3 is a coordinate
-
-
-class Sample(StrEnum):
-    nearest = "nearest"
-    linear = "linear"
-
-
-class Border(StrEnum):
-    background = "background"
-    clamp = "clamp"
-    active = "active"
-
-
-class Cache(StrEnum):
-    none = "none"
-    leaf = "leaf"
-    lower_nodes = "lower"  # `lower` is a method of str
-    all = "all"
 
 
 def command(
@@ -43,11 +30,13 @@ def command(
         bool, typer.Option("--world", help="Coordinates are world positions, not voxels.")
     ] = False,
     sample: Annotated[
-        Sample | None, typer.Option(help="Allow fractions; linear interpolates 8 voxels.")
+        Literal["nearest", "linear"] | None,
+        typer.Option(help="Allow fractions; linear interpolates 8 voxels."),
     ] = None,
     border: Annotated[
-        Border, typer.Option(help="What linear sampling takes outside the data.")
-    ] = Border.background,
+        Literal["background", "clamp", "active"],
+        typer.Option(help="What linear sampling takes outside the data."),
+    ] = "background",
     channels: Annotated[
         list[str] | None,
         typer.Option("--channel", metavar="NAME", help="Only this channel. Repeatable."),
@@ -56,8 +45,8 @@ def command(
         bool, typer.Option("--points", help="List each voxel's points, with their attributes.")
     ] = False,
     cache: Annotated[
-        Cache, typer.Option(help="The levels that the accessor remembers.")
-    ] = Cache.all,
+        options.CacheMode, typer.Option(help="The levels that the accessor remembers.")
+    ] = "all",
     summary: Annotated[
         bool, typer.Option("--summary", help="Print only where lookups ended, and cache hits.")
     ] = False,
@@ -76,30 +65,35 @@ def command(
     """
     for argument in (path, *(coordinates or ())):
         if re.match(r"--|-[A-Za-z]+$", argument):
-            raise UsageError(f"No such option: {argument}; see --help")
+            raise UsageError(f"No such option: {argument}", "see --help")
     if coordinates and cloud:
         raise UsageError("give coordinates or --from, not both")
     if path == "-" and not coordinates and cloud in (None, "-"):
-        raise UsageError("the grid comes from stdin; give coordinates as arguments or with --from")
+        raise UsageError(
+            "the grid comes from stdin", "give coordinates as arguments or with --from"
+        )
     if columns and not cloud:
-        raise UsageError("--columns is for a point file; name one with --from, or use --from -")
+        raise UsageError("--columns is for a point file", "name one with --from, or use --from -")
     if points and summary:
-        raise UsageError("--summary prints no answers, so no points; leave one of the two out")
-    if border != Border.background and sample != Sample.linear:
+        raise UsageError("--summary prints no answers, so no points", "leave one of the two out")
+    if border != "background" and sample != "linear":
         warn("--border changes nothing without --sample linear")
 
     from vdbtool.cli import answers, positions
-    from vdbtool.formats.nvdb.reader import read_grid
+    from vdbtool.formats.nvdb.reader import open_grids
     from vdbtool.kernels.device import select
     from vdbtool.query.probe import Prober
 
     with positions.opened(coordinates, cloud, columns, world) as source:
-        grid, backend = read_grid(path, name), select(device, small=not source.is_large)
+        is_small = os.path.isfile(path) and os.path.getsize(path) <= _WORTH_COPYING
+        file = open_grids(path, mapped=bool(coordinates) or not is_small)
+        grid, backend = file.one(name), select(device, small=not source.is_large)
+        feed = partial(source.feed, check=file.check_unchanged)
         prober = Prober(
             grid, backend, world=world, sample=sample, border=border, channels=channels, cache=cache
         )
         if summary:
-            answers.print_summary(prober, source, as_json)
+            answers.print_summary(prober, feed, as_json)
         else:
             listed = grid if points else None
-            answers.print_answers(prober, source, listed, as_json, header=not no_header)
+            answers.print_answers(prober, feed, listed, as_json, header=not no_header)

@@ -50,10 +50,10 @@ def command(
     from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.output import check_output
     from vdbtool.render.canvas import save_png
-    from vdbtool.render.frame import Options
+    from vdbtool.render.frame import RenderOptions
     from vdbtool.render.picture import render
 
-    chosen = Options(
+    chosen = RenderOptions(
         size=picture_options.parse_size(size),
         view=options.parse_triple(view, "--view") if view and "," in view else view,
         up=up,

@@ -12,13 +12,13 @@ import numpy as np
 
 from vdbtool.wording import printable
 
-#: Named arrays with a row each. A nested table is a nested object, or in text its own columns.
-Table: TypeAlias = Mapping[str, "np.ndarray | Table"]
+#: Named arrays with a row each. Nested ones are an object, or in text their own columns.
+NamedRows: TypeAlias = Mapping[str, "np.ndarray | NamedRows"]
 
 _SPREAD = {"ijk": "ijk", "position": "xyz"}  # at the top level, these take three columns
 
 
-def header(*tables: Table) -> str:
+def header(*tables: NamedRows) -> str:
     """The names of tables printed side by side. One that is taken gets a number: ``value_2``."""
     taken: dict[str, None] = {}
     for name in chain.from_iterable(map(_names, tables)):
@@ -27,7 +27,7 @@ def header(*tables: Table) -> str:
     return "\t".join(taken)
 
 
-def _names(table: Table, nested: bool = False) -> Iterator[str]:
+def _names(table: NamedRows, nested: bool = False) -> Iterator[str]:
     for name, column in table.items():
         if isinstance(column, Mapping):
             yield from _names(column, nested=True)
@@ -37,14 +37,14 @@ def _names(table: Table, nested: bool = False) -> Iterator[str]:
             yield printable(name) or "unnamed"
 
 
-def format_rows(table: Table, as_json: bool) -> str:
+def format_rows(table: NamedRows, as_json: bool) -> str:
     """Every row, each ending in a line feed. In text, a vector's components share a column."""
     cells: list[list[Any]] = []
     template = (_json_template if as_json else _text_template)(table, cells)
     return (template + "\n") * len(cells[0]) % tuple(chain.from_iterable(zip(*cells, strict=True)))
 
 
-def _text_template(table: Table, cells: list[list[Any]], nested: bool = False) -> str:
+def _text_template(table: NamedRows, cells: list[list[Any]], nested: bool = False) -> str:
     parts = []
     for name, column in table.items():
         if isinstance(column, Mapping):
@@ -58,7 +58,7 @@ def _text_template(table: Table, cells: list[list[Any]], nested: bool = False) -
     return "\t".join(filter(None, parts))
 
 
-def _json_template(table: Table, cells: list[list[Any]]) -> str:
+def _json_template(table: NamedRows, cells: list[list[Any]]) -> str:
     parts = []
     for name, column in table.items():
         if isinstance(column, Mapping):

@@ -47,7 +47,9 @@ def command(
     from vdbtool.output import check_output
     from vdbtool.render import blocks, canvas, slices
 
-    chosen = slices.Options(axis, at, world, color, colormap, picture_options.parse_range(limits))
+    chosen = slices.SliceOptions(
+        axis, at, world, color, colormap, picture_options.parse_range(limits)
+    )
     if output is None:
         if ansi is None:
             ansi = sys.stdout.isatty() and not os.environ.get("NO_COLOR")

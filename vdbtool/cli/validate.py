@@ -16,12 +16,12 @@ def command(
     \b
     vdbtool validate knot.nvdb
     """
-    from vdbtool.formats.nvdb.reader import pick_grids
+    from vdbtool.formats.nvdb.reader import open_grids
     from vdbtool.kernels.device import select
     from vdbtool.query.validate import validate
 
     select(device, small=True)  # the work is on the host, but a wrong device is still an error
-    stored = pick_grids(path, name)
+    stored = open_grids(path).pick(name)
     for entry in stored:
         grid = entry.open()
         if len(stored) > 1:

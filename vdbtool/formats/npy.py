@@ -12,15 +12,15 @@ from numpy.lib import format as npy_format
 
 from vdbtool.formats.clouds import limits, names, records
 from vdbtool.formats.clouds.guess import guess_names, placeholders
-from vdbtool.formats.clouds.planes import Plane, PlaneTable
-from vdbtool.formats.clouds.table import Table
+from vdbtool.formats.clouds.planes import FieldPlane, PlaneReader
+from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.stream import Stream
 
 _WIDEST_ROW = 16  # an array with more columns than this, and no more rows, has a column a point
 
 
 @dataclass(frozen=True)
-class Array:
+class NpyArray:
     """An array whose header has been read, seen as ``count`` points."""
 
     stream: Stream
@@ -45,12 +45,12 @@ class Array:
             return self.own_names("")
         names.check_field_count(self.stream, self.width)
         fields = placeholders(self.width)
-        sample = self.table(fields).sample(fields)
+        sample = self.reader(fields).sample(fields)
         with np.errstate(invalid="ignore"):
             values = np.array([sample[field] for field in fields], np.float64)
         return guess_names(self.stream, values.T)
 
-    def table(self, fields: Sequence[str | None]) -> Table:
+    def reader(self, fields: Sequence[str | None]) -> FieldReader:
         """Making one consumes nothing, so it can be made again under better names."""
         if self.planar:
             return self._planes(fields)
@@ -60,18 +60,20 @@ class Array:
             record = records.record_dtype(named, self.dtype.itemsize)
         else:
             record = records.packed(fields, [_stored(self.dtype)] * self.width)
-        return records.RecordTable(self.stream, "npy", record, self.count)
+        return records.RecordReader(self.stream, "npy", record, self.count)
 
-    def _planes(self, fields: Sequence[str | None]) -> Table:
+    def _planes(self, fields: Sequence[str | None]) -> FieldReader:
         size = self.dtype.itemsize
         whole = np.dtype([("point", np.void, size * self.width)])
-        records.RecordTable(self.stream, "npy", whole, self.count)  # checks the file's size
+        records.RecordReader(self.stream, "npy", whole, self.count)  # checks the file's size
         planes = [
-            Plane(name, _stored(self.dtype), self.stream.position + index * self.count * size, size)
+            FieldPlane(
+                name, _stored(self.dtype), self.stream.position + index * self.count * size, size
+            )
             for index, name in enumerate(fields)
             if name
         ]
-        return PlaneTable("npy", planes, self.count, self.stream.read_at)
+        return PlaneReader("npy", planes, self.count, self.stream.read_at)
 
     def _scalars(self) -> list[tuple[str, np.dtype, int]]:
         """The name, type and offset of each number in a record."""
@@ -91,20 +93,20 @@ class Array:
             self.stream.warn(f"left out the fields that are not numbers: {', '.join(other)}")
 
 
-def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     array = read_array(stream)
     if array is None:
-        raise stream.fault("the array does not hold plain numbers; save an n x 3 array of floats")
-    return points_table(array, columns)
+        raise stream.fault("the array does not hold plain numbers", "save an n x 3 array of floats")
+    return points_reader(array, columns)
 
 
-def points_table(array: Array, columns: Sequence[str] | None) -> Table:
+def points_reader(array: NpyArray, columns: Sequence[str] | None) -> FieldReader:
     own = array.guessed_names() if columns is None else array.own_names("column")
     array.warn_of_other_fields()
-    return array.table(names.field_names(array.stream, own, columns))
+    return array.reader(names.field_names(array.stream, own, columns))
 
 
-def read_array(stream: Stream) -> Array | None:
+def read_array(stream: Stream) -> NpyArray | None:
     """Read a header. None stands for an array of objects, strings or the like."""
     shape, fortran_order, dtype = _read_header(stream)
     if dtype.hasobject or not (_is_number(dtype) or dtype.names):
@@ -112,7 +114,7 @@ def read_array(stream: Stream) -> Array | None:
     if dtype.itemsize > limits.LINE_BYTES:
         raise stream.fault(f"records are over the limit of {limits.LINE_BYTES:,} bytes")
     if dtype.names or len(shape) < 2:
-        return Array(stream, dtype, math.prod(shape), 1, False, fortran_order and len(shape) > 1)
+        return NpyArray(stream, dtype, math.prod(shape), 1, False, fortran_order and len(shape) > 1)
     if len(shape) == 2 and 3 <= shape[0] <= _WIDEST_ROW < shape[1]:
         shape, fortran_order = shape[::-1], not fortran_order
     if not shape[-1]:
@@ -120,7 +122,9 @@ def read_array(stream: Stream) -> Array | None:
     *image, width = shape
     planar = fortran_order and width > 1
     stream = stream.on_disk() if planar else stream
-    return Array(stream, dtype, math.prod(image), width, planar, fortran_order and len(image) > 1)
+    return NpyArray(
+        stream, dtype, math.prod(image), width, planar, fortran_order and len(image) > 1
+    )
 
 
 def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -137,7 +141,7 @@ def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype]:
             raise ValueError("negative shape")
     except (ValueError, TypeError, LookupError, SyntaxError, TokenError, RecursionError) as error:
         cause = str(error).partition("\n")[0][:80]
-        raise stream.fault(f"the NPY header is damaged ({cause}); save it again") from None
+        raise stream.fault(f"the NPY header is damaged ({cause})", "save it again") from None
     return shape, fortran_order, dtype
 
 

@@ -9,52 +9,51 @@ import numpy as np
 
 from vdbtool.formats import npy
 from vdbtool.formats.clouds import names
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
-from vdbtool.formats.clouds.table import Batch, Table
 from vdbtool.formats.stream import Stream
-from vdbtool.formats.table import Table as ExportTable
-from vdbtool.formats.table import ascii_word, free_name, seekable
+from vdbtool.formats.table import Table, ascii_word, free_name, seekable
 
 # zipfile reports an unknown compression method or a password as a RuntimeError.
 _DAMAGE = (zipfile.BadZipFile, lzma.LZMAError, RuntimeError, ValueError, OverflowError)
 
 
-def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     arrays = _arrays(stream.on_disk())
     main = _main_array(stream, arrays)
     count, by_columns = arrays[main].count, arrays[main].by_columns
     alike = {n: a for n, a in arrays.items() if (a.count, a.by_columns) == (count, by_columns)}
     point_size = sum(array.dtype.itemsize * array.width for array in alike.values())
-    tables = []
+    readers = []
     if not names.find(names.POSITION, arrays):
-        tables.append(npy.points_table(arrays.pop(main), columns))
-    taken = {field for table in tables for field in table.fields}
+        readers.append(npy.points_reader(arrays.pop(main), columns))
+    taken = {field for reader in readers for field in reader.fields}
     left_out = []
     for name, array in arrays.items():
         if name in alike and (own := array.own_names(name)) and taken.isdisjoint(own):
-            tables.append(array.table(names.field_names(stream, own, None)))
+            readers.append(array.reader(names.field_names(stream, own, None)))
             taken.update(own)
             names.check_field_count(stream, len(taken))
         else:
             left_out.append(name)
     if left_out:
         stream.warn(f"left out the arrays that do not match the points: {', '.join(left_out)}")
-    return _Joined(tables, point_size)
+    return _Joined(readers, point_size)
 
 
-def _arrays(stream: Stream) -> dict[str, npy.Array]:
+def _arrays(stream: Stream) -> dict[str, npy.NpyArray]:
     try:
         archive = stream.cleanup.enter_context(zipfile.ZipFile(stream.file()))
         members = [name for name in archive.namelist() if name.endswith(".npy")]
         names.check_field_count(stream, len(members))
         files = {name: stream.cleanup.enter_context(archive.open(name)) for name in members}
     except (OSError, *_DAMAGE) as error:
-        raise stream.fault(f"the archive is damaged ({error}); copy it again") from None
+        raise stream.fault(f"the archive is damaged ({error})", "copy it again") from None
     if not files:
-        raise stream.fault("a zip archive with no NumPy arrays; unpack the point files in it")
+        raise stream.fault("a zip archive with no NumPy arrays", "unpack the point files in it")
     arrays = {
         name.removesuffix(".npy"): npy.read_array(
-            Stream(f"{stream.name}: {name}", file, stream.cleanup, _DAMAGE)
+            Stream(f"{stream.source}: {name}", file, stream.cleanup)
         )
         for name, file in files.items()
     }
@@ -63,46 +62,46 @@ def _arrays(stream: Stream) -> dict[str, npy.Array]:
     return {name: array for name, array in arrays.items() if array is not None}
 
 
-def _main_array(stream: Stream, arrays: dict[str, npy.Array]) -> str:
+def _main_array(stream: Stream, arrays: dict[str, npy.NpyArray]) -> str:
     """The array that holds the positions, or x if each axis has its own."""
     wide = [name for name, array in arrays.items() if array.is_structured or array.width >= 3]
     named = names.find(names.POSITION, arrays) or names.find(zip(names.POSITION_ARRAYS), wide)
     if named or len(wide) == 1:
         return (named or wide)[0]
     raise stream.fault(
-        f"cannot tell which array holds the positions (found {', '.join(arrays) or 'none'}); "
-        "save them as an n x 3 array named points"
+        f"cannot tell which array holds the positions (found {', '.join(arrays) or 'none'})",
+        "save them as an n x 3 array named points",
     )
 
 
-class _Joined(Table):
-    """Tables of one length, read side by side."""
+class _Joined(FieldReader):
+    """Readers of one length, read side by side."""
 
     format = "npz"
 
-    def __init__(self, tables: list[Table], point_size: int) -> None:
-        self.fields = {name: dtype for table in tables for name, dtype in table.fields.items()}
-        self._tables = tables
+    def __init__(self, readers: list[FieldReader], point_size: int) -> None:
+        self.fields = {name: dtype for reader in readers for name, dtype in reader.fields.items()}
+        self._readers = readers
         self._point_size = point_size  # of all together, so that none cuts its batch short
 
-    def sample(self, names: Collection[str]) -> Batch:
-        samples = [(table, table.sample(names)) for table in self._holding(names)]
-        values = {n: batch[n] for table, batch in samples for n in table.fields if n in names}
+    def sample(self, names: Collection[str]) -> Fields:
+        samples = [(reader, reader.sample(names)) for reader in self._holding(names)]
+        values = {n: batch[n] for reader, batch in samples for n in reader.fields if n in names}
         shortest = min(map(len, values.values()))
         return {name: column[:shortest] for name, column in values.items()}
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
-        tables = self._holding(names)
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
+        readers = self._holding(names)
         step = min(size, batch_points(self._point_size))
-        for batches in zip(*(table.batches(names, step) for table in tables), strict=True):
-            pairs = zip(tables, batches, strict=True)
-            yield {n: batch[n] for table, batch in pairs for n in table.fields if n in names}
+        for batches in zip(*(reader.batches(names, step) for reader in readers), strict=True):
+            pairs = zip(readers, batches, strict=True)
+            yield {n: batch[n] for reader, batch in pairs for n in reader.fields if n in names}
 
-    def _holding(self, names: Collection[str]) -> list[Table]:
-        return [table for table in self._tables if not table.fields.keys().isdisjoint(names)]
+    def _holding(self, names: Collection[str]) -> list[FieldReader]:
+        return [reader for reader in self._readers if not reader.fields.keys().isdisjoint(names)]
 
 
-def write(file: BinaryIO, table: ExportTable) -> None:
+def write(file: BinaryIO, table: Table) -> None:
     """An array for each column, in its own type. Each is streamed into the archive in turn."""
     names = ["x", "y", "z"]  # a reader would take arrays of these names for positions
     with seekable(file) as out, zipfile.ZipFile(out, "w") as archive:

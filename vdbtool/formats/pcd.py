@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from vdbtool.formats.clouds import names, records
-from vdbtool.formats.clouds.planes import Plane, PlaneTable
-from vdbtool.formats.clouds.table import Table
+from vdbtool.formats.clouds.planes import FieldPlane, PlaneReader
+from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.stream import BLOCK_BYTES, Stream
 from vdbtool.formats.text.dialect import Dialect, decimal_mark
-from vdbtool.formats.text.lines import Header, Lines, read_header, whole_number
-from vdbtool.formats.text.rows import RowParser, RowTable
+from vdbtool.formats.text.lines import HeaderLines, Lines, read_header, whole_number
+from vdbtool.formats.text.rows import RowParser, RowReader
 
 _TYPES = {"f2", "f4", "f8", *(kind + size for kind in "iu" for size in "1248")}
 _LZF_RATIO = 88  # at best, three bytes stand for 264
@@ -32,7 +32,7 @@ class _Field:
 class _Entries:
     """The header's lines, by their first word."""
 
-    def __init__(self, stream: Stream, header: Header) -> None:
+    def __init__(self, stream: Stream, header: HeaderLines) -> None:
         self._stream = stream
         self._lines = {words[0].upper(): (line, words[1:]) for line, words in header.lines}
 
@@ -47,21 +47,21 @@ class _Entries:
 
     def fault(self, key: str, cause: str) -> Exception:
         where = f"line {self._lines[key][0]:,}: " if key in self._lines else ""
-        return self._stream.fault(f"{where}{key} {cause}; correct the header")
+        return self._stream.fault(f"{where}{key} {cause}", "correct the header")
 
 
-def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     header = read_header(stream, "DATA")
     entries = _Entries(stream, header)
     fields = _fields(stream, entries, columns)
     count = _count(entries)
     match [word.lower() for word in entries.words("DATA")]:
         case ["ascii"]:
-            return _text_table(Lines(stream, header.next_line), fields, count)
+            return _text_reader(Lines(stream, header.next_line), fields, count)
         case ["binary"]:
-            return records.RecordTable(stream, "pcd", records.packed(*_scalars(fields)), count)
+            return records.RecordReader(stream, "pcd", records.packed(*_scalars(fields)), count)
         case ["binary_compressed"]:
-            return _compressed_table(stream, fields, count)
+            return _compressed_reader(stream, fields, count)
     raise entries.fault("DATA", "must be ascii, binary or binary_compressed")
 
 
@@ -95,7 +95,7 @@ def _scalars(fields: list[_Field]) -> tuple[list[str | None], list[np.dtype]]:
     return [n for f in fields for n in f.names], [f.dtype for f in fields for _ in f.names]
 
 
-def _text_table(lines: Lines, fields: list[_Field], count: int) -> Table:
+def _text_reader(lines: Lines, fields: list[_Field], count: int) -> FieldReader:
     text = lines.peek().without_comments().text
     rows = [cells for line in text.split(b"\n", 1000)[:-1] if (cells := line.split())]
     columns, dtypes = _scalars(fields)
@@ -108,17 +108,18 @@ def _text_table(lines: Lines, fields: list[_Field], count: int) -> Table:
         if dtypes[at] == np.float32 and all(map(bytes.isdigit, cells)) and set(cells) != {b"0"}:
             dtypes[at] = np.dtype(np.uint32)
     parser = RowParser(lines.stream, Dialect(decimal=decimal_mark(text)), columns, dtypes)
-    return RowTable(lines, "pcd", parser, count)
+    return RowReader(lines, "pcd", parser, count)
 
 
-def _compressed_table(stream: Stream, fields: list[_Field], count: int) -> Table:
+def _compressed_reader(stream: Stream, fields: list[_Field], count: int) -> FieldReader:
     data = memoryview(_decompress(stream) if count or any(stream.peek(8)[4:]) else b"")
     if len(data) != count * sum(field.size for field in fields):
         fields = [field for field in fields if not field.is_padding]
     if len(data) != (expected := count * sum(field.size for field in fields)):
         raise stream.fault(
             f"{count:,} points declared ({expected:,} bytes), but the compressed block holds "
-            f"{len(data):,} bytes; correct the header"
+            f"{len(data):,} bytes",
+            "correct the header",
         )
     point_size, tail = sum(field.size for field in fields), stream.peek(BLOCK_BYTES)
     records.refuse_more(stream, f"{count:,} points", point_size, tail, stream.position)
@@ -128,9 +129,9 @@ def _compressed_table(stream: Stream, fields: list[_Field], count: int) -> Table
         for index, name in enumerate(field.names):
             if name is not None:
                 start = offset + index * field.dtype.itemsize
-                planes.append(Plane(name, field.dtype, start, field.size))
+                planes.append(FieldPlane(name, field.dtype, start, field.size))
         offset += count * field.size
-    return PlaneTable("pcd", planes, count, lambda start, size: data[start : start + size])
+    return PlaneReader("pcd", planes, count, lambda start, size: data[start : start + size])
 
 
 def _decompress(stream: Stream) -> bytes:
@@ -144,11 +145,11 @@ def _decompress(stream: Stream) -> bytes:
     while piece := stream.read(min(BLOCK_BYTES, packed_size - len(block))):
         block += piece
     if len(block) < packed_size:
-        raise stream.fault(f"truncated: {at} ends after {len(block):,} bytes; copy it again")
+        raise stream.fault(f"truncated: {at} ends after {len(block):,} bytes", "copy it again")
     try:
         data = lzf.decompress(bytes(block), size) if 0 < size <= _LZF_RATIO * len(block) else None
     except ValueError:
         data = None
     if data is None or len(data) != size:
-        raise stream.fault(f"{at} is corrupt; copy the file again")
+        raise stream.fault(f"{at} is corrupt", "copy the file again")
     return data

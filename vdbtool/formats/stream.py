@@ -1,51 +1,44 @@
-"""The bytes of a file or a pipe, with look-ahead, and with gzip and UTF-16 undone."""
+"""The bytes of a file or a pipe, with look-ahead. The one place that decompresses and decodes."""
 
-import codecs
 import io
 import os
 import stat
 import sys
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
 from vdbtool.errors import VdbtoolError, warn
+from vdbtool.progress import ignore
 from vdbtool.wording import printable
 
 BLOCK_BYTES = 1 << 20
 
 
 class Stream:
-    """Bytes in order. A read comes up short only at the end.
+    """Bytes in order. ``source`` is what messages call them.
 
     ``path`` and ``size`` are set for a *plain* file: one that holds on disk the very bytes that
-    are read here. ``cleanup`` closes whatever a format opens on top, and ``errors`` are what
-    ``reader`` raises on damaged data.
+    are read here. ``cleanup`` closes whatever a format opens on top.
     """
 
-    def __init__(
-        self, name: str, reader: Any, cleanup: ExitStack, errors: tuple[type[Exception], ...] = ()
-    ) -> None:
-        self.name = name
-        self.cleanup = cleanup
-        self.path: Path | None = None
+    def __init__(self, source: str, reader: Any, cleanup: ExitStack) -> None:
+        self.source, self.cleanup, self._reader = source, cleanup, reader
+        self.path: str | None = None
         self.size: int | None = None
-        self.position = 0
-        self._reader = reader
-        self._errors: tuple[type[Exception], ...] = (OSError, zlib.error, *errors)
-        self._ahead = b""
+        self.position, self._ahead = 0, b""
 
-    def fault(self, message: str) -> VdbtoolError:
-        return VdbtoolError(printable(f"{self.name}: {message}"))
+    def fault(self, cause: str, remedy: str | None = None) -> VdbtoolError:
+        return VdbtoolError(printable(f"{self.source}: {cause}"), remedy)
 
     def warn(self, message: str) -> None:
-        warn(printable(f"{self.name}: {message}"))
+        warn(printable(f"{self.source}: {message}"))
 
     def peek(self, count: int) -> bytes:
+        """The next ``count`` bytes, or fewer at the end."""
         if len(self._ahead) < count:
             with self._reading():
                 self._ahead += self._reader.read(count - len(self._ahead))
@@ -56,6 +49,12 @@ class Stream:
         self._ahead = self._ahead[count:]
         self.position += len(data)
         return data
+
+    def read_some(self, most: int = BLOCK_BYTES) -> bytes:
+        """The bytes that have arrived. It waits only if there are none."""
+        with self._reading():
+            self._ahead = self._ahead or self._reader.read1(most)
+        return self.read(min(most, len(self._ahead)))
 
     def read_array(self, count: int) -> np.ndarray:
         """Like ``read``, but straight into a new array."""
@@ -77,7 +76,7 @@ class Stream:
     def read_at(self, offset: int, count: int) -> bytes:
         """Bytes from anywhere in a plain file. The position stays where it is."""
         assert self.path is not None and self.size is not None
-        with self._reading(), self.path.open("rb") as file:
+        with self._reading(), open(self.path, "rb") as file:
             file.seek(min(offset, self.size))
             return file.read(count)
 
@@ -89,11 +88,10 @@ class Stream:
 
         with self._reading():
             folder = self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vdbtool-"))
-            path = Path(folder, "cloud")
-            with path.open("wb") as copy:
-                copy.writelines(self._blocks())
-        stream = self.cleanup.enter_context(open_stream(str(path)))
-        stream.name = self.name
+            with open(os.path.join(folder, "copy"), "wb") as copy:
+                copy.writelines(iter(self.read_some, b""))
+        stream = self.cleanup.enter_context(open_stream(copy.name))
+        stream.source = self.source
         return stream
 
     def file(self) -> BinaryIO:
@@ -101,69 +99,70 @@ class Stream:
         self._reader.seek(0)
         return self._reader
 
-    def gunzipped(self) -> "Stream":
-        if self.peek(3) != b"\x1f\x8b\x08":
-            return self
-        import gzip
+    def decompressed(self) -> "Stream":
+        """With gzip, xz, bz2 or zstd undone."""
+        from xopen import xopen
 
-        compressed: Any = self  # GzipFile needs only ``read``
-        return Stream(self.name, gzip.GzipFile(fileobj=compressed, mode="rb"), self.cleanup)
+        packed = cast(BinaryIO, _Pieces(iter(self.read_some, b""), self.peek))
+        unpacked = xopen(packed, "rb", threads=0)
+        return self if unpacked is packed else Stream(self.source, unpacked, self.cleanup)
 
-    def in_utf8(self) -> "Stream":
-        """Drop a byte order mark, and recode the text if the mark says UTF-16."""
-        if self.peek(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            recoded = (
-                text.encode() for text in codecs.iterdecode(self._blocks(), "utf-16", "replace")
-            )
-            return Stream(self.name, io.BufferedReader(_Joined(recoded)), self.cleanup)
-        if self.peek(3) == codecs.BOM_UTF8:
-            self.skip(3)
-        return self
-
-    def _blocks(self) -> Iterator[bytes]:
-        while block := self.read(BLOCK_BYTES):
-            yield block
+    def decoded(self) -> "Stream":
+        """As UTF-8 with no byte order mark. Bytes that are no text come through as they are."""
+        with self._reading():
+            if b"".join(_recoded([head := self.peek(4)])) == head:
+                return self
+        text = _Pieces(_recoded(iter(self.read_some, b"")))
+        return Stream(self.source, io.BufferedReader(text), self.cleanup)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except (VdbtoolError, MemoryError, CancelledError):
+            raise
         except EOFError:
-            raise self.fault("truncated: the compressed data ends early; copy it again") from None
-        except self._errors as error:
-            cause = getattr(error, "strerror", None) or f"damaged data ({error}); copy it again"
-            raise self.fault(cause) from None
+            raise self.fault("truncated: the compressed data ends early", "copy it again") from None
+        except Exception as error:  # each decompressor has errors of its own
+            if cause := getattr(error, "strerror", None):
+                raise self.fault(cause) from None
+            raise self.fault(f"damaged data ({error})", "copy it again") from None
+
+
+def _recoded(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    from webencodings import iter_decode
+
+    for text in iter_decode(pieces, "utf-8", "surrogateescape")[0]:
+        yield text.encode(errors="surrogateescape")
 
 
 @contextmanager
-def open_stream(path: str, progress: Callable[[int], None] | None = None) -> Iterator[Stream]:
+def open_stream(path: str, progress: Callable[[int], object] = ignore) -> Iterator[Stream]:
     """Open a file, a named pipe or, for ``-``, standard input."""
-    name = "stdin" if path == "-" else printable(path)
-    with ExitStack() as cleanup:
-        file = cleanup.enter_context(_open(path, name))
-        metered = _Metered(file, progress or (lambda _: None))
-        stream = Stream(name, io.BufferedReader(metered), cleanup)
+    source = "stdin" if path == "-" else printable(path)
+    try:
+        file = io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
+    except OSError as error:
+        raise VdbtoolError(f"{source}: {error.strerror or error}") from None
+    with file, ExitStack() as cleanup:
+        stream = Stream(source, io.BufferedReader(_Metered(file, progress)), cleanup)
         status = os.fstat(file.fileno())
         if path != "-" and stat.S_ISREG(status.st_mode):
-            stream.path, stream.size = Path(path), status.st_size
+            stream.path, stream.size = path, status.st_size
         yield stream
 
 
-def _open(path: str, name: str) -> io.FileIO:
+def refuse_typing(path: str, wanted: str) -> None:
+    """Nobody means to type a file."""
     if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
-        raise VdbtoolError("stdin: nothing is piped in; pipe a point file, or name one")
-    try:
-        return io.FileIO(sys.stdin.fileno(), closefd=False) if path == "-" else io.FileIO(path)
-    except OSError as error:
-        raise VdbtoolError(f"{name}: {(error.strerror or str(error)).lower()}") from None
+        raise VdbtoolError("stdin: nothing is piped in", f"pipe {wanted}, or name one")
 
 
 class _Metered(io.RawIOBase):
     """Reports the bytes read, up to the file's size: an index may be read more than once."""
 
-    def __init__(self, file: io.FileIO, progress: Callable[[int], None]) -> None:
-        self._file = file
-        self._progress = progress
+    def __init__(self, file: io.FileIO, progress: Callable[[int], object]) -> None:
+        self._file, self._progress = file, progress
         self._unreported = os.fstat(file.fileno()).st_size if file.seekable() else sys.maxsize
 
     def readable(self) -> bool:
@@ -183,18 +182,17 @@ class _Metered(io.RawIOBase):
         return count
 
 
-class _Joined(io.RawIOBase):
-    """A file made of non-empty blocks."""
+class _Pieces(io.RawIOBase):
+    """A nameless file made of non-empty pieces. ``peek`` looks ahead before the first is taken."""
 
-    def __init__(self, blocks: Iterator[bytes]) -> None:
-        self._blocks = blocks
-        self._block = io.BytesIO()
+    def __init__(self, pieces: Iterator[bytes], peek: Callable[[int], bytes] | None = None) -> None:
+        self._pieces, self._piece, self.peek = pieces, io.BytesIO(), peek
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if count := self._block.readinto(buffer):
+        if count := self._piece.readinto(buffer):
             return count
-        self._block = io.BytesIO(next(self._blocks, b""))
-        return self._block.readinto(buffer)
+        self._piece = io.BytesIO(next(self._pieces, b""))
+        return self._piece.readinto(buffer)

@@ -35,7 +35,7 @@ class Table:
     crs: str | None = None
 
     def misfit(self, name: str, value: object, holder: str, remedy: str) -> VdbtoolError:
-        return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}; {remedy}")
+        return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}", f"{remedy}")
 
 
 class Field(NamedTuple):

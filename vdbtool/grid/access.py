@@ -1,11 +1,16 @@
-"""The words of a lookup, which both back ends and ``kernels/cuda/accessor.cuh`` share."""
+"""The types of lookups and walks, which both back ends and ``cuda/accessor.cuh`` share."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from vdbtool.arrays import Array
+from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level
 
 RUN = 32  # the consecutive lookups that share one accessor, and so one cache
+STENCIL = np.indices((3, 3, 3), np.int32).reshape(3, -1).T - 1  #: a voxel's 27 offsets
 
 
 class Depth(IntEnum):
@@ -21,6 +26,43 @@ class Depth(IntEnum):
     def span(self) -> int:
         """The side, in voxels, of the aligned cube that has one value here."""
         return (1, 8, 128, 4096, 4096)[self]
+
+
+LEVELS = {Depth.LEAF: LEAF, Depth.LOWER: LOWER, Depth.UPPER: UPPER}
+
+
+def voxels_covered(counts: Sequence[int]) -> int:
+    """How many voxels there are in so many cells at each depth."""
+    return sum(count * Depth(depth).span ** 3 for depth, count in enumerate(counts))
+
+
+class Nodes(NamedTuple):
+    """Nodes of one level of a stored grid, or entries of its root."""
+
+    offsets: Array  #: int64 bytes from the start of the grid
+    origins: Array  #: (n, 3) int32
+
+
+class SlotKind(IntEnum):
+    CHILD = 0
+    ACTIVE = 1  #: an active voxel or tile
+    TILE = 2  #: a tile that is active, or that does not hold the background
+
+
+class Slots(NamedTuple):
+    """Some slots of some nodes. A root entry counts as slot 0 of a node shaped like a leaf."""
+
+    depth: Depth
+    nodes: Nodes
+    positions: Array  #: int64: a node's number * its slots + a slot
+
+    @property
+    def level(self) -> Level:
+        return LEVELS.get(self.depth, LEAF)
+
+    def split(self) -> tuple[Array, Array]:
+        """Each position's node and slot."""
+        return self.positions >> 3 * self.level.bits, self.positions & self.level.slots - 1
 
 
 class Cache(IntEnum):
@@ -47,3 +89,19 @@ class Found(NamedTuple):
     active: Array  #: bool
     value: Array  #: of ``values.value_dtype``
     start: Array  #: uint8, the ``Depth`` of the cached node where the descent began, or the root's
+
+
+def cache_starts(ijk: np.ndarray, depth: np.ndarray, cache: Cache, run: int = RUN) -> np.ndarray:
+    """Where each descent begins when every ``run`` consecutive lookups share an accessor.
+
+    A level remembers the last node that a descent passed through there. Lookups that a level
+    below has answered never come to it, so the levels can be settled from the leaf up.
+    """
+    start = np.full(len(ijk), Depth.ROOT, np.uint8)
+    missed = np.ones(len(ijk), bool)
+    for level in map(Depth, range(cache)):
+        rows = np.flatnonzero(missed & (depth <= level))
+        node = ijk[rows] & -LEVELS[level].span
+        hits = rows[1:][(node[1:] == node[:-1]).all(axis=1) & (np.diff(rows // run) == 0)]
+        start[hits], missed[hits] = level, False
+    return start

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vdbtool.errors import VdbtoolError
+from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.layout import MAX_NAME_BYTES, VALUE_DTYPES, BlindClass, Semantic
 
 NOTES_NAME = "vdbtool"
@@ -68,7 +68,7 @@ def storage_dtype(dtype: np.dtype) -> np.dtype:
         return dtype
     wider = _WIDER_VECTOR if dtype.shape else _WIDER_SCALAR
     if dtype.shape not in ((), (3,)) or dtype.base.name not in wider:
-        raise VdbtoolError(f"a grid cannot store {dtype}; use numbers, one or three to a row")
+        raise VdbtoolError(f"a grid cannot store {dtype}", "use numbers, one or three to a row")
     return np.dtype((wider[dtype.base.name], dtype.shape))
 
 
@@ -83,10 +83,16 @@ def encode_name(name: str) -> bytes:
     encoded = name.encode(errors="surrogateescape")
     if len(encoded) > MAX_NAME_BYTES or b"\0" in encoded:
         raise VdbtoolError(
-            f"the name {name[:40]!r} cannot be stored; "
-            f"use at most {MAX_NAME_BYTES} bytes (it has {len(encoded)}) and no NUL"
+            f"the name {name[:40]!r} cannot be stored",
+            f"use at most {MAX_NAME_BYTES} bytes (it has {len(encoded)}) and no NUL",
         )
     return encoded
+
+
+def check_channel_name(name: str) -> None:
+    if name in ("", NOTES_NAME):
+        raise UsageError(f"a channel cannot be named {name!r}", "choose another with NAME=SOURCE")
+    encode_name(name)
 
 
 def decode_name(raw: bytes) -> str:

@@ -4,16 +4,17 @@ No count or offset in a buffer is trusted: each is held against the buffer's siz
 Nothing is parsed until it is asked for, so a mapped file is touched only where it is read.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array, on_gpu, to_host, view_rows
+from vdbtool.arrays import Array, to_host, view_rows
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid import layout
 from vdbtool.grid.blind import NOTES_NAME, BlindArray, decode_name, decode_notes, noted_dtype
-from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridFlag, GridType, NodeLayout
+from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridClass, GridFlag, GridType
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
 
@@ -63,8 +64,10 @@ class GridBuffer:
         items = np.ndarray(starts, whole, self.data, strides=(1,))[offsets]
         return items.view(item.base).reshape(len(offsets), *item.shape)
 
-    def on_host(self) -> "GridBuffer":
-        return GridBuffer(to_host(self.data), self.source) if on_gpu(self.data) else self
+    def moved(self, move: Callable[[Array], Array]) -> "GridBuffer":
+        """This grid with its bytes where ``move`` puts them."""
+        data = move(self.data)
+        return self if data is self.data else GridBuffer(data, self.source)
 
     @cached_property
     def header(self) -> np.void:
@@ -87,13 +90,19 @@ class GridBuffer:
             raise VdbtoolError(f"{self.source}: grid type {number} is not supported")
         if number == GridType.DENSE_INDEX and self.header["version"] < _SIZED_RECORDS:
             raise VdbtoolError(
-                f"{self.source}: index grids from before NanoVDB 32.6 are not supported; "
-                "write it again with a newer NanoVDB"
+                f"{self.source}: index grids from before NanoVDB 32.6 are not supported",
+                "write it again with a newer NanoVDB",
             )
         return GridType(number)
 
     @property
-    def layout(self) -> NodeLayout:
+    def grid_class(self) -> GridClass:
+        if (number := int(self.header["grid_class"])) > max(GridClass):
+            raise self.fault(f"grid class {number:,} is unknown")
+        return GridClass(number)
+
+    @property
+    def layout(self) -> "layout.NodeLayout":
         return layout.node_layout(self.grid_type)
 
     @cached_property
@@ -137,6 +146,14 @@ class GridBuffer:
         entry_offsets = root + self.layout.root.itemsize + entries * self.layout.entry.itemsize
         return RootIndex(keys, np.where(children, root + children, -entry_offsets))
 
+    def check_keys(self) -> None:
+        """Raise unless each entry of the root is for a tile of its own."""
+        keys = self.root_table["key"]
+        if (layout.root_key(layout.root_origin(keys)) != keys).any():
+            raise self.fault("a root key is not that of any tile")
+        if len(self.root_index.keys) != len(keys):
+            raise self.fault("a root key is repeated")
+
     def extent(self, level: str) -> tuple[int, int]:
         """The least and the greatest offset at which a node of a level may start."""
         count, size = getattr(self.counts, level), getattr(self.layout, level).itemsize
@@ -153,14 +170,20 @@ class GridBuffer:
         first, last = self.extent(level)
         sound = ((offsets >= first) & (offsets <= last) & (offsets % layout.ALIGNMENT == 0)).all()
         if sound and level == "leaf" and self.grid_type == GridType.FPN:
-            bits = self.code_bits(offsets)
-            ends = offsets + self.layout.leaf.itemsize + bits * (layout.LEAF.slots // 8)
-            sound = ((bits <= 16) & (ends <= len(self.data))).all()
+            ends = offsets + self.node_sizes(level, offsets)
+            sound = ((self.code_bits(offsets) <= 16) & (ends <= len(self.data))).all()
         if not sound:
             raise self.stray_child()
 
     def stray_child(self) -> VdbtoolError:
         return self.fault("a child's offset does not lead to a node")
+
+    def node_sizes(self, level: str, offsets: np.ndarray) -> np.ndarray:
+        """The bytes that each of these nodes takes. Only FpN leaves differ among themselves."""
+        size = getattr(self.layout, level).itemsize
+        if level == "leaf" and self.grid_type == GridType.FPN:
+            return size + self.code_bits(offsets) * (layout.LEAF.slots // 8)
+        return np.full(len(offsets), size)
 
     def code_bits(self, leaves: np.ndarray) -> np.ndarray:
         """The width of the codes in each of a quantized grid's leaves."""
@@ -211,14 +234,11 @@ class GridBuffer:
         """A view of an array's rows, in their stored type, wherever the grid is."""
         return view_rows(self.data, array.offset, array.stored, array.length)
 
-    def take(self, array: BlindArray, index: np.ndarray | None = None) -> Array:
-        """An array's rows in their true type: all of them, or on the host those at ``index``."""
-        rows = self.rows(array)
-        if index is not None:
-            if len(index) and index.max() >= array.length:
-                raise self.missing_row(array)
-            rows = rows[index]
-        return narrow(rows, array)
+    def take(self, array: BlindArray, index: np.ndarray) -> np.ndarray:
+        """An array's rows at ``index``, in their true type. Host only."""
+        if len(index) and index.max() >= array.length:
+            raise self.missing_row(array)
+        return narrow(self.rows(array)[index], array)
 
     def missing_row(self, array: BlindArray) -> VdbtoolError:
         return self.fault(f"a voxel refers past the {array.length:,} rows of {array.name!r}")

@@ -36,7 +36,7 @@ VERSION = pack_version(32, 9, 2)
 
 
 def aligned(size: int, to: int = ALIGNMENT) -> int:
-    return -(-size // to) * to
+    return size + -size % to
 
 
 class GridType(IntEnum):
@@ -268,6 +268,9 @@ VALUE_DTYPES: dict[GridType, np.dtype] = {
 #: Bits in a leaf's codes. An FpN leaf gives its own width as ``1 << (flags >> 5)``.
 CODE_BITS = {GridType.FP4: 4, GridType.FP8: 8, GridType.FP16: 16, GridType.FPN: 0}
 INDEX_TYPES = (GridType.INDEX, GridType.DENSE_INDEX)
+REAL_TYPES = {GridType.FLOAT, GridType.DOUBLE, GridType.HALF, *CODE_BITS}
+#: Those whose values are single numbers, and so have a least and a greatest.
+ORDERED_TYPES = REAL_TYPES | {kind for kind, dtype in VALUE_DTYPES.items() if not dtype.shape}
 TREE_TYPES = frozenset(GridType) - {GridType.UNKNOWN, GridType.VEC3U8, GridType.VEC3U16}
 
 

@@ -1,17 +1,16 @@
 """Lay out a new grid: where each part goes, and every byte that is not a node or an array."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.grid import layout
+from vdbtool.grid.access import voxels_covered
 from vdbtool.grid.blind import NOTES_NAME, BlindArray, encode_name, encode_notes, new_array
-from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridClass, GridFlag, GridType
+from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridFlag, GridType
 from vdbtool.grid.transform import Transform
-
-_DOUBLE_MAX = np.finfo(np.float64).max
-EMPTY_WORLD_BOX = ((_DOUBLE_MAX,) * 3, (-_DOUBLE_MAX,) * 3)
+from vdbtool.grid.volume import GridInfo
 
 
 class NodeCounts(NamedTuple):
@@ -20,54 +19,82 @@ class NodeCounts(NamedTuple):
     leaf: int = 0
 
 
-class TreePlan(NamedTuple):
-    """Byte offsets from the start of the grid."""
-
-    grid_type: GridType
-    counts: NodeCounts
-    root: int
-    upper: int
-    lower: int
-    leaf: int
-    end: int
-
-
-def plan_tree(grid_type: GridType, counts: NodeCounts, root_tiles: int = 0) -> TreePlan:
-    """``root_tiles`` counts root entries that hold a value and not an upper node."""
+def level_starts(grid_type: GridType, counts: NodeCounts, root_tiles: int = 0) -> list[int]:
+    """The bytes at which the upper nodes, the lower nodes and the leaves begin, and the end."""
     nodes = layout.node_layout(grid_type)
-    root = HEADER.itemsize
-    upper = root + nodes.root.itemsize + (counts.upper + root_tiles) * nodes.entry.itemsize
+    entries = (counts.upper + root_tiles) * nodes.entry.itemsize
+    upper = HEADER.itemsize + nodes.root.itemsize + entries
     lower = upper + counts.upper * nodes.upper.itemsize
     leaf = lower + counts.lower * nodes.lower.itemsize
-    end = leaf + counts.leaf * nodes.leaf.itemsize
-    return TreePlan(grid_type, counts, root, upper, lower, leaf, end)
+    return [upper, lower, leaf, leaf + counts.leaf * nodes.leaf.itemsize]
 
 
-class BlindPlan:
-    """The places of the blind records at ``start``, of ``arrays`` after them, and of the notes."""
+class GridPlan:
+    """The byte offsets of a grid's parts, and its ``size``.
 
-    def __init__(self, start: int, arrays: Sequence[BlindArray], notes: Mapping[str, Any]) -> None:
-        self.start = start
-        self._notes = encode_notes(notes, [array.notes for array in arrays])
-        last = new_array(NOTES_NAME, np.dtype("u1"), len(self._notes), BlindClass.UNKNOWN)
-        self._placed: list[BlindArray] = []
-        self.grid_size = start + (len(arrays) + 1) * BLIND_RECORD.itemsize
-        for array in (*arrays, last):
-            self._placed.append(array._replace(offset=self.grid_size))
-            self.grid_size += layout.aligned(array.nbytes)
-        self.arrays = self._placed[:-1]
+    ``active`` counts by depth: the leaves' active voxels, then the active tiles up to the root's.
+    """
 
-    def describe_in(self, header: np.ndarray) -> None:
-        header["grid_size"] = self.grid_size
-        header["blind_offset"] = self.start
-        header["blind_count"] = len(self._placed)
+    def __init__(
+        self,
+        info: GridInfo,
+        counts: NodeCounts,
+        arrays: Sequence[BlindArray],
+        active: Sequence[int],
+        value_count: int | None = None,
+        root_tiles: int = 0,
+    ) -> None:
+        self.info, self.counts, self._active = info, counts, active
+        plain_count = active[0] + 1 if info.grid_type == GridType.INDEX else 0
+        self._value_count = plain_count if value_count is None else value_count
+        starts = level_starts(info.grid_type, counts, root_tiles)
+        self.upper, self.lower, self.leaf, self.tree_end = starts
+        self._notes, self._placed = b"", list(arrays)
+        if info.notes is not None:
+            self._notes = encode_notes(info.notes, [array.notes for array in arrays])
+            notes = new_array(NOTES_NAME, np.dtype("u1"), len(self._notes), BlindClass.UNKNOWN)
+            self._placed.append(notes)
+        self.size = self.tree_end + len(self._placed) * BLIND_RECORD.itemsize
+        for number, array in enumerate(self._placed):
+            self._placed[number] = array._replace(offset=self.size)
+            self.size += layout.aligned(array.nbytes)
+        self.arrays = self._placed[: len(arrays)]
+
+    def head(self) -> bytes:
+        """The header and the root, but for the boxes, range and table that come from the nodes."""
+        info, transform, header = self.info, self.info.transform, np.zeros((), HEADER)
+        has_long_name = any(array.blind_class == BlindClass.GRID_NAME for array in self.arrays)
+        flags = int(GridFlag.BOXES) | int(GridFlag.TRAVERSAL_ORDER)
+        header["magic"] = layout.MAGIC
+        header["checksum"] = layout.NO_CHECKSUM
+        header["version"] = layout.VERSION
+        header["flags"] = flags | GridFlag.MIN_MAX * info.has_ranges | has_long_name
+        header["grid_count"] = 1
+        header["grid_size"] = self.size
+        header["name"] = info.name.encode(errors="surrogateescape")[: layout.MAX_NAME_BYTES]
+        header["matrix"] = header["matrix32"] = transform.matrix
+        header["inverse"] = header["inverse32"] = transform.inverse
+        header["translation"] = header["translation32"] = transform.origin
+        header["taper"] = header["taper32"] = 1
+        header["voxel_size"] = transform.voxel_size
+        header["grid_class"], header["grid_type"] = int(info.grid_class), int(info.grid_type)
+        header["blind_offset"], header["blind_count"] = self.tree_end, len(self._placed)
+        header["value_count"] = self._value_count
+        starts = self.leaf, self.lower, self.upper, HEADER.itemsize
+        header["node_offsets"] = [start - layout.GRID_HEADER_BYTES for start in starts]
+        header["node_counts"] = self.counts[::-1]
+        header["tile_counts"] = self._active[1:] or 0
+        header["active_voxels"] = voxels_covered(self._active)
+        root = np.zeros((), layout.node_layout(info.grid_type).root)
+        root["background"] = info.background
+        return header.tobytes() + root.tobytes()
 
     def patches(self) -> Iterator[tuple[int, bytes]]:
-        """(offset, bytes) of all but the arrays' rows: the records, the padding and the notes."""
+        """(offset, bytes) of what follows the tree but is no row: records, padding and notes."""
         records = np.zeros(len(self._placed), BLIND_RECORD)
-        for i, array in enumerate(self._placed):
-            records[i] = (
-                array.offset - self.start - i * BLIND_RECORD.itemsize,
+        for number, array in enumerate(self._placed):
+            records[number] = (
+                array.offset - self.tree_end - number * BLIND_RECORD.itemsize,
                 array.length,
                 array.stored.itemsize,
                 array.semantic,
@@ -75,49 +102,15 @@ class BlindPlan:
                 array.item_type,
                 encode_name(array.name),
             )
-        offset, patch = self.start, records.tobytes()
+        offset, patch = self.tree_end, records.tobytes()
         for array in self.arrays:
             yield offset, patch
             offset, patch = array.offset + array.nbytes, bytes(-array.nbytes % layout.ALIGNMENT)
-        yield offset, (patch + self._notes).ljust(self.grid_size - offset, b"\0")
-
-
-def make_header(
-    tree: TreePlan,
-    blind: BlindPlan,
-    *,
-    name: str,
-    grid_class: GridClass,
-    transform: Transform,
-    active_voxels: int,
-    value_count: int = 0,
-) -> np.ndarray:
-    """A 0-d ``HEADER`` for a grid with no active tiles, whose world box is still to be set."""
-    header = np.zeros((), HEADER)
-    header["magic"] = layout.MAGIC
-    header["checksum"] = layout.NO_CHECKSUM
-    header["version"] = layout.VERSION
-    header["flags"] = int(GridFlag.BOXES | GridFlag.TRAVERSAL_ORDER)
-    header["grid_count"] = 1
-    header["name"] = encode_name(name)
-    header["matrix"] = header["matrix32"] = transform.matrix
-    header["inverse"] = header["inverse32"] = transform.inverse
-    header["translation"] = header["translation32"] = transform.origin
-    header["taper"] = header["taper32"] = 1
-    header["voxel_size"] = transform.voxel_size
-    header["grid_class"] = int(grid_class)
-    header["grid_type"] = int(tree.grid_type)
-    header["value_count"] = value_count
-    starts = (tree.leaf, tree.lower, tree.upper, tree.root)
-    header["node_offsets"] = [start - layout.GRID_HEADER_BYTES for start in starts]
-    header["node_counts"] = tree.counts[::-1]
-    header["active_voxels"] = active_voxels
-    blind.describe_in(header)
-    return header
+        yield offset, (patch + self._notes).ljust(self.size - offset, b"\0")
 
 
 def stored_world_box(transform: Transform, index_box: np.ndarray) -> np.ndarray:
     """NanoVDB's world box: from the least voxel's centre to one past the greatest's."""
     if (index_box[0] > index_box[1]).any():
-        return np.array(EMPTY_WORLD_BOX)
+        return np.finfo(np.float64).max * np.array([[1] * 3, [-1] * 3])
     return transform.world_box(index_box[0], index_box[1] + 1.0)

@@ -54,7 +54,9 @@ class Transform:
         return self._apply(self.inverse, xyz - self.origin)
 
     def to_world(self, ijk: np.ndarray) -> np.ndarray:
-        return self._apply(self.matrix, np.asarray(ijk, np.float64)) + self.origin
+        """World positions of (n, 3) voxel coordinates, on the device that holds those."""
+        matrix, origin = (np.asarray(part, like=ijk) for part in (self.matrix, self.origin))
+        return self._apply(matrix, ijk.astype(np.float64, copy=False)) + origin
 
     def world_box(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """The (2, 3) world box around the index-space box from ``low`` to ``high``."""
@@ -66,3 +68,6 @@ class Transform:
         if self.axis_aligned:
             return v * matrix.diagonal()
         return v[:, :1] * matrix[:, 0] + v[:, 1:2] * matrix[:, 1] + v[:, 2:] * matrix[:, 2]
+
+
+INDEX_SPACE = Transform.uniform(1.0)

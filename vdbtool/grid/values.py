@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import Depth, Slots
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import CODE_BITS, GridClass, GridType, offset_of
 
@@ -15,6 +15,11 @@ class Places(NamedTuple):
     depth: Depth
     node: np.ndarray  #: int64 byte offsets
     slot: np.ndarray  #: int64
+
+
+def places_of(slots: Slots) -> Places:
+    node, slot = slots.split()
+    return Places(slots.depth, slots.nodes.offsets.take(node), slot)
 
 
 def value_dtype(grid: GridBuffer) -> np.dtype:

@@ -8,18 +8,16 @@ import numpy as np
 from vdbtool.builder.build import Built, build_grid
 from vdbtool.builder.limits import warn_of_float32, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
-from vdbtool.builder.voxels import Stopwatch
 from vdbtool.errors import TooLargeError, naming
-from vdbtool.formats.clouds.source import CHUNK_POINTS
-from vdbtool.jobs.chunks import Intake
+from vdbtool.formats.clouds.fields import CHUNK_POINTS
+from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.memory import Memory, point_bytes
-from vdbtool.jobs.progress import Progress
-from vdbtool.jobs.report import Report, Resources
-from vdbtool.kernels.device import Backend
-from vdbtool.kernels.topology import MAX_POINTS
+from vdbtool.jobs.report import BuildReport
+from vdbtool.jobs.resources import MemoryLimits, Resources, point_bytes
+from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.output import open_output
+from vdbtool.progress import Progress, Stopwatch
 
 _READ_SHARE = 0.45  # of a build, at least
 
@@ -29,22 +27,25 @@ def build_file(
     options: BuildOptions,
     destination: Destination,
     backend: Backend,
+    *,
     resources: Resources | None = None,
     progress: Progress | None = None,
-) -> tuple[Report, dict[str, float]]:
-    """Also gives the seconds that each stage took."""
-    resources, clock = resources or Resources(), Stopwatch(backend)
-    memory = Memory(backend, resources.memory_limit)
-    with backend.active(), memory.enforced(), inputs:
-        intake = Intake(inputs, wanted_attributes(inputs, options), backend, progress or Progress())
-        built = None if resources.on_cluster else _try_in_memory(intake, options, memory, clock.lap)
+) -> tuple[BuildReport, dict[str, float]]:
+    """Build the grid of ``inputs``, and save it. Also gives the seconds that each stage took."""
+    resources, clock = resources or Resources(), Stopwatch(backend.synchronize)
+    memory = MemoryLimits(backend, resources.memory_limit)
+    with backend.active(), backend.limited_to(resources.memory_limit or 2**62), inputs:
+        reader = ChunkReader(
+            inputs, wanted_attributes(inputs, options), backend, progress or Progress()
+        )
+        built = None if resources.on_cluster else _try_in_memory(reader, options, memory, clock.lap)
         if built:
-            report = _save(built, destination, backend, intake.progress)
+            report = _save(built, destination, reader.progress)
             clock.lap("write")
         else:
             from vdbtool.jobs.out_of_core.build import build_in_parts
 
-            report = build_in_parts(intake, options, destination, resources, memory, clock.lap)
+            report = build_in_parts(reader, options, destination, resources, memory, clock.lap)
     warn_of_points(inputs.name, report.totals.points, report.dropped)
     if inputs.position_dtype == np.float32 and report.totals.points:
         warn_of_float32(inputs.name, report.world_box, report.voxel_size)
@@ -65,37 +66,35 @@ def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
 
 
 def _try_in_memory(
-    intake: Intake, options: BuildOptions, memory: Memory, lap: Callable[[str], None]
+    reader: ChunkReader, options: BuildOptions, memory: MemoryLimits, lap: Callable[[str], None]
 ) -> Built | None:
     """None if the points or the grid do not fit, whether that is foreseen or found."""
-    each = point_bytes(intake.row_bytes, options, intake.backend)
+    each = point_bytes(reader.row_bytes, options, reader.backend)
 
     def fits(count: int) -> bool:
         return count <= MAX_POINTS and memory.holds(count * each)
 
     step = min(CHUNK_POINTS, (memory.limit or 2**62) // (4 * each) + 1)
     try:
-        cloud = intake.whole(fits, step, _READ_SHARE)
+        cloud = reader.whole(fits, step, _READ_SHARE)
     except MemoryError:
-        if not intake.inputs.rereadable:
+        if not reader.inputs.rereadable:
             raise
-        intake.forget()
+        reader.forget()
         return None
     if cloud is None:
         return None
     lap("read")
     for_grid = memory.limit and memory.limit - len(cloud) * each
-    with suppress(TooLargeError), naming(intake.inputs.name):
-        built = build_grid(cloud, options, intake.backend, lap, for_grid)
-        intake.release()
+    with suppress(TooLargeError), naming(reader.inputs.name):
+        built = build_grid(cloud, options, reader.backend, lap=lap, memory_limit=for_grid)
+        reader.release()
         return built
     return None
 
 
-def _save(built: Built, destination: Destination, backend: Backend, progress: Progress) -> Report:
-    grid, totals, dropped, voxel_size, sort = built
-    destination.check_room(len(grid.data))
+def _save(built: Built, destination: Destination, progress: Progress) -> BuildReport:
+    destination.check_room(len(built.grid.data))
     with open_output(destination.path) as file:
-        destination.write(file, grid, backend.transfer.pieces, progress, destination.temp_dir)
-    box = grid.header["world_box"]
-    return Report(grid.grid_type, totals, dropped, voxel_size, box, len(grid.data), sort)
+        destination.write(file, built.grid, progress, destination.temp_dir)
+    return BuildReport.of(built.grid, built.totals)._replace(dropped=built.dropped, sort=built.sort)

@@ -4,15 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from vdbtool.builder.cloud import PointCloud, concatenate
+from vdbtool.builder.cloud import PointCloud, concatenate, take_points
 from vdbtool.jobs.inputs import Inputs, drain
 from vdbtool.jobs.out_of_core.spill import Stored, spill_file
-from vdbtool.jobs.progress import Progress
-from vdbtool.kernels.device import CPU, Backend
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
+from vdbtool.progress import Progress
 
 
-class Intake:
-    """What was read in the hope that all would fit is kept, since a pipe gives it only once."""
+class ChunkReader:
+    """Reads a job's points. Those read in the hope that all would fit are kept for the batches."""
 
     def __init__(
         self, inputs: Inputs, wanted: Collection[str], backend: Backend, progress: Progress
@@ -56,10 +57,10 @@ class Intake:
         if self.inputs.rereadable:
             return
         spool = []
-        with spill_file(folder, self.backend) as file:
+        with spill_file(folder) as add:
             for batch in self.batches(size, 0):
-                xyz = file.add(batch.xyz)
-                spool.append((xyz, {k: file.add(v) for k, v in batch.attributes.items()}))
+                xyz = add(batch.xyz)
+                spool.append((xyz, {k: add(v) for k, v in batch.attributes.items()}))
         self._spool = spool
 
     def forget(self) -> None:
@@ -109,17 +110,12 @@ class Intake:
         self.progress.advance(nbytes)
 
 
-def take_rows(cloud: PointCloud, rows: slice) -> PointCloud:
-    attributes = {name: column[rows] for name, column in cloud.attributes.items()}
-    return PointCloud(cloud.xyz[rows], attributes, cloud.crs)
-
-
 def _regroup(parts: Iterable[PointCloud], size: int, backend: Backend) -> Iterator[PointCloud]:
     """Batches of at most ``size`` points. Parts are joined only while they are under half of it."""
     held: list[PointCloud] = []
     for part in parts:
         for start in range(0, len(part), size):
-            piece = take_rows(part, slice(start, start + size))
+            piece = take_points(part, slice(start, start + size))
             if sum(map(len, held)) + len(piece) > size:
                 yield drain(held, backend)
             held.append(piece)

@@ -2,19 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-import numpy as np
-
-from vdbtool.arrays import Array
 from vdbtool.errors import VdbtoolError
-from vdbtool.formats.nvdb.writer import Pieces, write_grid
+from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec
 from vdbtool.jobs.out_of_core.spill import check_room, default_parent, is_file
-from vdbtool.jobs.progress import Progress
+from vdbtool.progress import Progress
 
 REMEDY = "make room, or use a larger voxel size"
 _ELSEWHERE = "make room, or choose another disk with --temp-dir"
@@ -29,7 +25,7 @@ class Destination:
 
     def __post_init__(self) -> None:
         if self.temp_dir is not None and not os.path.isdir(self.temp_dir):
-            raise VdbtoolError(f"{self.temp_dir}: no such folder; create it first")
+            raise VdbtoolError(f"{self.temp_dir}: no such folder", "create it first")
 
     @property
     def spill_parent(self) -> str:
@@ -58,24 +54,13 @@ class Destination:
             check_room(folder, spill_bytes, f"{folder}: a temporary copy of {what}", _ELSEWHERE)
 
     def write(
-        self,
-        file: BinaryIO,
-        grid: GridBuffer,
-        pieces: Pieces,
-        progress: Progress,
-        temp_dir: str | None,
+        self, file: BinaryIO, grid: GridBuffer, progress: Progress, temp_dir: str | None
     ) -> None:
         """Write a finished grid from start to end, as the rest of the job."""
-
-        def counted(data: Array) -> Iterator[np.ndarray]:
-            for piece in pieces(data):
-                yield piece
-                progress.advance(len(piece))
-
         progress.stage(1.0, len(grid.data) * (1 + self.checksum))
-        codec, checksum = self.codec, self.checksum
-        write_grid(file, grid, codec=codec, checksum=checksum, pieces=counted, temp_dir=temp_dir)
-        progress.advance(len(grid.data))
+        codec, checksum, advance = self.codec, self.checksum, progress.advance
+        write_grid(file, grid, codec=codec, checksum=checksum, advance=advance, temp_dir=temp_dir)
+        advance(len(grid.data))
 
 
 def default_output(path: str) -> str:

@@ -10,11 +10,15 @@ from typing import BinaryIO
 from vdbtool.errors import UsageError
 from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.formats.table import Batch, Table
+from vdbtool.formats.vdb.writer import write_vdb
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec
 from vdbtool.grid.values import has_points
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.output import StrPath, open_output
+from vdbtool.progress import ignore
 from vdbtool.query.rows import point_table, voxel_table
 
 TABLE_FORMATS = ("ply", "csv", "npz", "las", "laz")
@@ -31,7 +35,7 @@ _OPTIONS = {
 
 
 @dataclass(frozen=True)
-class Options:
+class ExportOptions:
     """The options of ``vdbtool export``, which docs/export.md describes. None is the default."""
 
     format: str
@@ -43,7 +47,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
-            raise UsageError(f"unknown format {self.format!r}; use one of {', '.join(FORMATS)}")
+            raise UsageError(f"unknown format {self.format!r}", f"use one of {', '.join(FORMATS)}")
         for name, (formats, words) in _OPTIONS.items():
             if (value := getattr(self, name)) is None:
                 continue
@@ -60,8 +64,8 @@ def format_of(path: StrPath) -> str:
     ending = "csv" if path == "-" else os.path.splitext(path)[1][1:].lower()
     if ending not in FORMATS:
         raise UsageError(
-            f"{path}: cannot tell the format; end the name with one of .{', .'.join(FORMATS)}, "
-            "or give --format"
+            f"{path}: cannot tell the format",
+            f"end the name with one of .{', .'.join(FORMATS)}, or give --format",
         )
     return ending
 
@@ -69,21 +73,22 @@ def format_of(path: StrPath) -> str:
 def export(
     grid: GridBuffer,
     path: StrPath,
-    options: Options,
-    advance: Callable[[float], object] = lambda _: None,
+    options: ExportOptions,
+    backend: Backend,
+    advance: Callable[[float], object] = ignore,
 ) -> None:
-    """``advance`` is told of each batch of rows that has been written."""
+    """Write a grid in another format. ``advance`` is called with the rows of each batch."""
     with open_output(path) as file:
         if options.format == "nvdb":
             codec = Codec[(options.codec or "none").upper()]
             write_grid(file, grid, codec=codec, checksum=bool(options.checksum))
         elif options.format == "vdb":
-            import_module("vdbtool.formats.vdb.writer").write(file, Walk(grid))
+            write_vdb(file, Walk(grid, CPU))
         else:
-            _write_table(file, _watched(_table(Walk(grid), options), advance), options)
+            _write_table(file, _watched(_table(Walk(grid, backend), options), advance), options)
 
 
-def _table(walk: Walk, options: Options) -> Table:
+def _table(walk: Walk, options: ExportOptions) -> Table:
     if options.what == "points" or (options.what is None and has_points(walk.grid)):
         return point_table(walk)
     return voxel_table(walk, expand_tiles=options.tiles != "keep")
@@ -101,7 +106,7 @@ def _watched(table: Table, advance: Callable[[float], object]) -> Table:
     return replace(table, batches=batches)
 
 
-def _write_table(file: BinaryIO, table: Table, options: Options) -> None:
+def _write_table(file: BinaryIO, table: Table, options: ExportOptions) -> None:
     """A writer is imported only when it is wanted: pyarrow and laspy are slow to load."""
     if options.format in ("las", "laz"):
         from vdbtool.formats.las.writer import write_las

@@ -4,25 +4,26 @@ import copy
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from vdbtool.builder.cloud import PointCloud, concatenate
 from vdbtool.errors import UsageError, warn
+from vdbtool.formats.clouds.fields import CHUNK_POINTS, CloudFile
 from vdbtool.formats.clouds.folders import find_clouds
 from vdbtool.formats.clouds.opening import open_cloud
-from vdbtool.formats.clouds.source import CHUNK_POINTS, Source
-from vdbtool.kernels.device import Backend
-from vdbtool.kernels.records import Column, RecordRun
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.records import Records
 from vdbtool.output import StrPath
+from vdbtool.progress import ignore
 from vdbtool.threads import even_blocks
 
 _KEPT_OPEN = 4  # files that stay open between their header and their points; others reopen
 
 
-class _Header(NamedTuple):
+class _FileHeader(NamedTuple):
     name: str
     position_dtype: np.dtype
     attributes: dict[str, np.dtype]
@@ -30,12 +31,8 @@ class _Header(NamedTuple):
     crs: str | None
 
 
-def _ignore(_nbytes: int) -> None:
-    pass
-
-
 class Inputs:
-    """Reads every header on entry, so that a bad file is found before any work is done.
+    """A job's point files. Every header is read on entry, so that a bad one is found at once.
 
     ``attributes`` are those that all files have, each in a type that holds every file's values.
     ``progress`` is told of the bytes read.
@@ -45,14 +42,14 @@ class Inputs:
         self,
         paths: Sequence[StrPath],
         columns: str | None = None,
-        progress: Callable[[int], object] = _ignore,
+        progress: Callable[[int], object] = ignore,
     ) -> None:
         self.paths = find_clouds([os.fspath(path) for path in paths])
         if not self.paths or self.paths.count("-") > 1:
             raise UsageError("give at least one input, and - at most once")
         self.columns, self.progress = columns, progress
         self.rereadable = all(map(_is_plain_file, self.paths))
-        self._open: dict[int, Source] = {}
+        self._open: dict[int, CloudFile] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -73,7 +70,7 @@ class Inputs:
             lacking = ", ".join(f"{name} (not in {file})" for name, file in self.partial.items())
             warn(f"attributes that only some inputs have are left out: {lacking}")
 
-    def some(self, files: slice, progress: Callable[[int], object] = _ignore) -> Self:
+    def some(self, files: slice, progress: Callable[[int], object] = ignore) -> Self:
         """Plain files, in the types that all have in common, for a thread or a process to read."""
         some = copy.copy(self)
         some.paths = [os.path.abspath(path) for path in self.paths[files]]
@@ -81,7 +78,7 @@ class Inputs:
         some._take_stock(self._headers[files])
         return some
 
-    def _take_stock(self, headers: list[_Header]) -> None:
+    def _take_stock(self, headers: list[_FileHeader]) -> None:
         first, others, counts = headers[0], len(headers) - 1, [h.points for h in headers]
         self._headers = headers
         self.name = f"{first.name} and {others:,} more" if others else first.name
@@ -111,41 +108,24 @@ class Inputs:
         yield drain(parts, backend)
 
     def _parts(
-        self, source: Source, dtypes: dict[str, np.dtype], backend: Backend, size: int
+        self, source: CloudFile, dtypes: dict[str, np.dtype], backend: Backend, size: int
     ) -> Iterator[tuple[int, Callable[[], PointCloud]]]:
         """Each part's length, and a function that brings it to the back end."""
-        run = self._record_run(source, dtypes)
-        if run is None:
+        records = source.records({"position": np.dtype((self.position_dtype, 3)), **dtypes})
+        if records is None:
             present = [name for name in dtypes if name in source.attributes]
             for chunk in source.chunks(present, min(size, CHUNK_POINTS)):
                 if len(chunk.xyz):
-                    args = chunk.xyz, dict(chunk.attributes), dtypes, backend
-                    yield len(chunk.xyz), lambda args=args: self._conform(*args)  # type: ignore[misc]
+                    yield len(chunk.xyz), partial(self._conform, *chunk, dtypes, backend)
             return
 
-        def fetch(part: RecordRun) -> PointCloud:
+        def fetch(part: Records) -> PointCloud:
             columns = backend.transfer.read_records(part, self.progress)
-            return PointCloud(columns.pop(""), columns, self.crs)
+            return PointCloud(columns.pop("position"), columns, self.crs)
 
-        for rows in even_blocks(run.length, size):
-            length = rows.stop - rows.start
-            part = run._replace(offset=run.offset + rows.start * run.size, length=length)
-            yield length, lambda part=part: fetch(part)  # type: ignore[misc]
-
-    def _record_run(self, source: Source, dtypes: dict[str, np.dtype]) -> RecordRun | None:
-        """The file's raw records, if they hold all that is wanted with no conversion."""
-        records = source.records
-        if records is None or source.position_dtype != self.position_dtype:
-            return None
-        columns = {"": Column(np.dtype((self.position_dtype, 3)), records.columns["position"])}
-        for name, dtype in dtypes.items():
-            if name in ("", "position") or name not in records.columns:
-                return None
-            if source.attributes[name] != dtype:
-                return None
-            columns[name] = Column(dtype, records.columns[name])
-        place = os.fspath(records.path), records.offset, records.count, records.size
-        return RecordRun(*place, records.big_endian, columns)
+        for rows in even_blocks(records.length, size):
+            length, offset = rows.stop - rows.start, records.offset + rows.start * records.size
+            yield length, partial(fetch, records._replace(offset=offset, length=length))
 
     def _conform(
         self,
@@ -159,16 +139,16 @@ class Inputs:
         columns = {name: backend.asarray(attributes[name], d.base) for name, d in dtypes.items()}
         return PointCloud(backend.asarray(xyz, self.position_dtype), columns, self.crs)
 
-    def _read_header(self, number: int, stack: ExitStack) -> _Header:
+    def _read_header(self, number: int, stack: ExitStack) -> _FileHeader:
         if number < _KEPT_OPEN or not _is_plain_file(self.paths[number]):
             self._open[number] = stack.enter_context(self._source(number))
-            opened: AbstractContextManager[Source] = nullcontext(self._open[number])
+            opened: AbstractContextManager[CloudFile] = nullcontext(self._open[number])
         else:
             opened = open_cloud(self.paths[number], columns=self.columns)
         with opened as s:
-            return _Header(s.name, s.position_dtype, dict(s.attributes), s.count, s.crs)
+            return _FileHeader(s.name, s.position_dtype, dict(s.attributes), s.count, s.crs)
 
-    def _source(self, number: int) -> AbstractContextManager[Source]:
+    def _source(self, number: int) -> AbstractContextManager[CloudFile]:
         if number in self._open:
             return nullcontext(self._open.pop(number))
         return open_cloud(self.paths[number], columns=self.columns, progress=self._advance)
@@ -188,23 +168,23 @@ def drain(parts: list[PointCloud], backend: Backend) -> PointCloud:
     return batch
 
 
-def _common_attributes(headers: list[_Header]) -> tuple[dict[str, np.dtype], dict[str, str]]:
+def _common_attributes(headers: list[_FileHeader]) -> tuple[dict[str, np.dtype], dict[str, str]]:
     """The attributes that every file has, and for each of the others, a file that lacks it."""
-    common, partial = {}, {}
+    common, lacking = {}, {}
     for name in {name: None for header in headers for name in header.attributes}:
         shape = next(h.attributes[name].shape for h in headers if name in h.attributes)
         unlike = [
             h for h in headers if name not in h.attributes or h.attributes[name].shape != shape
         ]
         if unlike:
-            partial[name] = unlike[0].name
+            lacking[name] = unlike[0].name
         else:
             base = reduce(np.promote_types, (h.attributes[name].base for h in headers))
             common[name] = np.dtype((base, shape))
-    return common, partial
+    return common, lacking
 
 
-def _common_crs(headers: list[_Header]) -> str | None:
+def _common_crs(headers: list[_FileHeader]) -> str | None:
     stated = [header for header in headers if header.crs]
     other = next((header for header in stated if header.crs != stated[0].crs), None)
     if other:

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
-from vdbtool.builder.contents import Totals
+from vdbtool.builder.contents import Contents
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.grid.blind import BlindArray, encode_name
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridClass, GridType, label
-from vdbtool.grid.plan import BlindPlan, TreePlan, make_header, plan_tree
+from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, label
 from vdbtool.grid.transform import Transform
-from vdbtool.jobs.out_of_core.recipe import Recipe
+from vdbtool.grid.volume import GridInfo
 from vdbtool.query.points import PointArrays
 
 _CHOICES = ("min", "max", "first", "last")  # a choice among choices is the choice among all
 
 
-class MergedContents:
-    """Modelled on one grid. ``add`` every input, the model too."""
+class MergeRules:
+    """What the grids of a merge must have in common, taken from one. ``add`` each, that one too."""
 
     def __init__(self, model: GridBuffer, name: str | None = None) -> None:
         _check_kind(model)
@@ -28,10 +27,10 @@ class MergedContents:
         self.name = model.name if name is None else name
         encode_name(self.name)
         self.arrays, self._notes = model.arrays, dict(model.notes)
-        self._class = GridClass(model.header["grid_class"])
+        self._class = model.grid_class
         self._traits = _traits(model)
         self.backgrounds = [_background(model, array) for array in model.channels]
-        self.has_ids = self.grid_type == GridType.POINTS and PointArrays(model).encoding.is_id
+        self._encoding = PointArrays(model).encoding if self.grid_type == GridType.POINTS else None
         self.leaves = 0
         self.points: int | None = 0  #: None if a grid from another writer does not say
         self.rounded: dict[str, str] = {}  #: sums too large for their float type, and where
@@ -57,18 +56,17 @@ class MergedContents:
         self.leaves += grid.counts.leaf
 
     @property
-    def recipe(self) -> Recipe:
+    def contents(self) -> Contents:
         """Each stored value is taken for one point, and reduced with those of the same voxel.
 
         Where no voxel has two, any reduction leaves the values as they are.
         """
-        channels = (
-            Channel(
-                name, "", "first" if _obstacle(notes, dtype) else notes["reduce"], dtype, name, None
-            )
-            for name, (notes, dtype) in self._values().items()
-        )
-        return Recipe(self.grid_type, tuple(channels), self.has_ids)
+        channels = []
+        for name, (notes, dtype) in self._values().items():
+            reduce = "first" if _obstacle(notes, dtype) else notes["reduce"]
+            channels.append(Channel(name, "", reduce, dtype, attribute=name, column=None))
+        info = GridInfo(self.grid_type, self._class, self.name, self.transform, notes=self._notes)
+        return Contents(info, tuple(self.arrays), tuple(channels), self._encoding)
 
     def check_combining(self) -> None:
         """For grids that share voxels."""
@@ -79,34 +77,10 @@ class MergedContents:
             if obstacle:
                 raise VdbtoolError(
                     f"{self.source}: the grids share voxels, and {name!r} cannot be combined "
-                    f"exactly: {obstacle}; build from all the point files, or use count, min, max, "
-                    "first, last or a sum of whole numbers"
+                    f"exactly: {obstacle}",
+                    "build from all the point files, or use count, min, max, first, last or a "
+                    "sum of whole numbers",
                 )
-
-    def plan(self, totals: Totals) -> tuple[TreePlan, BlindPlan]:
-        notes = {key: value for key, value in self._notes.items() if key != "points"}
-        if self.points is not None:
-            notes["points"] = self.points
-        tree = plan_tree(self.grid_type, totals.nodes)
-        arrays = [array._replace(length=self._rows(totals)) for array in self.arrays]
-        return tree, BlindPlan(tree.end, arrays, notes)
-
-    def header(
-        self, tree: TreePlan, blind: BlindPlan, totals: Totals, transform: Transform
-    ) -> bytes:
-        return make_header(
-            tree,
-            blind,
-            name=self.name,
-            grid_class=self._class,
-            transform=transform,
-            active_voxels=totals.voxels,
-            value_count=self._rows(totals),
-        ).tobytes()
-
-    def _rows(self, totals: Totals) -> int:
-        rows = {GridType.POINTS: totals.points, GridType.INDEX: totals.voxels + 1}
-        return rows.get(self.grid_type, 0)
 
     def _values(self) -> dict[str, tuple[Mapping[str, Any], np.dtype]]:
         """The notes on each channel, or on a float grid's values, and its true type."""
@@ -119,8 +93,8 @@ class MergedContents:
     def _check_same(self, grid: GridBuffer, what: str, found: str, wanted: str) -> None:
         if found != wanted:
             raise VdbtoolError(
-                f"{grid.source}: its {what} is {found}, and that of {self.source} is {wanted}; "
-                "build the grids with the same options"
+                f"{grid.source}: its {what} is {found}, and that of {self.source} is {wanted}",
+                "build the grids with the same options",
             )
 
 
@@ -145,11 +119,10 @@ def _check_kind(grid: GridBuffer) -> None:
         )
     if kind == GridType.FLOAT and grid.root["background"] != 0:
         raise VdbtoolError(
-            f"{grid.source}: its background is {grid.root['background']:g}, so its inactive voxels "
-            "mean something; only float grids with a background of 0 can be merged"
+            f"{grid.source}: its background is {grid.root['background']:g}, so its inactive "
+            "voxels mean something",
+            "only float grids with a background of 0 can be merged",
         )
-    if grid.header["grid_class"] > max(GridClass):
-        raise grid.fault(f"{grid.header['grid_class']} is no grid class")
     if kind == GridType.POINTS:
         arrays = PointArrays(grid)
         known = [arrays.positions, *arrays.attributes]
@@ -168,7 +141,7 @@ def _check_kind(grid: GridBuffer) -> None:
 
 def _traits(grid: GridBuffer) -> dict[str, str]:
     """All that must be the same in two grids of one type, in words."""
-    traits = {"class": label(GridClass(grid.header["grid_class"]))}
+    traits = {"class": label(grid.grid_class)}
     arrays = grid.arrays
     if grid.grid_type == GridType.POINTS:
         traits, arrays = {"encoding": PointArrays(grid).encoding.name, **traits}, arrays[1:]

@@ -1,5 +1,1 @@
-"""The CUDA kernels (``cuda/``), their launchers (``gpu/``) and their NumPy twins (``cpu/``).
-
-``gpu`` and ``cpu`` hold modules of the same names, whose functions take and give the same shapes,
-types and bytes. ``device.select`` chooses between them once, at the edge.
-"""
+"""The interface of a back end, the CUDA kernels, their launchers and their NumPy twins."""

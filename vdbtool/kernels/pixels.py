@@ -19,7 +19,8 @@ MARCH_SPAN = 1 << 20
 RAYS = np.dtype(
     [(name, "3<f8") for name in ("corner", "right", "down", "forward", "inverse")]
     + [(name, "3<i4") for name in ("low", "high", "mirror")]
-    + [(name, "<i4") for name in ("width", "height", "unused")]
+    + [(name, "<i4") for name in ("width", "height")],
+    align=True,
 )
 
 _LAMP = np.dtype([("toward", "3<f4"), ("rgb", "3<f4")])
@@ -88,3 +89,15 @@ class Line(NamedTuple):
 def depth_of(samples: Array) -> Array:
     """A view of the depths in an image of samples."""
     return samples.view(np.float32)[..., 1::2]
+
+
+def measured(values: np.ndarray, measure: Measure) -> np.ndarray:
+    """One float64 for each row."""
+    total, is_length = (
+        np.full(len(values), float(measure.offset)),
+        measure.reading == Reading.LENGTH,
+    )
+    with np.errstate(all="ignore"):
+        for c, component in enumerate(np.atleast_2d(values.T).astype(np.float64)):
+            total += component * (component if is_length else measure.weights[c])
+        return np.sqrt(total) if is_length else total

@@ -5,25 +5,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import ceil_div
 from vdbtool.errors import VdbtoolError
 from vdbtool.threads import blocks, thread_count
 
+PIECE_BYTES = 8 << 20  # of a grid, on its way to a file
 _LEAST_STAGE = 1 << 20  # bytes that are worth a thread
 _TURN_BYTES = 32 << 20  # at most, since a thread cannot be stopped during its turn
 
 
-class Column(NamedTuple):
+class RecordField(NamedTuple):
+    """A number or a vector that each record holds, in the type in which it is wanted."""
+
     dtype: np.dtype  #: of a row, so a vector's has a shape
     offsets: tuple[int, ...]  #: of each number in a record
 
 
-class RecordRun(NamedTuple):
+class Records(NamedTuple):
+    """Where records lie in a plain file that is known to hold them all."""
+
     path: str
     offset: int
     length: int  #: in records
     size: int
     big_endian: bool
-    columns: Mapping[str, Column]
+    columns: Mapping[str, RecordField]
 
     def pieces(self, rows: slice, buffer: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Some records, as many at a time as fit in a byte ``buffer``, and which rows they are."""
@@ -39,7 +45,9 @@ class RecordRun(NamedTuple):
 
     def stretches(self, stage_bytes: int) -> tuple[list[slice], int]:
         """The rows for each turn of a thread, and its buffer's size: at most ``stage_bytes``."""
-        share = max(-(-self.length // thread_count()), min(self.length, _LEAST_STAGE // self.size))
+        share = max(
+            ceil_div(self.length, thread_count()), min(self.length, _LEAST_STAGE // self.size)
+        )
         step = max(1, min(stage_bytes // self.size, share))
         turn = max(step, min(share, _TURN_BYTES // self.size))
         return blocks(self.length, turn), step * self.size

@@ -8,6 +8,8 @@ import numpy as np
 #: That fixes every rounding, yet spreads a voxel of millions of points over many threads.
 SUM_GROUP = 128
 
+HISTOGRAM_BINS = 65  # a count's bin is the number of its bits
+
 
 class Pick(IntEnum):
     """Which of a run's values to keep. ``reduce.cu`` has the same numbers."""
@@ -28,3 +30,33 @@ def wide_dtype(dtype: np.dtype) -> np.dtype:
     if dtype.kind == "f":
         return np.dtype(np.float64)
     return dtype if dtype == np.uint64 else np.dtype(np.int64)
+
+
+def to_keys(rows: np.ndarray, column: int) -> np.ndarray:
+    """The keys of one column of (n, width) values."""
+    values, sign = rows[:, column], _sign(rows.dtype)
+    if values.dtype.kind != "f":
+        return values.astype(sign.dtype) + sign
+    bits = values.view(sign.dtype)
+    keys = np.where(bits & sign, ~bits, bits | sign)
+    keys[np.isnan(values)] = np.iinfo(keys.dtype).max
+    return keys
+
+
+def from_keys(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """The values again, in their wide type."""
+    sign = _sign(dtype)
+    if dtype.kind != "f":
+        return (keys - sign).astype(dtype).astype(wide_dtype(dtype))
+    return np.where(keys & sign, keys ^ sign, ~keys).view(dtype).astype(np.float64)
+
+
+def _sign(dtype: np.dtype) -> np.unsignedinteger:
+    return key_dtype(dtype).type(0 if dtype.kind == "u" else 1 << 8 * dtype.itemsize - 1)
+
+
+def empty_range(dtype: np.dtype) -> np.ndarray:
+    """The least and the greatest of no values: the type's top and its bottom."""
+    if dtype.kind == "f":
+        return np.array([np.inf, -np.inf], dtype)
+    return np.array([np.iinfo(dtype).max, np.iinfo(dtype).min], dtype)

@@ -1,198 +1,153 @@
-"""Walk a grid of any type from its root: nodes, active tiles and active voxels, in storage order.
+"""Walk a grid of any type from its root, on either back end: nodes, tiles and voxels, in order.
 
 Every offset is checked before it is followed, and a level must hold as many nodes as the header
 says, which the buffer's size bounds. So a damaged grid raises ``VdbtoolError``; it cannot make a
 walk read outside the buffer, or take more time and memory than a sound grid of its size would.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
+from vdbtool.arrays import Array, to_host
 from vdbtool.grid import layout
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import LEVELS, Depth, Nodes, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.values import Places, read_children, read_field, read_values
+from vdbtool.grid.order import order_keys
+from vdbtool.grid.transform import INDEX_SPACE
+from vdbtool.grid.volume import GridInfo, Leaves, Volume
+from vdbtool.kernels.backend import Backend
 
-BATCH = 1 << 18
-LEVELS = {Depth.LEAF: layout.LEAF, Depth.LOWER: layout.LOWER, Depth.UPPER: layout.UPPER}
-_MASK_BYTES = 1 << 20  # gathered at a time
-
-
-def voxels_covered(totals: Sequence[int]) -> int:
-    """How many voxels ``Walk.active_totals`` stand for."""
-    return sum(count * Depth(depth).span ** 3 for depth, count in enumerate(totals))
-
-
-class Nodes(NamedTuple):
-    """All the nodes of one level."""
-
-    offset: np.ndarray  #: (n,) int64 bytes from the start of the grid
-    parent: np.ndarray  #: (n,) int64 row in the level above, or in the root table; ascending
-    slot: np.ndarray  #: (n,) int64 slot in that parent
+_CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 26  # cells
 
 
 class Cells:
-    """A batch of active voxels, or of active tiles at one depth: cubes ``span`` voxels wide.
+    """Voxels, or tiles at one depth: cubes ``span`` voxels wide, read when they are asked about."""
 
-    ``ijk`` and ``value`` are worked out when they are first asked for.
-    """
-
-    def __init__(self, walk: "Walk", places: Places, owner: np.ndarray) -> None:
-        self._walk = walk
-        self.places = places
-        self.depth, self.span = places.depth, places.depth.span
-        self.owner = owner  #: each cell's row in its level's ``Nodes``, or in the root table
+    def __init__(self, walk: "Walk", slots: Slots, nodes: slice = slice(None)) -> None:
+        self.nodes = nodes  #: which of their level's nodes hold them
+        self._grid, self._stage = walk.grid, walk.backend.walk
+        self.slots, self.depth, self.span = slots, slots.depth, slots.depth.span
 
     def __len__(self) -> int:
-        return len(self.owner)
-
-    def __getitem__(self, rows: np.ndarray) -> "Cells":
-        depth, node, slot = self.places
-        return Cells(self._walk, Places(depth, node[rows], slot[rows]), self.owner[rows])
+        return len(self.slots.positions)
 
     @cached_property
-    def ijk(self) -> np.ndarray:
+    def ijk(self) -> Array:
         """(n, 3) int32: each cell's least voxel."""
-        origins = self._walk.origins(self.depth)[self.owner]
-        if self.depth == Depth.ROOT:
-            return origins
-        return origins + LEVELS[self.depth].slot_offset(self.places.slot)
+        return self._stage.origins_at(self.slots)
 
     @cached_property
-    def value(self) -> np.ndarray:
-        """Decoded values. An index grid's are rows of its channels: see ``GridBuffer.take``."""
-        return read_values(self._walk.grid, self.places)
+    def value(self) -> Array:
+        """Decoded values. An index grid's are rows of its channels."""
+        return self._stage.values_at(self._grid, self.slots)
 
 
 class Walk:
-    """A grid's tree, found level by level as it is needed. A device grid is copied to the host."""
+    """A grid's tree, found level by level as it is needed. The grid is moved to ``backend``.
 
-    def __init__(self, grid: GridBuffer) -> None:
-        self.grid = grid.on_host()
+    Nodes come in the order of the root's table, or with ``sort_root`` in NanoVDB's usual order.
+    """
+
+    def __init__(self, grid: GridBuffer, backend: Backend, sort_root: bool = False) -> None:
+        self.grid, self.backend = grid.moved(backend.asarray), backend
+        self._table = grid.root_table
+        self._entries = np.arange(len(self._table))
+        if sort_root:
+            self._entries = order_keys(layout.root_origin(self._table["key"]))[0].argsort()
+            self._table = self._table[self._entries]
         self._nodes: dict[Depth, Nodes] = {}
-        self._origins: dict[Depth, np.ndarray] = {}
-        self._counts: dict[Depth, np.ndarray] = {}
 
     def nodes(self, depth: Depth) -> Nodes:
-        """The upper nodes, the lower nodes or the leaves."""
+        """The leaves, the lower nodes, the upper nodes, or the entries of the root's table."""
         if depth not in self._nodes:
-            self._nodes[depth] = self._uppers() if depth == Depth.UPPER else self._children(depth)
+            self._nodes[depth] = self._children(depth) if depth < Depth.UPPER else self._top(depth)
         return self._nodes[depth]
 
-    def origins(self, depth: Depth) -> np.ndarray:
-        """(n, 3) int32: the least voxel of each node of a level, or of each root entry."""
-        if depth == Depth.ROOT:
-            return layout.root_origin(self.grid.root_table["key"])
-        if depth not in self._origins:
-            nodes, above = self.nodes(depth), Depth(depth + 1)
-            self._origins[depth] = self.origins(above)[nodes.parent]
-            if above != Depth.ROOT:
-                self._origins[depth] += LEVELS[above].slot_offset(nodes.slot)
-        return self._origins[depth]
+    @cached_property
+    def leaves(self) -> Leaves:
+        masks = self.masks(Depth.LEAF, SlotKind.ACTIVE)
+        return Leaves(self.nodes(Depth.LEAF).origins, masks, *self.backend.walk.bit_starts(masks))
 
-    def sizes(self, depth: Depth) -> np.ndarray:
-        """The bytes that each node of a level takes. Only FpN leaves differ among themselves."""
-        offsets, size = (
-            self.nodes(depth).offset,
-            getattr(self.grid.layout, LEVELS[depth].name).itemsize,
-        )
-        if depth == Depth.LEAF and self.grid.grid_type == layout.GridType.FPN:
-            return size + self.grid.code_bits(offsets) * (layout.LEAF.slots // 8)
-        return np.full(len(offsets), size)
+    def leaf_boxes(self) -> Array:
+        """(n, 2, 3): each leaf's least and greatest active voxel, by the writer of nodes."""
+        kind, nodes = layout.GridType.MASK, self.backend.nodes
+        info = GridInfo(kind, layout.GridClass.TOPOLOGY, "", INDEX_SPACE)
+        scratch = nodes.allocate(len(self.leaves.masks) * layout.node_layout(kind).leaf.itemsize, 0)
+        return nodes.write_leaves(scratch, Volume(info, self.leaves)).boxes
 
-    def voxels(self, size: int = BATCH) -> Iterator[Cells]:
-        """The active voxels of the leaves, at most ``size`` at a time."""
+    def masks(self, depth: Depth, kind: SlotKind) -> Array:
+        """(nodes, words) uint64. At the root, each entry counts as a node with one slot."""
+        if depth != Depth.ROOT:
+            return self.backend.walk.masks(self.grid, depth, self.nodes(depth).offsets, kind)
+        is_tile = self._table["child"] == 0
+        active = is_tile & (self._table["active"] != 0)
+        masks = np.zeros((len(is_tile), layout.LEAF.slots // 64), np.uint64)
+        masks[:, 0] = {SlotKind.CHILD: ~is_tile, SlotKind.ACTIVE: active}.get(kind, is_tile)
+        return self.backend.asarray(masks)
+
+    def starts(self, depth: Depth, kind: SlotKind) -> Array:
+        """How many slots of a kind come before each node, and then how many there are."""
+        return self.backend.walk.bit_starts(self.masks(depth, kind))[0]
+
+    def slots(self, depth: Depth, kind: SlotKind) -> Slots:
+        """All the slots of a kind."""
+        positions = self.backend.walk.list_bits(self.masks(depth, kind))
+        return Slots(depth, self.nodes(depth), positions)
+
+    def cells(self, depth: Depth, size: int | None = None) -> Iterator[Cells]:
+        """The active cells at one depth: whole nodes, about ``size`` cells at a time."""
+        size = size or (_GPU_BATCH if self.backend.is_gpu else _CPU_BATCH)
+        stage, (offsets, origins) = self.backend.walk, self.nodes(depth)
+        if depth == Depth.LEAF:
+            _, masks, starts, count, _ = self.leaves
+        else:
+            masks = self.masks(depth, SlotKind.ACTIVE)
+            starts, count = stage.bit_starts(masks)
+        edges = [0] if count else []
+        if count > size:
+            found = starts.searchsorted(self.backend.xp.arange(0, count, size), "right")
+            edges = np.unique(to_host(found) - 1).tolist()
+        for first, end in pairwise([*edges, len(masks)]):
+            nodes = Nodes(offsets[first:end], origins[first:end])
+            yield Cells(
+                self, Slots(depth, nodes, stage.list_bits(masks[first:end])), slice(first, end)
+            )
+
+    def voxels(self, size: int | None = None) -> Iterator[Cells]:
+        """The active voxels of the leaves."""
         return self.cells(Depth.LEAF, size)
 
-    def tiles(self, size: int = BATCH) -> Iterator[Cells]:
+    def tiles(self, size: int | None = None) -> Iterator[Cells]:
         """The active tiles of the root, then of the upper nodes, then of the lower nodes."""
         for depth in (Depth.ROOT, Depth.UPPER, Depth.LOWER):
             yield from self.cells(depth, size)
 
-    def cells(self, depth: Depth, size: int = BATCH) -> Iterator[Cells]:
-        """The active cells at one depth. No batch is empty."""
-        if depth == Depth.ROOT:
-            table, nodes = self.grid.root_table, self.grid.layout
-            start = self.grid.start("root") + nodes.root.itemsize
-            offsets = start + np.arange(len(table)) * nodes.entry.itemsize
-            tiles = np.flatnonzero((table["child"] == 0) & (table["active"] != 0))
-            found = iter([(tiles, np.zeros_like(tiles))])
-        else:
-            offsets = self.nodes(depth).offset
-            found = (_set_bits(first, masks) for first, masks in self.active_masks(depth))
-        for owners, slots in found:
-            for start in range(0, len(owners), size):
-                owner, slot = owners[start : start + size], slots[start : start + size]
-                yield Cells(self, Places(depth, offsets[owner], slot), owner)
-
-    def active_counts(self, depth: Depth) -> np.ndarray:
-        """How many active voxels each leaf holds, or active tiles each upper or lower node."""
-        if depth not in self._counts:
-            batches = (np.bitwise_count(masks) for _, masks in self.active_masks(depth))
-            counts = [batch.sum(axis=1, dtype=np.int64) for batch in batches]
-            self._counts[depth] = np.concatenate([np.empty(0, np.int64), *counts])
-        return self._counts[depth]
-
+    @cached_property
     def active_totals(self) -> list[int]:
         """By depth: the active voxels of the leaves, then the active tiles up to the root's."""
-        in_nodes = [int(self.active_counts(depth).sum()) for depth in LEVELS]
-        return [*in_nodes, sum(map(len, self.cells(Depth.ROOT)))]
+        masks = (self.masks(Depth(depth), SlotKind.ACTIVE) for depth in (1, 2, 3))
+        return [self.leaves.voxel_count, *(self.backend.walk.bit_starts(m)[1] for m in masks)]
 
-    def active_masks(self, depth: Depth) -> Iterator[tuple[int, np.ndarray]]:
-        """Like ``masks``, of the active slots. A slot that holds a child is no tile."""
-        if depth == Depth.LEAF:
-            yield from self.masks(depth, "mask")
-            return
-        pairs = zip(self.masks(depth, "tile_mask"), self.masks(depth, "child_mask"), strict=True)
-        for (first, tiles), (_, children) in pairs:
-            yield first, tiles & ~children
-
-    def masks(self, depth: Depth, field: str) -> Iterator[tuple[int, np.ndarray]]:
-        """A level's masks in batches: the first one's node, and (n, words) uint64."""
-        level, offsets = LEVELS[depth], self.nodes(depth).offset
-        step = _MASK_BYTES * 8 // level.slots
-        for first in range(0, len(offsets), step):
-            yield first, read_field(self.grid, level.name, offsets[first : first + step], field)
-
-    def _uppers(self) -> Nodes:
-        children = self.grid.root_table["child"]
-        entries = np.flatnonzero(children)
-        if len(entries) != self.grid.counts.upper:
-            raise self._miscounted(Depth.UPPER)
-        offsets = self.grid.start("root") + children[entries]
-        self.grid.check_children("upper", offsets)
-        return Nodes(offsets, entries, np.zeros_like(entries))
+    def _top(self, depth: Depth) -> Nodes:
+        grid, root, table = self.grid, self.grid.start("root"), self._table
+        offsets = root + grid.layout.root.itemsize + self._entries * table.itemsize
+        if depth == Depth.UPPER:
+            table = table[table["child"] != 0]
+            self._check_count("upper", len(table))
+            offsets = root + table["child"]
+            grid.check_children("upper", offsets)
+        return Nodes(*map(self.backend.asarray, (offsets, layout.root_origin(table["key"]))))
 
     def _children(self, depth: Depth) -> Nodes:
-        above, name = Depth(depth + 1), LEVELS[depth].name
-        self.grid.extent(name)  # holds the count against the buffer before it sizes an array
-        found = np.empty((3, getattr(self.grid.counts, name)), np.int64)
-        done = 0
-        for first, masks in self.masks(above, "child_mask"):
-            end = done + int(np.bitwise_count(masks).sum())
-            if end > found.shape[1]:
-                raise self._miscounted(depth)
-            parent, slot = _set_bits(first, masks)
-            places = Places(above, self.nodes(above).offset[parent], slot)
-            found[:, done:end] = read_children(self.grid, places), parent, slot
-            done = end
-        if done != found.shape[1]:
-            raise self._miscounted(depth)
-        return Nodes(*found)
+        slots, stage = self.slots(Depth(depth + 1), SlotKind.CHILD), self.backend.walk
+        self._check_count(LEVELS[depth].name, len(slots.positions))
+        return Nodes(stage.children_at(self.grid, slots), stage.origins_at(slots))
 
-    def _miscounted(self, depth: Depth) -> Exception:
-        name = LEVELS[depth].name
-        count = getattr(self.grid.counts, name)
-        return self.grid.fault(f"its tree does not hold the {count:,} {name} nodes that it counts")
-
-
-def _set_bits(first: int, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The node and the slot of each set bit. Masks are sparse: only non-zero bytes are unpacked."""
-    octets = masks.view(np.uint8).ravel()
-    used = np.flatnonzero(octets != 0)
-    bits = np.flatnonzero(np.unpackbits(octets[used], bitorder="little").view(bool))
-    position, slots = used[bits >> 3] << 3 | bits & 7, masks.shape[1] * 64
-    return first + position // slots, position & slots - 1
+    def _check_count(self, level: str, found: int) -> None:
+        self.grid.extent(level)  # holds the header's count against the buffer
+        if found != (count := getattr(self.grid.counts, level)):
+            cause = f"its tree does not hold the {count:,} {level} nodes that it counts"
+            raise self.grid.fault(cause)

@@ -8,43 +8,29 @@ voxels decide what it is, and voxels are evaluated only in leaves.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import pack_bits
 from vdbtool.errors import TooLargeError, UsageError
 from vdbtool.grid import layout
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import LEVELS, Depth
+from vdbtool.grid.blind import encode_name
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import HEADER, LEAF, LOWER, UPPER, GridClass, GridFlag, GridType, Level
-from vdbtool.grid.plan import (
-    BlindPlan,
-    NodeCounts,
-    TreePlan,
-    make_header,
-    plan_tree,
-    stored_world_box,
-)
+from vdbtool.grid.layout import LEAF, GridClass, GridType, Level
 from vdbtool.grid.transform import Transform
-from vdbtool.kernels.device import free_host_memory
-from vdbtool.kernels.walk import Walk, voxels_covered
-from vdbtool.query.bounds import active_boxes, value_ranges
+from vdbtool.grid.volume import GridInfo, Leaves, Tiles, Volume
+from vdbtool.kernels.device import CPU
+from vdbtool.ops.pack import pack
+from vdbtool.threads import blocks
 from vdbtool.wording import byte_size
 
-_NODES = layout.node_layout(GridType.FLOAT)
 _BATCH_SLOTS = 1 << 19
 _SMALLEST_RADIUS = 1.5  # in voxels; below it NanoVDB's sphere is empty
 _EXACT_LIMIT = 2**24  # of whole numbers in float32
-
-
-class _Slots(NamedTuple):
-    """(nodes, slots) masks."""
-
-    child: np.ndarray
-    inside: np.ndarray  #: wholly within the inner edge of the band
 
 
 @dataclass(frozen=True)
@@ -75,10 +61,11 @@ class _Sphere:
         ends = [np.abs(end.astype(np.float32) - center) for end in (low, low + (width - 1))]
         return self._distance(nearest), self._distance(np.maximum(*ends))
 
-    def classify(self, origins: np.ndarray, level: Level) -> _Slots:
+    def classify(self, origins: np.ndarray, level: Level) -> tuple[np.ndarray, np.ndarray]:
+        """(nodes, slots): which the band crosses, and which lie wholly within its inner edge."""
         least, greatest = self.distances(origins, level)
         inside = greatest <= -self.half_width
-        return _Slots(self.is_within(least) & ~inside, inside)
+        return self.is_within(least) & ~inside, inside
 
     def is_within(self, d: np.ndarray) -> np.ndarray:
         """Whether d is on the inner side of the last voxels that can be active."""
@@ -104,23 +91,20 @@ def make_sphere(
 ) -> GridBuffer:
     """A float grid on the host. ``radius`` and ``center`` are in world units."""
     sphere = _checked(radius, center, voxel_size, half_width, fog)
-    entries, is_child = _root_entries(sphere)
-    origins = {UPPER: entries[is_child]}
-    origins[LOWER] = _child_origins(sphere, origins[UPPER], UPPER)
-    origins[LEAF] = _child_origins(sphere, origins[LOWER], LOWER)
-    counts = NodeCounts(*map(len, origins.values()))
-    plan = plan_tree(GridType.FLOAT, counts, len(entries) - counts.upper)
-    _check_memory(plan.end)
-
-    data = np.zeros(plan.end, np.uint8)
-    data[: HEADER.itemsize].view(HEADER)[0] = _header(plan, sphere, voxel_size, name)
-    grid = GridBuffer(data, "sphere")
-    _write_root(grid, sphere, plan, entries, is_child)
-    _write_internal(grid, sphere, origins[UPPER], UPPER, LOWER)
-    _write_internal(grid, sphere, origins[LOWER], LOWER, LEAF)
-    _write_leaves(grid, sphere, origins[LEAF])
-    _write_summaries(grid)
-    return grid
+    name = name if name is not None else "density" if fog else "surface"
+    encode_name(name)
+    reach, tiles = sphere.outer_radius + 2, {}
+    ranges = [range(int(c - reach) >> 12, (int(c + reach) >> 12) + 1) for c in sphere.center]
+    origins = np.array(list(product(*ranges)), np.int32) << layout.TILE_SHIFT
+    origins = origins[: None if sphere.radius >= _SMALLEST_RADIUS else 0]
+    for depth in (Depth.ROOT, Depth.UPPER, Depth.LOWER):
+        origins, tiles[depth] = _divide(sphere, origins, depth)
+    masks, values = _voxels(sphere, origins)
+    grid_class = GridClass.FOG_VOLUME if fog else GridClass.LEVEL_SET
+    transform = Transform.uniform(voxel_size)
+    info = GridInfo(GridType.FLOAT, grid_class, name, transform, sphere.background, has_ranges=True)
+    leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
+    return pack(Volume(info, leaves, values, tiles=tiles), CPU, _check_memory)
 
 
 def _checked(
@@ -134,8 +118,8 @@ def _checked(
         raise UsageError(f"the half width must be at least 1 voxel, not {half_width}")
     if not all((abs(c) + radius) / voxel_size + half_width < _EXACT_LIMIT for c in center):
         raise UsageError(
-            f"the sphere must lie within {_EXACT_LIMIT:,} voxels of the origin; "
-            "use a larger voxel size"
+            f"the sphere must lie within {_EXACT_LIMIT:,} voxels of the origin",
+            "use a larger voxel size",
         )
     in_voxels = np.array([radius / voxel_size, *(c / voxel_size for c in center)], np.float32)
     sphere = _Sphere(
@@ -144,112 +128,41 @@ def _checked(
     inner_radius = max(0.0, float(sphere.radius) - half_width)
     band = 4 / 3 * math.pi * (sphere.outer_radius**3 - inner_radius**3)
     shell = 4 * math.pi * sphere.outer_radius**2 * LEAF.span
-    _check_memory(max(band, shell) / LEAF.slots * _NODES.leaf.itemsize)
+    _check_memory(max(band, shell) * 8)  # a float32 in the volume, and again in the grid
     return sphere
 
 
 def _check_memory(size: float) -> None:
-    if size > (free := free_host_memory()):
+    if size > (free := CPU.free_memory()):
         raise TooLargeError(
-            f"the sphere needs at least {byte_size(size)} and {byte_size(free)} is free; "
-            "use a smaller radius or a larger voxel size"
+            f"the sphere needs at least {byte_size(size)} and {byte_size(free)} is free",
+            "use a smaller radius or a larger voxel size",
         )
 
 
-def _root_entries(sphere: _Sphere) -> tuple[np.ndarray, np.ndarray]:
-    """The origins of the root's tiles in table order, and which of them have an upper node."""
-    reach = sphere.outer_radius + 2
-    tiles = [range(int(c - reach) >> 12, (int(c + reach) >> 12) + 1) for c in sphere.center]
-    origins = np.array(list(product(*tiles))) << layout.TILE_SHIFT
-    child, inside = sphere.classify(origins, Level("tile", 0, layout.TILE_SHIFT))
-    kept = (child | inside)[:, 0] & (sphere.radius >= _SMALLEST_RADIUS)
-    return origins[kept], child[kept, 0]
+def _divide(sphere: _Sphere, origins: np.ndarray, depth: Depth) -> tuple[np.ndarray, Tiles]:
+    """The origins of the children of some nodes, and their tiles. At the root, a node is a slot."""
+    level, found = LEVELS.get(depth, Level("tile", 0, layout.TILE_SHIFT)), []
+    for rows in blocks(len(origins), _BATCH_SLOTS // level.slots) or [slice(0)]:
+        child, inside = sphere.classify(origins[rows], level)
+        # Outside, fog is 0, which is not its background; but its root has no entry there.
+        is_tile = ~child if sphere.fog and depth != Depth.ROOT else inside
+        places = [np.nonzero(chosen) for chosen in (child, is_tile)]
+        found.append(
+            [*(origins[rows][n] + level.slot_offset(s) for n, s in places), inside[is_tile]]
+        )
+    children, corners, inside = map(np.concatenate, zip(*found, strict=True))
+    return children, Tiles(corners, inside & sphere.fog, sphere.tile_values(inside).astype("f4"))
 
 
-def _batches(count: int, level: Level) -> Iterator[slice]:
-    step = _BATCH_SLOTS // level.slots
-    return (slice(start, start + step) for start in range(0, count, step))
-
-
-def _child_origins(sphere: _Sphere, origins: np.ndarray, level: Level) -> np.ndarray:
-    children = [origins[:0]]
-    for rows in _batches(len(origins), level):
-        parent, slot = np.nonzero(sphere.classify(origins[rows], level).child)
-        children.append(origins[rows][parent] + level.slot_offset(slot))
-    return np.concatenate(children)
-
-
-def _header(plan: TreePlan, sphere: _Sphere, voxel_size: float, name: str | None) -> np.ndarray:
-    header = make_header(
-        plan,
-        BlindPlan(plan.end, [], {}),
-        name=name if name is not None else "density" if sphere.fog else "surface",
-        grid_class=GridClass.FOG_VOLUME if sphere.fog else GridClass.LEVEL_SET,
-        transform=Transform.uniform(voxel_size),
-        active_voxels=0,
-    )
-    header["grid_size"], header["blind_count"] = plan.end, 0  # there is nothing to note
-    header["flags"] |= int(GridFlag.MIN_MAX)
-    return header
-
-
-def _write_root(
-    grid: GridBuffer, sphere: _Sphere, plan: TreePlan, entries: np.ndarray, is_child: np.ndarray
-) -> None:
-    grid.root["table_size"], grid.root["background"] = len(entries), sphere.background
-    table, uppers = grid.root_table, np.arange(plan.upper, plan.lower, _NODES.upper.itemsize)
-    table["key"] = layout.root_key(entries)
-    table["child"][is_child] = uppers - plan.root
-    table["active"] = ~is_child & sphere.fog
-    table["value"][~is_child] = sphere.tile_values(np.array(True))
-
-
-def _packed(mask: np.ndarray) -> np.ndarray:
-    return np.packbits(mask, axis=1, bitorder="little").view("<u8")
-
-
-def _write_internal(
-    grid: GridBuffer, sphere: _Sphere, origins: np.ndarray, level: Level, below: Level
-) -> None:
-    nodes, child_bytes = grid.nodes(level.name), getattr(_NODES, below.name).itemsize
-    next_child = grid.start(below.name)
-    for rows in _batches(len(origins), level):
-        batch, (child, inside) = nodes[rows], sphere.classify(origins[rows], level)
-        batch["child_mask"], batch["tile_mask"] = _packed(child), _packed(inside & sphere.fog)
-        batch["table"]["value"] = sphere.tile_values(inside)
-        parent, slot = np.nonzero(child)
-        parent_offsets = grid.start(level.name) + (rows.start + parent) * nodes.itemsize
-        child_offsets = next_child + np.arange(len(slot)) * child_bytes
-        batch["table"]["child"][parent, slot] = child_offsets - parent_offsets
-        next_child += len(slot) * child_bytes
-
-
-def _write_leaves(grid: GridBuffer, sphere: _Sphere, origins: np.ndarray) -> None:
-    leaves = grid.nodes("leaf")
-    for rows in _batches(len(origins), LEAF):
+def _voxels(sphere: _Sphere, origins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The leaves' masks and values."""
+    masks, values = np.empty((len(origins), 8), "u8"), np.empty((len(origins), LEAF.slots), "f4")
+    for rows in blocks(len(origins), _BATCH_SLOTS // LEAF.slots):
         d, _ = sphere.distances(origins[rows], LEAF)
         inside = d <= -sphere.half_width
         band = sphere.is_within(d) & ~inside
-        values = d * sphere.voxel_size * (1 / -sphere.background if sphere.fog else 1)
-        leaves["mask"][rows] = _packed(band | (inside & sphere.fog))
-        leaves["values"][rows] = np.where(band, values, sphere.tile_values(inside))
-
-
-def _write_summaries(grid: GridBuffer) -> None:
-    """Boxes, value ranges and counts, from the nodes as they now stand."""
-    walk = Walk(grid)
-    boxes, ranges = active_boxes(walk), value_ranges(walk)
-    for depth in (Depth.LEAF, Depth.LOWER, Depth.UPPER):
-        nodes, box = grid.nodes(layout.label(depth)), boxes[depth]
-        nodes["flags"] = layout.NODE_HAS_BOX
-        nodes["min"], nodes["max"] = ranges[depth].T
-        if depth == Depth.LEAF:
-            nodes["box_min"], nodes["box_extent"] = box[:, 0], box[:, 1] - box[:, 0]
-        else:
-            nodes["box"] = box
-    root, header, active = grid.root, grid.header, walk.active_totals()
-    root["box"] = boxes[Depth.ROOT][0]
-    root["min"], root["max"] = ranges[Depth.ROOT][0] if any(active) else [root["background"]] * 2
-    header["world_box"] = stored_world_box(grid.transform, root["box"])
-    header["tile_counts"] = active[1:]
-    header["active_voxels"] = voxels_covered(active)
+        in_band = d * sphere.voxel_size * (1 / -sphere.background if sphere.fog else 1)
+        masks[rows] = pack_bits(band | (inside & sphere.fog))
+        values[rows] = np.where(band, in_band, sphere.tile_values(inside))
+    return masks, values

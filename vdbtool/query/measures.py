@@ -1,136 +1,107 @@
-"""Ranges and histograms of what a grid's active voxels hold, gathered batch by batch."""
+"""Ranges and histograms of what a grid's active voxels hold, worked out where the grid is."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vdbtool.grid.access import Depth
+from vdbtool.arrays import Array, to_host
+from vdbtool.grid.access import Depth, SlotKind
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.layout import GridFlag, GridType
-from vdbtool.grid.values import has_points, point_counts
-from vdbtool.kernels.walk import BATCH, Cells, Walk
-
-_BINS = 65
-
-
-class Histogram:
-    """Counts of whole numbers in the bins 0, 1, 2-3, 4-7 and so on."""
-
-    def __init__(self, values: np.ndarray | None = None, greatest: int = 2**_BINS) -> None:
-        self._greatest = greatest  # that a value can be, which ends the last bin
-        self._counts = np.zeros(_BINS, np.int64)
-        if values is not None:
-            self.add(values)
-
-    def add(self, values: np.ndarray) -> None:
-        self._counts += np.bincount(np.frexp(values)[1].clip(0, _BINS - 1), minlength=_BINS)
-
-    def bins(self) -> list[dict[str, int]]:
-        """From the first bin that holds anything to the last."""
-        used = np.flatnonzero(self._counts)
-        return [
-            {
-                "from": (1 << n) >> 1,
-                "to": min((1 << n) - 1, self._greatest),
-                "count": int(self._counts[n]),
-            }
-            for n in (range(used[0], used[-1] + 1) if len(used) else ())
-        ]
+from vdbtool.grid.buffer import narrow
+from vdbtool.grid.layout import GridType
+from vdbtool.grid.values import has_points
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
+from vdbtool.kernels.reductions import HISTOGRAM_BINS
+from vdbtool.kernels.walk import Walk
 
 
-class PointCounts:
-    """How the points are spread over voxels and leaves, for a grid that records it."""
+class PointCounts(NamedTuple):
+    """How the points are spread over voxels and leaves."""
 
-    def __init__(self, walk: Walk) -> None:
-        self.per_voxel = Histogram()
-        self.per_leaf = np.zeros(len(walk.nodes(Depth.LEAF).offset), np.int64)
-        extremes = []
-        for voxels in walk.voxels():
-            counts = _count_points(walk, voxels)
-            self.per_voxel.add(counts)
-            np.add.at(self.per_leaf, voxels.owner, counts)
-            extremes += [int(counts.min()), int(counts.max())]
-        self.range = min(extremes, default=None), max(extremes, default=None)
+    per_voxel: np.ndarray  #: a histogram
+    per_leaf: Array
 
 
 def count_points(walk: Walk) -> PointCounts | None:
     """For a point grid, or a grid that stores the ``count`` of its voxels' points."""
-    grid = walk.grid
-    holds_counts = grid.grid_type == GridType.FLOAT and _is_count(grid.notes.get("value", {}))
-    return PointCounts(walk) if has_points(grid) or holds_counts or _count_channel(walk) else None
-
-
-def sum_up(walk: Walk, values: np.ndarray, depth: Depth) -> np.ndarray:
-    """From a number for each node at ``depth``, the total for each node or root entry above."""
-    totals = np.zeros(len(walk.origins(Depth(depth + 1))), np.int64)
-    np.add.at(totals, walk.nodes(depth).parent, values)
-    return totals
-
-
-def value_range(walk: Walk) -> tuple[Any, Any]:
-    """The least and greatest active value; of vectors, the shortest and the longest."""
-    grid = walk.grid
-    if grid.header["flags"] & GridFlag.MIN_MAX and grid.grid_type not in (
-        GridType.RGBA8,
-        GridType.BOOL,
-    ):
-        return grid.root["min"].tolist(), grid.root["max"].tolist()
-    batches = (cells.value for cells in chain(walk.voxels(), walk.tiles()))
-    if not grid.layout.value.shape:
-        return _range_of(batches)
-    shortest, longest = _by_length(np.concatenate([_by_length(batch) for batch in batches]))
-    return shortest.tolist(), longest.tolist()
-
-
-def channel_range(walk: Walk, channel: BlindArray, is_plain: bool) -> tuple[Any, Any]:
-    """By component, over active voxels and tiles. In a plain grid those are all rows but row 0."""
-    if is_plain:
-        low, high = _range_of(_in_batches(walk.grid.rows(channel)[1:]))
+    grid, backend, starts = walk.grid, walk.backend, walk.leaves.starts
+    channels = grid.channels if grid.grid_type == GridType.INDEX else []
+    channel = next((c for c in channels if _is_count(c.notes) and not c.dtype.shape), None)
+    batches: Iterable[tuple[slice, Array]]
+    if has_points(grid):
+        batches = ((v.nodes, backend.walk.points_at(grid, v.slots)[1]) for v in walk.voxels())
+    elif channel and _is_plain(walk, channel):
+        batches = [(slice(0, len(starts) - 1), grid.rows(channel)[1:])]
+    elif channel:
+        take = backend.lookup.take_rows
+        batches = ((v.nodes, take(grid, channel, v.value)) for v in walk.voxels())
+    elif grid.grid_type == GridType.FLOAT and _is_count(grid.notes.get("value", {})):
+        batches = ((v.nodes, v.value) for v in walk.voxels())
     else:
-        cells = chain(walk.voxels(), walk.tiles())
-        low, high = _range_of(walk.grid.take(channel, batch.value) for batch in cells)
-    if low is None or channel.dtype == channel.stored:
-        return low, high
-    with np.errstate(invalid="ignore"):
-        return tuple(np.array([low, high]).astype(channel.dtype.base).tolist())
+        return None
+    per_voxel = np.zeros(HISTOGRAM_BINS, np.int64)
+    per_leaf = backend.xp.zeros(len(starts) - 1, np.int64)
+    for leaves, counts in batches:
+        edges = starts[leaves.start : leaves.stop + 1]
+        per_voxel += backend.measure.histogram(counts)
+        per_leaf[leaves] = backend.measure.sums(counts, edges - edges[0])
+    return PointCounts(per_voxel, per_leaf)
 
 
-def _in_batches(rows: np.ndarray) -> Iterator[np.ndarray]:
-    return (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
+def sum_up(walk: Walk, counts: Array, depth: Depth) -> Array:
+    """From a count for each node at ``depth``, the total for each node or root entry above."""
+    return walk.backend.measure.sums(counts, walk.starts(Depth(depth + 1), SlotKind.CHILD))
 
 
-def _range_of(batches: Iterable[np.ndarray]) -> tuple[Any, Any]:
-    """NaN is passed over. Components are made contiguous first, which is many times faster."""
-    ends = []
-    for batch in batches:
-        components = np.ascontiguousarray(batch.T)
-        ends += [np.fmin.reduce(components, axis=-1), np.fmax.reduce(components, axis=-1)]
-    return (np.fmin.reduce(ends).tolist(), np.fmax.reduce(ends).tolist()) if ends else (None, None)
+def value_range(walk: Walk) -> np.ndarray:
+    """The least and the greatest active value; of vectors, the shortest and the longest."""
+    grid, backend = walk.grid, walk.backend
+    if grid.layout.value.shape:
+        ends = [_by_length(values, backend) for values in _active_values(walk)]
+        return to_host(_by_length(backend.xp.concatenate(ends), backend))
+    if grid.grid_type == GridType.BOOL:
+        return _range_of((v.view(np.uint8) for v in _active_values(walk)), backend).astype(bool)
+    return _range_of(_active_values(walk), backend)
 
 
-def _by_length(vectors: np.ndarray) -> np.ndarray:
+def channel_range(walk: Walk, channel: BlindArray) -> np.ndarray:
+    """By component, over the active voxels and tiles."""
+    grid, take = walk.grid, walk.backend.lookup.take_rows
+    if _is_plain(walk, channel):
+        return narrow(_range_of([grid.rows(channel)[1:]], walk.backend), channel)
+    return _range_of((take(grid, channel, index) for index in _active_values(walk)), walk.backend)
+
+
+def _is_plain(walk: Walk, channel: BlindArray) -> bool:
+    """Whether all of a channel's rows but the first are those of the leaves' voxels."""
+    voxels, *tiles = walk.active_totals
+    return channel.length == 1 + voxels and not any(tiles)
+
+
+def _active_values(walk: Walk) -> Iterator[Array]:
+    return (cells.value for cells in chain(walk.voxels(), walk.tiles()))
+
+
+def _range_of(batches: Iterable[Array], backend: Backend) -> np.ndarray:
+    """Of at least one row. A component that is always NaN has NaN for both ends."""
+    found = np.array([backend.measure.ranges(batch) for batch in batches])
+    low, high = CPU.measure.ranges(found[:, 0])[0], CPU.measure.ranges(found[:, 1])[1]
+    ends = np.array([low, high])
+    return np.where(low > high, np.nan, ends) if ends.dtype.kind == "f" else ends
+
+
+def _by_length(vectors: Array, backend: Backend) -> Array:
+    wide = backend.xp.empty(vectors.shape, np.float64)
+    backend.rows.store(vectors, None, wide)
     with np.errstate(all="ignore"):
-        lengths = np.square(vectors, dtype=np.float64).sum(axis=1)
+        lengths = sum(component * component for component in wide.T)
     unknown = np.isnan(lengths)
-    return vectors[
-        [np.where(unknown, np.inf, lengths).argmin(), np.where(unknown, -1, lengths).argmax()]
-    ]
+    ends = np.where(unknown, np.inf, lengths).argmin(), np.where(unknown, -1, lengths).argmax()
+    return vectors[[*map(int, ends)]]
 
 
 def _is_count(notes: Any) -> bool:
     return notes.get("source") == "count"
-
-
-def _count_channel(walk: Walk) -> BlindArray | None:
-    channels = walk.grid.channels if walk.grid.grid_type == GridType.INDEX else []
-    return next((c for c in channels if _is_count(c.notes) and not c.dtype.shape), None)
-
-
-def _count_points(walk: Walk, voxels: Cells) -> np.ndarray:
-    if has_points(walk.grid):
-        return point_counts(walk.grid, voxels.places).astype(np.int64)
-    channel = _count_channel(walk)
-    with np.errstate(invalid="ignore"):
-        return (walk.grid.take(channel, voxels.value) if channel else voxels.value).astype(np.int64)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from vdbtool.grid.access import Depth
+from vdbtool.arrays import pack_bits, unpack_bits
+from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.layout import LEAF, BlindClass, GridType, label
 from vdbtool.grid.values import read_field
-from vdbtool.kernels.walk import LEVELS, Walk
+from vdbtool.kernels.walk import Walk
 from vdbtool.query.points import PointArrays
 
 _LEAVES = 1 << 11  # whose running totals are read at a time
@@ -19,17 +20,17 @@ def require_of_nodes(
 ) -> None:
     """Raise unless something holds for every node from ``first`` on, and name one where not."""
     if not holds.all():
-        origin = ",".join(map(str, walk.origins(depth)[first + holds.argmin()]))
+        origin = ",".join(map(str, walk.nodes(depth).origins[first + holds.argmin()]))
         raise walk.grid.fault(f"the {label(depth)} node at {origin} {cause}")
 
 
 def check_indices(walk: Walk) -> None:
     """Rows may be set aside for tiles and statistics, so leaves may leave gaps but not overlap."""
-    grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offset
+    grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offsets
     rows, is_sparse = int(grid.header["value_count"]), grid.grid_type == GridType.INDEX
     if is_sparse:
         _check_packed_counts(walk)
-    sizes = walk.active_counts(Depth.LEAF) if is_sparse else np.full(len(leaves), LEAF.slots)
+    sizes = np.diff(walk.leaves.starts) if is_sparse else np.full(len(leaves), LEAF.slots)
     first = read_field(grid, "leaf", leaves, "first")
     ends = first + sizes.astype(np.uint64)
     cause = f"has indices beyond the grid's value count, {rows:,}"
@@ -42,7 +43,7 @@ def check_indices(walk: Walk) -> None:
 
 
 def check_points(walk: Walk) -> None:
-    grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offset
+    grid, leaves = walk.grid, walk.nodes(Depth.LEAF).offsets
     is_legacy = grid.grid_type != GridType.POINTS
     if not is_legacy:
         _check_tiles(walk, 1, inactive_too=False)
@@ -54,7 +55,7 @@ def check_points(walk: Walk) -> None:
         batch = slice(start, start + _LEAVES)
         totals = read_field(grid, "leaf", leaves[batch], fields[2])
         before = np.pad(totals[:, :-1], ((0, 0), (1, 0)))
-        occupied = np.packbits(totals > before, axis=1, bitorder="little").view("<u8")
+        occupied = pack_bits(totals > before)
         sound = (totals >= before).all(axis=1) & (totals[:, -1] == count[batch])
         sound &= (occupied == read_field(grid, "leaf", leaves[batch], "mask")).all(axis=1)
         require_of_nodes(walk, Depth.LEAF, sound, "has wrong running totals of points", start)
@@ -78,28 +79,24 @@ def _check_tiles(walk: Walk, rows: int, inactive_too: bool) -> None:
     if grid.root["background"] or (entries["value"] >= limits[entries["active"].clip(0, 1)]).any():
         raise grid.fault("its background or a root tile has a number that it should not")
     for depth in (Depth.UPPER, Depth.LOWER):
-        offsets, step = walk.nodes(depth).offset, _TABLE_SLOTS // LEVELS[depth].slots
+        offsets, step = walk.nodes(depth).offsets, _TABLE_SLOTS // LEVELS[depth].slots
         for first in range(0, len(offsets), step):
             table, active, child = (
                 read_field(grid, label(depth), offsets[first : first + step], field)
                 for field in ("table", "tile_mask", "child_mask")
             )
-            sound = _unpacked(child) | (table["value"] < limits[_unpacked(active)])
+            sound = unpack_bits(child) | (
+                table["value"] < limits[unpack_bits(active).view(np.uint8)]
+            )
             cause = "has a tile with a number that it should not"
             require_of_nodes(walk, depth, sound.all(axis=1), cause, first)
 
 
-def _unpacked(masks: np.ndarray) -> np.ndarray:
-    return np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little")
-
-
 def _check_packed_counts(walk: Walk) -> None:
-    leaves = walk.nodes(Depth.LEAF).offset
-    for first, masks in walk.masks(Depth.LEAF, "mask"):
-        totals = np.bitwise_count(masks[:, :7]).cumsum(axis=1, dtype=np.uint64)
-        stored = read_field(walk.grid, "leaf", leaves[first : first + len(masks)], "counts")
-        agree = stored == (totals << _COUNT_SHIFTS).sum(axis=1)
-        require_of_nodes(walk, Depth.LEAF, agree, "has prefix sums that are not its mask's", first)
+    totals = np.bitwise_count(walk.leaves.masks[:, :7]).cumsum(axis=1, dtype=np.uint64)
+    stored = read_field(walk.grid, "leaf", walk.nodes(Depth.LEAF).offsets, "counts")
+    agree = stored == (totals << _COUNT_SHIFTS).sum(axis=1)
+    require_of_nodes(walk, Depth.LEAF, agree, "has prefix sums that are not its mask's")
 
 
 def _check_lengths(walk: Walk, arrays: list[BlindArray], rows: int) -> None:

@@ -1,25 +1,19 @@
-"""The points of a point grid on the host, decoded to world positions, with their attributes."""
+"""The points of a point grid, decoded to world positions where the grid is."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.encodings import Encoding, find_encoding
 from vdbtool.grid.layout import BlindClass, Semantic, label
-from vdbtool.grid.values import Places, has_points, point_ranges
-from vdbtool.kernels.walk import BATCH, Walk
-
-
-class Points(NamedTuple):
-    """Points in storage order. The ``id`` encoding has no ``xyz``, and an attribute ``id``."""
-
-    ijk: np.ndarray  #: (n, 3) int32: each point's voxel
-    xyz: np.ndarray | None  #: (n, 3): float32 as stored by ``world32``, otherwise float64
-    attributes: dict[str, np.ndarray]  #: in their true types
+from vdbtool.grid.values import has_points
+from vdbtool.kernels.device import backend_of
+from vdbtool.kernels.walk import Walk
+from vdbtool.threads import blocks
 
 
 class PointArrays:
@@ -27,66 +21,58 @@ class PointArrays:
 
     def __init__(self, grid: GridBuffer) -> None:
         if not has_points(grid):
-            raise VdbtoolError(
-                f"{grid.source}: {label(grid.grid_type)} grids hold no points; "
-                "build with --type points"
-            )
-        self.grid = grid
+            cause = f"{grid.source}: {label(grid.grid_type)} grids hold no points"
+            raise VdbtoolError(cause, "build with `type='points'`")
+        self.grid, self._backend = grid, backend_of(grid.data)
         self.positions, self.encoding = _positions(grid)
         self.count = self.positions.length
         self.attributes = [a for a in grid.arrays[1:] if a.blind_class == BlindClass.ATTRIBUTE]
 
-    def in_voxels(self, voxels: Places, ijk: np.ndarray, size: int = BATCH) -> Iterator[Points]:
-        """The points of some voxels of leaves, at most ``size`` at a time."""
-        first, count = self.ranges(voxels)
-        ends = np.cumsum(count)
-        total = int(count.sum())
-        for start in range(0, total, size):
-            number = np.arange(start, min(start + size, total))
-            voxel = np.searchsorted(ends, number, side="right")
-            yield self._read(number + (first + count - ends)[voxel], ijk[voxel])
-
-    def none(self) -> Points:
-        """No points, which shows the columns that these have."""
-        return self._read(np.empty(0, np.int64), np.empty((0, 3), np.int32))
-
-    def ranges(self, voxels: Places) -> tuple[np.ndarray, np.ndarray]:
-        """Each voxel's first row and number of rows, checked, as int64."""
-        first, count = point_ranges(self.grid, voxels)
-        if ((first > self.count) | (first + count > self.count)).any():
+    def check(self, firsts: Array, counts: Array) -> Array:
+        """``counts`` as int64, once the rows that they stand for are known to exist."""
+        if ((firsts > self.count) | (firsts + counts > self.count)).any():
             raise self.grid.missing_row(self.positions)
-        return first.astype(np.int64), count.astype(np.int64)
+        return counts.view(np.int64)
 
-    def _read(self, rows: np.ndarray, ijk: np.ndarray) -> Points:
-        stored = self.grid.take(self.positions, rows)
-        attributes = {array.name: self.grid.take(array, rows) for array in self.attributes}
-        if self.encoding.is_id:  # an attribute of that name keeps it
-            return Points(
-                ijk, None, {"point_id" if "id" in attributes else "id": stored} | attributes
-            )
+    def rows(self, firsts: Array, counts: Array, size: int) -> Iterator[tuple[Array, Array]]:
+        """The rows of some voxels' points and each one's voxel, at most ``size`` at a time."""
+        counts = self.check(firsts, counts)
+        ends = counts.cumsum()
+        moves = firsts.view(np.int64) + counts - ends
+        for span in blocks(int(counts.sum()), size):
+            numbers = self._backend.xp.arange(span.start, span.stop)
+            voxels = ends.searchsorted(numbers, "right")
+            yield numbers + moves[voxels], voxels
+
+    def all_rows(self, walk: Walk, size: int) -> Iterator[tuple[Array, Array]]:
+        """The rows of all the points and each one's (n, 3) voxel, at most ``size`` at a time."""
+        seen = 0
+        for voxels in walk.voxels(size):
+            for rows, own in self.rows(*walk.backend.walk.points_at(self.grid, voxels.slots), size):
+                if (seen := seen + len(rows)) > self.count:
+                    raise self.grid.fault(f"its voxels hold more than its {self.count:,} points")
+                yield rows, voxels.ijk[own]
+        if left := self.count - seen:
+            raise self.grid.fault(f"{left:,} of its {self.count:,} points are in no voxel")
+
+    def take(self, array: BlindArray, rows: Array) -> Array:
+        return self._backend.lookup.take_rows(self.grid, array, rows)
+
+    def world_positions(self, rows: Array, ijk: Array) -> Array:
+        """float32 as ``world32`` stores them, or else float64. ``id`` has only voxels' centres."""
+        if self.encoding.is_id:
+            return self.grid.transform.to_world(ijk)
+        stored = self.take(self.positions, rows)
         if self.encoding.space == Semantic.WORLD:
-            return Points(ijk, stored, attributes)
+            return stored
+        index = self._backend.xp.empty(stored.shape, np.float64)
+        self._backend.rows.store(stored, None, index)
         with np.errstate(all="ignore"):
-            index = (
-                stored if stored.dtype.kind == "f" else stored / np.iinfo(stored.dtype).max - 0.5
+            if stored.dtype.kind != "f":
+                index = index / np.iinfo(stored.dtype).max - 0.5
+            return self.grid.transform.to_world(
+                index + ijk if self.encoding.space == Semantic.VOXEL else index
             )
-            if self.encoding.space == Semantic.VOXEL:
-                index = ijk + index.astype(np.float64)
-            return Points(ijk, self.grid.transform.to_world(index), attributes)
-
-
-def walk_points(
-    walk: Walk, size: int = BATCH, attributes: list[BlindArray] | None = None
-) -> Iterator[Points]:
-    """Every point of a point grid, at most ``size`` at a time, with these or all attributes."""
-    arrays, seen = PointArrays(walk.grid), 0
-    if attributes is not None:
-        arrays.attributes = attributes
-    for voxels in walk.voxels(size):
-        for points in arrays.in_voxels(voxels.places, voxels.ijk, size):
-            if (seen := seen + len(points.ijk)) > arrays.count:
-                raise walk.grid.fault(f"its voxels hold more than its {arrays.count:,} points")
-            yield points
 
 
 def _positions(grid: GridBuffer) -> tuple[BlindArray, Encoding]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import ClassVar, Literal, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,11 @@ from vdbtool.grid.access import Border, Cache, Depth, Found
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INDEX_TYPES, label
-from vdbtool.grid.transform import Transform
-from vdbtool.kernels.device import Backend, select
+from vdbtool.grid.transform import INDEX_SPACE
+from vdbtool.kernels.backend import Backend
 
 Choice = TypeVar("Choice", bound=IntEnum)
 
-_INDEX_SPACE = Transform.uniform(1.0)
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 
 
@@ -36,31 +35,11 @@ class Probe:
 
 
 class PositionError(VdbtoolError):
-    """The position in one row has no voxel."""
+    """The position in one row has no voxel, for a ``reason``."""
 
-    def __init__(self, row: int, cause: str) -> None:
-        super().__init__(f"row {row:,}: {cause}")
-        self.row, self.cause = row, cause
-
-
-def probe(
-    grid: GridBuffer,
-    positions: Array,
-    *,
-    world: bool = False,
-    sample: Literal["nearest", "linear"] | None = None,
-    border: Literal["background", "clamp", "active"] = "background",
-    channels: Sequence[str] | None = None,
-) -> Probe:
-    """What the grid holds at (n, 3) voxel coordinates, or with ``world`` at world positions.
-
-    Voxel coordinates must be whole unless ``sample`` is given. ``linear`` gives floats, but leaves
-    an index grid's index as it is. The work is done where the grid is, and the answers are NumPy
-    or CuPy arrays as ``positions`` is.
-    """
-    backend, home = _backend_of(grid.data), _backend_of(positions)
-    prober = Prober(grid, backend, world=world, sample=sample, border=border, channels=channels)
-    return prober.answer(positions, home)
+    def __init__(self, row: int, reason: str, remedy: str | None = None) -> None:
+        super().__init__(f"row {row:,}: {reason}", remedy)
+        self.row, self.reason = row, reason
 
 
 class Prober:
@@ -78,16 +57,15 @@ class Prober:
         cache: str = "none",
     ) -> None:
         if sample not in (None, "nearest", "linear"):
-            raise UsageError(f"unknown sampling {sample!r}; use nearest or linear")
+            raise UsageError(f"unknown sampling {sample!r}", "use nearest or linear")
         self.backend = backend
         self.linear = sample == "linear"
         self.border, self.cache = choose(Border, border), choose(Cache, cache)
         self.channels = _pick_channels(grid, channels)
-        self.transform = grid.transform if world else _INDEX_SPACE
+        self.transform = grid.transform if world else INDEX_SPACE
         self._whole = not world and sample is None
         with backend.active():
-            moves = backend.is_gpu != on_gpu(grid.data)
-            self.grid = GridBuffer(backend.asarray(grid.data), grid.source) if moves else grid
+            self.grid = grid.moved(backend.asarray)
 
     def look_up(self, positions: Array) -> tuple[Array, Found]:
         """Each position's nearest voxel and what is there, on this back end."""
@@ -95,7 +73,7 @@ class Prober:
             positions = self._numbers(positions)
             ijk, bad_row = self.backend.lookup.to_voxels(positions, self.transform, self._whole)
             if bad_row is not None:
-                raise PositionError(bad_row, self._why_not(to_host(positions[bad_row])))
+                raise PositionError(bad_row, *self._why_not(to_host(positions[bad_row])))
             return ijk, self.backend.lookup.lookup(self.grid, ijk, self.cache)
 
     def answer(self, positions: Array, home: Backend, *, as_stored: bool = False) -> Probe:
@@ -118,11 +96,16 @@ class Prober:
     def _sample(self, positions: Array, found: Found) -> list[Array]:
         box = self.grid.root["box"].astype(np.float64)
         clamps = self.border == Border.CLAMP and (box[0] <= box[1]).all()
-        where = positions, self.transform, box if clamps else _EVERYWHERE
-        how = self.grid, *where, self.border == Border.ACTIVE
-        if self.grid.grid_type in INDEX_TYPES:
-            return [found.value, *self.backend.sample.linear(*how, self.channels)]
-        return self.backend.sample.linear(*how, [None])
+        is_index = self.grid.grid_type in INDEX_TYPES
+        sampled = self.backend.sample.linear(
+            self.grid,
+            positions,
+            self.transform,
+            bounds=box if clamps else _EVERYWHERE,
+            active_only=self.border == Border.ACTIVE,
+            channels=self.channels if is_index else [None],
+        )
+        return [found.value, *sampled] if is_index else sampled
 
     def _numbers(self, positions: Array) -> Array:
         array = positions if on_gpu(positions) else np.asarray(positions)
@@ -133,23 +116,23 @@ class Prober:
         usable = array.dtype.isnative and array.dtype.itemsize <= 8
         return self.backend.asarray(array, None if usable else np.float64)
 
-    def _why_not(self, position: np.ndarray) -> str:
+    def _why_not(self, position: np.ndarray) -> tuple[str, str | None]:
         text = ",".join(f"{number:.15g}" for number in position.tolist())
         if not np.isfinite(position).all():
-            return f"{text} is not finite"
+            return f"{text} is not finite", None
         if self._whole and (position != np.floor(position)).any():
-            return (
-                f"{text} is not a whole voxel; add --world for a world position, "
-                "or --sample nearest|linear for fractional voxel coordinates"
-            )
-        return f"{text} is outside the voxel coordinates that a grid can have (int32)"
+            remedy = "give `world=True` for a world position, or `sample=` for a fractional voxel"
+            return f"{text} is not a whole voxel", remedy
+        return f"{text} is outside the voxel coordinates that a grid can have (int32)", None
 
 
 def choose(choices: type[Choice], name: str) -> Choice:
     """The member that users call ``name``."""
     members = {label(member): member for member in choices}
     if name not in members:
-        raise UsageError(f"unknown {choices.__name__.lower()} {name!r}; use {', '.join(members)}")
+        raise UsageError(
+            f"unknown {choices.__name__.lower()} {name!r}", f"use {', '.join(members)}"
+        )
     return members[name]
 
 
@@ -159,9 +142,5 @@ def _pick_channels(grid: GridBuffer, names: Sequence[str] | None) -> list[BlindA
     for name in wanted:
         if name not in present:
             remedy = f"choose from {', '.join(present)}" if present else "it has no channels"
-            raise UsageError(f"{grid.source}: has no channel named {name!r}; {remedy}")
+            raise UsageError(f"{grid.source}: has no channel named {name!r}", f"{remedy}")
     return [present[name] for name in dict.fromkeys(wanted)]
-
-
-def _backend_of(array: Array) -> Backend:
-    return select("cuda" if on_gpu(array) else "cpu", like=array)

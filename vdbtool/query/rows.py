@@ -1,4 +1,4 @@
-"""A grid's voxels, or a point grid's points, as a table that is read a batch at a time."""
+"""A grid's voxels or points as a table, whose rows are worked out where the grid is."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
@@ -6,28 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.table import Batch, Table, free_name
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import voxels_covered
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import named_arrays, value_name
 from vdbtool.grid.layout import GridType, Semantic
-from vdbtool.grid.values import has_points, point_ranges, value_dtype
-from vdbtool.kernels.walk import BATCH, Cells, Walk
-from vdbtool.query.points import PointArrays, walk_points
+from vdbtool.grid.values import has_points, value_dtype
+from vdbtool.kernels.walk import Walk
+from vdbtool.query.points import PointArrays
+from vdbtool.threads import blocks
 
+_BATCH = 1 << 18  # rows
 MOST_TILE_VOXELS = 1 << 30  # one root tile alone stands for 2^36
 _POSITION = np.dtype("3f8")
 
 
 class _Cubes(NamedTuple):
-    ijk: np.ndarray
+    ijk: Array
     span: int
-    value: np.ndarray
+    value: Array
 
 
-class _Column(NamedTuple):
+class _VoxelColumn(NamedTuple):
     dtype: np.dtype
     read: Callable[[_Cubes], np.ndarray]
 
@@ -36,23 +39,25 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
     """``xyz``, ``ijk``, ``size`` if tiles are kept whole, then the channels or else the value."""
     grid = walk.grid
     columns = {
-        "xyz": _Column(_POSITION, partial(_centres, grid)),
-        "ijk": _Column(np.dtype("3i4"), lambda cubes: cubes.ijk),
+        "xyz": _VoxelColumn(_POSITION, partial(_centres, grid)),
+        "ijk": _VoxelColumn(np.dtype("3i4"), lambda cubes: cubes.ijk),
     }
     if not expand_tiles:
-        columns["size"] = _Column(np.dtype("i4"), lambda c: np.full(len(c.ijk), c.span, np.int32))
+        columns["size"] = _VoxelColumn(
+            np.dtype("i4"), lambda c: np.full(len(c.ijk), c.span, np.int32)
+        )
     channels = {} if has_points(grid) else named_arrays(grid)
     for name, array in channels.items():
         name = "xyz" if _holds_positions(name, array) else free_name(name, columns)
-        columns[name] = _Column(array.dtype, partial(_channel_rows, grid, array))
+        columns[name] = _VoxelColumn(array.dtype, partial(_channel_rows, walk, array))
     if not channels and grid.grid_type != GridType.MASK:
         dtype = _value_dtype(grid)
-        column = _Column(dtype, lambda cubes: cubes.value.astype(dtype.base, copy=False))
+        column = _VoxelColumn(dtype, lambda cubes: cubes.value.astype(dtype.base, copy=False))
         columns[free_name(value_name(grid), columns)] = column
 
     def batches(wanted: Collection[str]) -> Iterator[Batch]:
         for cubes in _cubes(walk, expand_tiles):
-            yield {name: columns[name].read(cubes) for name in wanted}
+            yield {name: to_host(columns[name].read(cubes)) for name in wanted}
 
     dtypes = {name: column.dtype for name, column in columns.items()}
     return _table(grid, _count_cubes(walk, expand_tiles), dtypes, batches)
@@ -67,18 +72,16 @@ def point_table(walk: Walk) -> Table:
     if stored.encoding.is_id:
         warn(f"{grid.source}: the id encoding keeps no positions, so points are at voxels' centres")
         arrays.insert(0, ("point_id" if "id" in dict(arrays) else "id", stored.positions))
-    attributes = []
+    attributes = {}
     for name, array in arrays:
-        attributes.append(array._replace(name=free_name(name, columns)))
-        columns[attributes[-1].name] = array.dtype
+        name = free_name(name, columns)
+        attributes[name], columns[name] = array, array.dtype
 
     def batches(wanted: Collection[str]) -> Iterator[Batch]:
-        chosen, left = [array for array in attributes if array.name in wanted], stored.count
-        for ijk, xyz, values in walk_points(walk, attributes=chosen):
-            left -= len(ijk)
-            yield values | {"xyz": grid.transform.to_world(ijk) if xyz is None else xyz}
-        if left:
-            raise grid.fault(f"{left:,} of its {stored.count:,} points are in no voxel")
+        for rows, ijk in stored.all_rows(walk, _BATCH):
+            found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
+            found |= {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else {}
+            yield {name: to_host(column) for name, column in found.items()}
 
     return _table(grid, stored.count, columns, batches)
 
@@ -111,37 +114,33 @@ def _centres(grid: GridBuffer, cubes: _Cubes) -> np.ndarray:
         return grid.transform.to_world(cubes.ijk + (cubes.span - 1) / 2)
 
 
-def _channel_rows(grid: GridBuffer, array: BlindArray, cubes: _Cubes) -> np.ndarray:
-    return grid.take(array, cubes.value)
+def _channel_rows(walk: Walk, array: BlindArray, cubes: _Cubes) -> Array:
+    return walk.backend.lookup.take_rows(walk.grid, array, cubes.value)
 
 
 def _count_cubes(walk: Walk, expand_tiles: bool) -> int:
-    in_tiles = sum(len(tiles) * (tiles.span**3 if expand_tiles else 1) for tiles in walk.tiles())
+    tiles = walk.active_totals[1:]
+    in_tiles = voxels_covered([0, *tiles]) if expand_tiles else sum(tiles)
     if in_tiles > MOST_TILE_VOXELS:
         raise VdbtoolError(
             f"{walk.grid.source}: its active tiles stand for {in_tiles:,} voxels, over the limit "
-            f"of {MOST_TILE_VOXELS:,}; write a row for each tile with --tiles keep"
+            f"of {MOST_TILE_VOXELS:,}",
+            "write a row for each tile with `tiles='keep'`",
         )
-    return int(walk.active_counts(Depth.LEAF).sum()) + in_tiles
+    return walk.leaves.voxel_count + in_tiles
 
 
 def _cubes(walk: Walk, expand_tiles: bool) -> Iterator[_Cubes]:
-    for voxels in walk.voxels():
-        counted = has_points(walk.grid)
-        yield _Cubes(
-            voxels.ijk, 1, point_ranges(walk.grid, voxels.places)[1] if counted else voxels.value
-        )
-    for tiles in walk.tiles():
-        yield from (
-            _expanded(tiles) if expand_tiles else [_Cubes(tiles.ijk, tiles.span, tiles.value)]
-        )
-
-
-def _expanded(tiles: Cells) -> Iterator[_Cubes]:
-    shape = (len(tiles), tiles.span, tiles.span, tiles.span)
-    total = len(tiles) * tiles.span**3
-    for start in range(0, total, BATCH):
-        tile, *offset = np.unravel_index(np.arange(start, min(start + BATCH, total)), shape)
-        yield _Cubes(
-            tiles.ijk[tile] + np.stack(offset, axis=1, dtype=np.int32), 1, tiles.value[tile]
-        )
+    grid, backend = walk.grid, walk.backend
+    for voxels in walk.voxels(_BATCH):
+        value = backend.walk.points_at(grid, voxels.slots)[1] if has_points(grid) else voxels.value
+        yield _Cubes(voxels.ijk, 1, value)
+    for tiles in walk.tiles(_BATCH):
+        if not expand_tiles:
+            yield _Cubes(tiles.ijk, tiles.span, tiles.value)
+            continue
+        for span in blocks(len(tiles) * tiles.span**3, _BATCH):
+            shape = len(tiles), tiles.span, tiles.span, tiles.span
+            tile, *offset = np.unravel_index(backend.xp.arange(span.start, span.stop), shape)
+            ijk = tiles.ijk[tile] + np.stack(offset, axis=1).astype(np.int32)
+            yield _Cubes(ijk, 1, tiles.value[tile])

@@ -1,34 +1,43 @@
 """Describe a grid as someone tuning it wants it. Counts come from the masks, not the header."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from vdbtool.arrays import to_host
 from vdbtool.grid import layout
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import Depth, voxels_covered
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.encodings import find_encoding
 from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, label
 from vdbtool.grid.values import has_points
-from vdbtool.kernels.walk import LEVELS, Walk, voxels_covered
-from vdbtool.query.measures import (
-    Histogram,
-    PointCounts,
-    channel_range,
-    count_points,
-    sum_up,
-    value_range,
-)
+from vdbtool.kernels.device import select
+from vdbtool.kernels.walk import Walk
+from vdbtool.query.measures import PointCounts, channel_range, count_points, sum_up, value_range
+
+#: CUDA takes as long to start as NumPy does to describe about this many voxels and leaves.
+_WORTH_A_GPU = 10**8, 5 * 10**6
 
 
-def grid_stats(grid: GridBuffer) -> dict[str, Any]:
+@contextmanager
+def walking(grid: GridBuffer, device: str | None) -> Iterator[Walk]:
+    """A walk of a grid that is on the host. ``auto`` takes it to where the work ends sooner."""
+    leaves = grid.counts.leaf
+    voxels = min(int(grid.header["active_voxels"]), leaves * layout.LEAF.slots)
+    backend = select(device, small=voxels / _WORTH_A_GPU[0] + leaves / _WORTH_A_GPU[1] < 1)
+    with backend.active():
+        yield Walk(grid, backend)
+
+
+def grid_stats(walk: Walk) -> dict[str, Any]:
     """Plain Python values, under the keys that docs/inspect.md lists for ``stats --json``."""
-    walk = Walk(grid)
-    grid, totals, points = walk.grid, walk.active_totals(), count_points(walk)
+    grid, totals, points = walk.grid, walk.active_totals, count_points(walk)
     active = voxels_covered(totals)
-    low, high = _range(walk, points) if active else (None, None)
+    low, high = _range(walk) if active else (None, None)
     return {
         **_identity(grid),
         **_placement(grid, active),
@@ -73,10 +82,14 @@ def _placement(grid: GridBuffer, active: int) -> dict[str, Any]:
         }
 
 
-def _range(walk: Walk, points: PointCounts | None) -> tuple[Any, Any]:
-    if walk.grid.grid_type in (*INDEX_TYPES, GridType.MASK):
-        return None, None
-    return points.range if points and walk.grid.grid_type == GridType.POINTS else value_range(walk)
+def _range(walk: Walk) -> list[Any]:
+    grid, kind = walk.grid, walk.grid.grid_type
+    if kind in (*INDEX_TYPES, GridType.MASK):
+        return [None, None]
+    is_stated = grid.header["flags"] & layout.GridFlag.MIN_MAX
+    if is_stated and kind not in (GridType.RGBA8, GridType.BOOL, GridType.POINTS):
+        return [grid.root["min"].tolist(), grid.root["max"].tolist()]
+    return value_range(walk).tolist()
 
 
 def _points(grid: GridBuffer, points: PointCounts | None) -> int | None:
@@ -88,9 +101,12 @@ def _bytes(walk: Walk) -> dict[str, int]:
     parts = {
         "header": layout.HEADER.itemsize,
         "root": nodes.root.itemsize + grid.root_table.nbytes,
-        **{level.name: int(walk.sizes(depth).sum()) for depth, level in reversed(LEVELS.items())},
+        **{name: n * getattr(nodes, name).itemsize for name, n in grid.counts._asdict().items()},
         "arrays": sum(layout.BLIND_RECORD.itemsize + array.nbytes for array in grid.records),
     }
+    if grid.grid_type == GridType.FPN:  # whose leaves differ in size
+        offsets = to_host(walk.nodes(Depth.LEAF).offsets)
+        parts["leaf"] = int(grid.moved(to_host).node_sizes("leaf", offsets).sum())
     return {"total": len(grid.data), **parts, "padding": len(grid.data) - sum(parts.values())}
 
 
@@ -103,8 +119,7 @@ def _contents(walk: Walk, totals: list[int]) -> dict[str, Any]:
         attributes = [a for a in attributes if a is not grid.arrays[0]]
     channels = []
     for channel in grid.channels if grid.grid_type in INDEX_TYPES else ():
-        is_plain = not any(totals[1:]) and channel.length == 1 + totals[Depth.LEAF]
-        low, high = channel_range(walk, channel, is_plain)
+        low, high = channel_range(walk, channel).tolist() if any(totals) else (None, None)
         how = {key: channel.notes.get(key) for key in ("source", "reduce")}
         channels.append({**_column(channel), "min": low, "max": high, **how})
     return {
@@ -125,12 +140,21 @@ def _column(array: BlindArray) -> dict[str, Any]:
 
 
 def _histograms(walk: Walk, points: PointCounts | None) -> dict[str, Any]:
-    per_voxel = per_tile = None
+    histogram, per_voxel, per_tile = walk.backend.measure.histogram, None, None
     if points:
         per_upper = sum_up(walk, sum_up(walk, points.per_leaf, Depth.LEAF), Depth.LOWER)
-        per_voxel, per_tile = points.per_voxel.bins(), Histogram(per_upper).bins()
+        per_voxel, per_tile = _bins(points.per_voxel), _bins(histogram(per_upper))
     return {
-        "voxels_per_leaf": Histogram(walk.active_counts(Depth.LEAF), layout.LEAF.slots).bins(),
+        "voxels_per_leaf": _bins(histogram(np.diff(walk.leaves.starts)), layout.LEAF.slots),
         "points_per_voxel": per_voxel,
         "points_per_tile": per_tile,
     }
+
+
+def _bins(histogram: np.ndarray, greatest: int = 2**64) -> list[dict[str, int]]:
+    """From the first bin that holds anything to the last, which ends at ``greatest`` at most."""
+    used = np.flatnonzero(histogram)
+    return [
+        {"from": (1 << n) >> 1, "to": min((1 << n) - 1, greatest), "count": int(histogram[n])}
+        for n in (range(used[0], used[-1] + 1) if len(used) else ())
+    ]

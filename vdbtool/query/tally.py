@@ -26,7 +26,7 @@ class Tally:
         try:
             _, found = self._prober.look_up(positions)
         except PositionError as error:
-            raise PositionError(error.row - counted, error.cause) from None
+            raise PositionError(error.row - counted, error.reason, error.remedy) from None
         self._ends += count_depths(to_host(found.depth)[counted:])
         self._starts += count_depths(to_host(found.start)[counted:])
         self._active += int(np.count_nonzero(to_host(found.active)[counted:]))

@@ -1,36 +1,29 @@
 """Check everything that a grid says about itself against what it holds."""
 
 import zlib
-from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
 
+from vdbtool.arrays import run_heads
 from vdbtool.formats.nvdb import checksum
 from vdbtool.grid import layout
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import LEVELS, Depth, SlotKind, voxels_covered
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import HEADER, GridClass, GridFlag, GridType, label
 from vdbtool.grid.plan import stored_world_box
 from vdbtool.grid.values import has_points, read_field
-from vdbtool.kernels.walk import LEVELS, Walk, voxels_covered
-from vdbtool.query.bounds import active_boxes, value_ranges
+from vdbtool.kernels.device import CPU
+from vdbtool.kernels.walk import Cells, Walk
+from vdbtool.query.measures import value_range
 from vdbtool.query.numbering import check_indices, check_points, require_of_nodes
 
-_REALS = {GridType.FLOAT, GridType.DOUBLE, GridType.HALF, *layout.CODE_BITS}
 _VECTORS = {GridType.VEC3F, GridType.VEC3D, GridType.VEC4F, GridType.VEC4D}
-_ORDERED = _REALS | {
-    GridType.INT16,
-    GridType.INT32,
-    GridType.INT64,
-    GridType.UINT32,
-    GridType.UINT8,
-}
 
 #: A class that is not listed allows any type.
 _CLASS_TYPES = {
-    GridClass.LEVEL_SET: _REALS,
-    GridClass.FOG_VOLUME: _REALS,
+    GridClass.LEVEL_SET: layout.REAL_TYPES,
+    GridClass.FOG_VOLUME: layout.REAL_TYPES,
     GridClass.STAGGERED: _VECTORS,
     GridClass.POINT_INDEX: {GridType.POINTS, GridType.UINT32},
     GridClass.POINT_DATA: {GridType.POINTS, GridType.UINT32},
@@ -45,13 +38,10 @@ _CLASS_TYPES = {
 
 def validate(grid: GridBuffer) -> str:
     """Raise ``VdbtoolError`` at the first fault. Gives its checksum: none, partial or full."""
-    walk = Walk(grid)
-    checks: list[Callable[[Walk], None]] = [
-        *(_check_header, _check_transform, _check_keys, _check_offsets, _check_parts),
-        *(_check_counts, _check_boxes, _check_contents),
-    ]
+    walk = Walk(grid, CPU)
+    checks = (_check_header, _check_transform, _check_offsets, _check_parts, _check_counts)
     with np.errstate(all="ignore"):
-        for check in checks:
+        for check in (*checks, _check_boxes, _check_contents):
             check(walk)
     return _check_checksum(walk)
 
@@ -63,14 +53,13 @@ def _require(grid: GridBuffer, holds: object, cause: str) -> None:
 
 def _check_header(walk: Walk) -> None:
     grid, header = walk.grid, walk.grid.header
-    index, count, number = (int(header[f]) for f in ("grid_index", "grid_count", "grid_class"))
+    index, count = int(header["grid_index"]), int(header["grid_count"])
     _require(grid, index < count, f"its grid index, {index:,}, is not below its count, {count:,}")
     name_end = layout.offset_of(HEADER, "name") + HEADER["name"].itemsize
     name = grid.data[layout.offset_of(HEADER, "name") : name_end]
     _require(grid, not name.all(), "its name has no end")
-    _require(grid, number <= max(GridClass), f"grid class {number:,} is unknown")
-    allowed = grid.grid_type in _CLASS_TYPES.get(GridClass(number), layout.TREE_TYPES)
-    _require(grid, allowed, f"class {label(GridClass(number))} cannot hold {label(grid.grid_type)}")
+    allowed = grid.grid_type in _CLASS_TYPES.get(grid.grid_class, layout.TREE_TYPES)
+    _require(grid, allowed, f"class {label(grid.grid_class)} cannot hold {label(grid.grid_type)}")
 
 
 def _check_transform(walk: Walk) -> None:
@@ -82,30 +71,25 @@ def _check_transform(walk: Walk) -> None:
         _require(grid, agree, f"its transform's float32 {field} is not its float64 one")
 
 
-def _check_keys(walk: Walk) -> None:
-    keys = walk.grid.root_table["key"]
-    is_key = layout.root_key(layout.root_origin(keys)) == keys
-    _require(walk.grid, is_key.all(), "a root key is not that of any tile")
-    _require(walk.grid, len(walk.grid.root_index.keys) == len(keys), "a root key is repeated")
-
-
 def _check_offsets(walk: Walk) -> None:
     """Each level's nodes are reached once each, and fill their array with no gap."""
+    walk.grid.check_keys()
     in_order = walk.grid.header["flags"] & GridFlag.TRAVERSAL_ORDER
     for depth, level in reversed(LEVELS.items()):
-        offsets, sizes = walk.nodes(depth).offset, walk.sizes(depth)
+        offsets, sizes = walk.nodes(depth).offsets, _sizes(walk, depth)
         order = np.arange(len(offsets)) if in_order else np.argsort(offsets)
         expected = np.empty_like(offsets)
         expected[order] = np.cumsum(sizes[order]) - sizes[order]
         expected += walk.grid.start(level.name) if len(offsets) else 0
         require_of_nodes(walk, depth, offsets == expected, "is not at the offset where it belongs")
         if depth != Depth.LEAF:
-            pairs = zip(
-                walk.masks(depth, "tile_mask"), walk.masks(depth, "child_mask"), strict=True
-            )
-            for (first, tiles), (_, children) in pairs:
-                apart = ~(tiles & children).any(axis=1)
-                require_of_nodes(walk, depth, apart, "marks a child as an active tile", first)
+            tiles = read_field(walk.grid, level.name, offsets, "tile_mask")
+            apart = ~(tiles & walk.masks(depth, SlotKind.CHILD)).any(axis=1)
+            require_of_nodes(walk, depth, apart, "marks a child as an active tile")
+
+
+def _sizes(walk: Walk, depth: Depth) -> np.ndarray:
+    return walk.grid.node_sizes(label(depth), walk.nodes(depth).offsets)
 
 
 def _check_parts(walk: Walk) -> None:
@@ -115,7 +99,7 @@ def _check_parts(walk: Walk) -> None:
         ("the header", 0, HEADER.itemsize),
         ("the root", grid.start("root"), grid.layout.root.itemsize + grid.root_table.nbytes),
         *(
-            (f"the {level.name} nodes", grid.start(level.name), int(walk.sizes(depth).sum()))
+            (f"the {level.name} nodes", grid.start(level.name), int(_sizes(walk, depth).sum()))
             for depth, level in reversed(LEVELS.items())
         ),
         (
@@ -136,7 +120,7 @@ def _check_parts(walk: Walk) -> None:
 
 
 def _check_counts(walk: Walk) -> None:
-    grid, header, totals = walk.grid, walk.grid.header, walk.active_totals()
+    grid, header, totals = walk.grid, walk.grid.header, walk.active_totals
     stored, found = int(header["active_voxels"]), voxels_covered(totals)
     _require(grid, stored == found, f"it counts {stored:,} active voxels and has {found:,}")
     tiles = header["tile_counts"].tolist()
@@ -147,12 +131,12 @@ def _check_counts(walk: Walk) -> None:
 
 def _check_boxes(walk: Walk) -> None:
     """A node's box gives its origin to other readers, so must lie within it even if not exact."""
-    grid, boxes = walk.grid, active_boxes(walk)
+    grid, boxes = walk.grid, _active_boxes(walk)
     exact = grid.header["flags"] & GridFlag.BOXES
     for depth, level in LEVELS.items():
         stored, found = _stored_boxes(walk, depth), boxes[depth]
         empty = found[:, 0, 0] > found[:, 1, 0]
-        within = (stored[:, 0] & -level.span == walk.origins(depth)).all(axis=1)
+        within = (stored[:, 0] & -level.span == walk.nodes(depth).origins).all(axis=1)
         excused = empty & (stored[:, 0, 0] > stored[:, 1, 0])
         require_of_nodes(walk, depth, within | excused, "has a box that starts outside it")
         tight = empty | (stored == found).all(axis=(1, 2)) | (not exact)
@@ -170,8 +154,28 @@ def _check_boxes(walk: Walk) -> None:
         _require(grid, close, "its world box is not its index box transformed")
 
 
+def _active_boxes(walk: Walk) -> list[np.ndarray]:
+    """By depth, the box of each node's active voxels and tiles; and last, the whole grid's."""
+    boxes, empty = [walk.leaf_boxes()], np.array([layout.EMPTY_BOX], np.int32)
+    for depth in (Depth.LOWER, Depth.UPPER, Depth.ROOT):
+        tiles = Cells(walk, walk.slots(depth, SlotKind.ACTIVE))
+        spans = tiles.ijk[:, None] + np.array([[0], [tiles.span - 1]], np.int32)
+        found = empty.repeat(len(walk.nodes(depth).offsets), axis=0)
+        for slots, members in (
+            (walk.slots(depth, SlotKind.CHILD), boxes[-1]),
+            (tiles.slots, spans),
+        ):
+            owners = slots.split()[0]
+            starts = np.flatnonzero(run_heads(owners))
+            for end, pick in enumerate((np.minimum, np.maximum)):
+                pick.at(found[:, end], owners[starts], pick.reduceat(members[:, end], starts))
+        boxes.append(found)
+    entries = np.concatenate([boxes.pop(), empty])
+    return [*boxes, np.array([[entries[:, 0].min(axis=0), entries[:, 1].max(axis=0)]])]
+
+
 def _stored_boxes(walk: Walk, depth: Depth) -> np.ndarray:
-    offsets = walk.nodes(depth).offset
+    offsets = walk.nodes(depth).offsets
     if depth != Depth.LEAF:
         return read_field(walk.grid, label(depth), offsets, "box")
     low, extent = (read_field(walk.grid, "leaf", offsets, f) for f in ("box_min", "box_extent"))
@@ -185,14 +189,16 @@ def _check_contents(walk: Walk) -> None:
         check_points(walk)
     elif grid.grid_type in layout.INDEX_TYPES:
         check_indices(walk)
-    elif grid.grid_type in _ORDERED and grid.header["flags"] & GridFlag.MIN_MAX:
-        low, high = found = value_ranges(walk)[Depth.ROOT][0]
+    elif (
+        grid.grid_type in layout.ORDERED_TYPES
+        and grid.header["flags"] & GridFlag.MIN_MAX
+        and any(walk.active_totals)
+    ):
+        low, high = found = value_range(walk)
         stored = np.array([grid.root["min"], grid.root["max"]])
         slack = (high - low) * 1e-5 if grid.grid_type in layout.CODE_BITS else 0
-        agree = (
-            low > high
-            or ((stored == found) | (abs(stored - found) < slack) | np.isnan(stored)).all()
-        )
+        close = (stored == found) | (abs(stored - found) < slack)
+        agree = (close | np.isnan(stored) | np.isnan(found)).all()
         _require(grid, agree, f"its values are said to span {stored}, and span {found}")
 
 
@@ -213,9 +219,9 @@ def _check_checksum(walk: Walk) -> str:
         return "partial"
     if is_old:
         depths = list(reversed(LEVELS))
-        starts = np.concatenate([walk.nodes(depth).offset for depth in depths])
+        starts = np.concatenate([walk.nodes(depth).offsets for depth in depths])
         tails = checksum.old_tail_checksums(
-            data, starts, np.concatenate([*map(walk.sizes, depths)])
+            data, starts, np.concatenate([_sizes(walk, depth) for depth in depths])
         )
     else:
         tails = {checksum.tail_checksum([data[HEADER.itemsize :]], len(data) - HEADER.itemsize)}

@@ -66,7 +66,7 @@ def guess_up(world_box: np.ndarray, georeferenced: bool) -> str:
 
 def up_vector(up: str) -> np.ndarray:
     if up not in UP_AXES:
-        raise UsageError(f"unknown up axis {up!r}; use one of {', '.join(UP_AXES)}")
+        raise UsageError(f"unknown up axis {up!r}", f"use one of {', '.join(UP_AXES)}")
     return np.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
 
 
@@ -76,7 +76,7 @@ def orient(view: Direction | None, up: str) -> np.ndarray:
     east = np.eye(3)[1 if up[-1] == "x" else 0]
     south = np.cross(east, above)
     if isinstance(view, str) and view not in VIEWS:
-        raise UsageError(f"unknown view {view!r}; use X,Y,Z or one of {', '.join(VIEWS)}")
+        raise UsageError(f"unknown view {view!r}", f"use X,Y,Z or one of {', '.join(VIEWS)}")
     if view is None or isinstance(view, str):
         angles = VIEWS[view] if view else _GROUND_VIEW if up[-1] == "z" else _OBJECT_VIEW
         around, rise = map(math.radians, angles)

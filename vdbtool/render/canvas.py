@@ -28,7 +28,7 @@ THEMES = {
 
 def find_theme(name: str) -> Theme:
     if name not in THEMES:
-        raise UsageError(f"unknown background {name!r}; use one of {', '.join(THEMES)}")
+        raise UsageError(f"unknown background {name!r}", f"use one of {', '.join(THEMES)}")
     return THEMES[name]
 
 
@@ -39,7 +39,7 @@ def check_size(size: tuple[int, int], supersample: int = 1) -> None:
         )
     if (pixels := size[0] * size[1] * supersample**2) > MAX_PIXELS:
         raise UsageError(
-            f"{pixels:,} pixels are over the limit of {MAX_PIXELS:,}; give a smaller size"
+            f"{pixels:,} pixels are over the limit of {MAX_PIXELS:,}", "give a smaller size"
         )
 
 

@@ -9,16 +9,14 @@ import numpy as np
 from vdbtool.arrays import Array
 from vdbtool.errors import UsageError
 from vdbtool.formats.clouds.names import is_label
-from vdbtool.formats.nvdb.writer import host_pieces
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
-from vdbtool.kernels.cpu.paint import measured
-from vdbtool.kernels.device import Backend
-from vdbtool.kernels.pixels import Measure, Reading
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.pixels import Measure, Reading, measured
 from vdbtool.render import palettes
 from vdbtool.render.camera import up_vector
 from vdbtool.render.palettes import Palette
@@ -48,8 +46,8 @@ class Coloring:
         if not self.colormap:
             if colormap or limits:
                 raise UsageError(
-                    f"{self.title!r} is a colour already and takes no colour map or range; "
-                    "choose another --color, such as height"
+                    f"{self.title!r} is a colour already and takes no colour map or range",
+                    "choose another `color=`, such as height",
                 )
             return palettes.Unexplained()
         numbers = measured(values, self.measure)
@@ -78,7 +76,7 @@ def choose(grid: GridBuffer, backend: Backend, name: str, fallback: str, up: str
     if name == "none":
         return Coloring(name, lambda ijk: ijk, None)
     choices = ", ".join(dict.fromkeys([*BUILT_IN, *list(arrays)[:30]]))
-    raise UsageError(f"{grid.source}: cannot colour by {name!r}; use one of {choices}")
+    raise UsageError(f"{grid.source}: cannot colour by {name!r}", f"use one of {choices}")
 
 
 def _automatic(grid: GridBuffer, arrays: Mapping[str, BlindArray]) -> str | None:
@@ -91,7 +89,7 @@ def _automatic(grid: GridBuffer, arrays: Mapping[str, BlindArray]) -> str | None
 
 def _is_blank(grid: GridBuffer, array: BlindArray) -> bool:
     """Many LAS files have fields for colour and class, and only zeros in them."""
-    return not any(piece.any() for piece in host_pieces(grid.data[array.offset :][: array.nbytes]))
+    return not grid.rows(array).any()
 
 
 def _found(grid: GridBuffer, backend: Backend, part: str, ijk: Array) -> Array:
@@ -102,11 +100,9 @@ def _by_array(grid: GridBuffer, backend: Backend, name: str, array: BlindArray) 
     """A voxel of a point grid shows its first point."""
 
     def rows(ijk: Array) -> Array:
-        of_points = has_points(grid)
+        lookup = backend.lookup
         index = (
-            backend.paint.first_points(grid, ijk)
-            if of_points
-            else _found(grid, backend, "value", ijk)
+            lookup.points_in(grid, ijk)[0] if has_points(grid) else lookup.lookup(grid, ijk).value
         )
         return backend.lookup.take_rows(grid, array._replace(dtype=array.stored), index)
 

@@ -8,7 +8,7 @@ from vdbtool.arrays import Array, to_host
 from vdbtool.errors import UsageError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set
-from vdbtool.kernels.device import Backend
+from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.pixels import FAR, MARCH_SPAN, Dots, Hits, Swatches
 from vdbtool.render import camera as cameras
 from vdbtool.render import canvas, coloring, palettes
@@ -31,7 +31,7 @@ _SPECKS = 2000  # fewer leaves than this are enlarged, if their voxels are too s
 
 
 @dataclass(frozen=True)
-class Options:
+class RenderOptions:
     """The options of ``vdbtool render``, which docs/pictures.md describes."""
 
     size: tuple[int, int] = (1280, 720)
@@ -53,7 +53,7 @@ class Options:
         cameras.orient(self.view, self.up or "y")
         palettes.check_colormap(self.colormap, self.limits)
         if self.style not in STYLES:
-            raise UsageError(f"unknown style {self.style!r}; use one of {', '.join(STYLES)}")
+            raise UsageError(f"unknown style {self.style!r}", f"use one of {', '.join(STYLES)}")
         if not 0.01 <= self.zoom <= 1000:
             raise UsageError(f"the zoom must be from 0.01 to 1000, not {self.zoom:g}")
 
@@ -61,8 +61,10 @@ class Options:
 class Frame:
     """A view of a scene that is not empty. Use it while ``backend`` is active."""
 
-    def __init__(self, grid: GridBuffer, scene: Scene, options: Options, backend: Backend) -> None:
-        self._grid = GridBuffer(backend.asarray(grid.data), grid.source)
+    def __init__(
+        self, grid: GridBuffer, scene: Scene, options: RenderOptions, backend: Backend
+    ) -> None:
+        self._grid = grid.moved(backend.asarray)
         self._options, self._backend = options, backend
         box, transform = scene.box, cameras.usable_transform(grid)
         up = options.up or cameras.guess_up(transform.world_box(*box), "crs" in grid.notes)

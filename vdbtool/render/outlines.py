@@ -3,8 +3,8 @@
 import numpy as np
 
 from vdbtool.errors import warn
-from vdbtool.grid.access import Depth
-from vdbtool.kernels.walk import LEVELS, Walk
+from vdbtool.grid.access import LEVELS, Depth
+from vdbtool.kernels.walk import Walk
 from vdbtool.render.camera import Camera
 from vdbtool.render.coloring import LEVELS as LEVEL_COLORS
 from vdbtool.render.palettes import parse_colors
@@ -20,11 +20,11 @@ def draw_outlines(
     for level, opacity in ((Depth.LEAF, 0.6), (Depth.LOWER, 0.9)):
         side = LEVELS[level].span * camera.voxel_pixels
         if side < _SMALLEST * line_width:
-            warn(f"{LEVELS[level].name} nodes are too small to outline; give a larger --zoom")
+            warn(f"{LEVELS[level].name} nodes are too small to outline; give a larger `zoom=`")
             continue
         cover = np.zeros(depth.shape, np.float32)
         for axis in range(3):
-            starts = _edge_starts(walk.origins(level), LEVELS[level].span, axis)
+            starts = _edge_starts(walk.nodes(level).origins, LEVELS[level].span, axis)
             edge = camera.matrix[:, axis] * LEVELS[level].span
             _cover_edges(cover, depth, camera.project(starts), edge, line_width)
         _blend(pixels, parse_colors(LEVEL_COLORS[level][1])[0], np.minimum(cover, 1) * opacity)

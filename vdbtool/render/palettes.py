@@ -88,7 +88,9 @@ Palette: TypeAlias = Unexplained | Ramp | Classes
 
 def check_colormap(name: str | None, limits: tuple[float, float] | None) -> None:
     if name not in (None, CLASSES, *RAMPS):
-        raise UsageError(f"unknown colour map {name!r}; use one of {', '.join([*RAMPS, CLASSES])}")
+        raise UsageError(
+            f"unknown colour map {name!r}", f"use one of {', '.join([*RAMPS, CLASSES])}"
+        )
     if limits and not (all(map(math.isfinite, limits)) and limits[0] < limits[1]):
         raise UsageError(f"the range {limits[0]:g},{limits[1]:g} must be finite and ascending")
 

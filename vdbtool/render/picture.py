@@ -7,9 +7,8 @@ from vdbtool.errors import warn
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.device import select
 from vdbtool.kernels.pixels import depth_of
-from vdbtool.kernels.walk import Walk
 from vdbtool.render.canvas import backdrop, find_theme
-from vdbtool.render.frame import Frame, Options
+from vdbtool.render.frame import Frame, RenderOptions
 from vdbtool.render.legend import draw_legend
 from vdbtool.render.outlines import draw_outlines
 from vdbtool.render.scene import Scene
@@ -17,10 +16,10 @@ from vdbtool.render.scene import Scene
 _TENT = ImageFilter.Kernel((3, 3), (1, 2, 1, 2, 8, 2, 1, 2, 1))
 
 
-def render(grid: GridBuffer, options: Options, device: str | None = None) -> Image.Image:
+def render(grid: GridBuffer, options: RenderOptions, device: str | None = None) -> Image.Image:
     """An RGBA picture, which is the same on every device."""
     backend = select(device, like=grid.data)
-    theme, scene = find_theme(options.background), Scene(Walk(grid))
+    theme, scene = find_theme(options.background), Scene(grid)
     picture = backdrop(options.size, theme)
     if not len(scene.boxes):
         warn(f"{grid.source}: no voxel is active, so the picture is empty")

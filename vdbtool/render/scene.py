@@ -6,10 +6,10 @@ import numpy as np
 
 from vdbtool.errors import warn
 from vdbtool.grid.access import Depth
+from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF
-from vdbtool.grid.values import read_field
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
-from vdbtool.query.bounds import active_boxes
 
 _STRAY_SHARE = 0.001  # of the leaves and tiles, at each end of each axis
 _FULL_NODE = 10  # children that show a node to be sampled more finely than its own size
@@ -17,16 +17,15 @@ _SLANT = 1.3  # how many more cubes a surface crosses than its area, as it is no
 
 
 class Scene:
-    def __init__(self, walk: Walk) -> None:
-        self.walk = walk
-        counts = walk.active_counts(Depth.LEAF)
-        self._used = np.flatnonzero(counts)
-        self.voxel_count = int(counts.sum())
+    def __init__(self, grid: GridBuffer) -> None:
+        self.walk = walk = Walk(grid, CPU)
+        self._used = np.flatnonzero(np.diff(walk.leaves.starts))
+        self.voxel_count = walk.leaves.voxel_count
         tiles = [
             np.stack([cells.ijk, cells.ijk + np.int32(cells.span - 1)], axis=1)
             for cells in walk.tiles()
         ]
-        leaves = active_boxes(walk)[Depth.LEAF][self._used]
+        leaves = walk.leaf_boxes()[self._used]
         self.has_tiles = bool(tiles)
         #: (n, 2, 3), inclusive: the active voxels of each leaf and each active tile, but strays
         self.boxes = _without_strays(np.concatenate([leaves, *tiles]), walk.grid.source)
@@ -52,12 +51,11 @@ class Scene:
 
     def first_voxels(self) -> np.ndarray:
         """(n, 3) int32: an active voxel of each leaf."""
-        leaves = self.walk.nodes(Depth.LEAF).offset[self._used]
-        octets = read_field(self.walk.grid, "leaf", leaves, "mask").view(np.uint8)
+        octets = self.walk.leaves.masks[self._used].view(np.uint8)
         byte = (octets != 0).argmax(axis=1)
         bits = np.unpackbits(octets[np.arange(len(byte)), byte, None], axis=1, bitorder="little")
         slots = byte * 8 + bits.argmax(axis=1)
-        return self.walk.origins(Depth.LEAF)[self._used] + LEAF.slot_offset(slots)
+        return self.walk.leaves.origins[self._used] + LEAF.slot_offset(slots)
 
     def landmarks(self) -> np.ndarray:
         """Likewise, with a voxel of each active tile."""

@@ -14,7 +14,9 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set, named_arrays
 from vdbtool.grid.layout import INDEX_TYPES, INT32_MAX, INT32_MIN, LEAF
 from vdbtool.grid.transform import nearest_voxel
-from vdbtool.kernels.device import CPU, Backend, select
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU, select
+from vdbtool.kernels.pixels import SAMPLE
 from vdbtool.kernels.walk import Walk
 from vdbtool.render import coloring, palettes
 from vdbtool.render.canvas import Theme, backdrop
@@ -29,7 +31,7 @@ _FILL = 0.88
 
 
 @dataclass(frozen=True)
-class Options:
+class SliceOptions:
     """The options of ``vdbtool slice``, which docs/pictures.md describes."""
 
     axis: str = "z"
@@ -42,9 +44,11 @@ class Options:
     def __post_init__(self) -> None:
         palettes.check_colormap(self.colormap, self.limits)
         if self.axis not in _ACROSS_AND_UP:
-            raise UsageError(f"unknown axis {self.axis!r}; use x, y or z")
+            raise UsageError(f"unknown axis {self.axis!r}", "use x, y or z")
         if self.at is not None and not (self.world or float(self.at).is_integer()):
-            raise UsageError(f"--at {self.at:g} is no voxel index; for a position, add --world")
+            raise UsageError(
+                f"`at=` {self.at:g} is no voxel index", "for a position, add `world=True`"
+            )
 
 
 @dataclass(frozen=True)
@@ -61,14 +65,14 @@ class Plane:
 
 
 def cut(
-    grid: GridBuffer, options: Options, room: tuple[int, int], device: str | None = None
+    grid: GridBuffer, options: SliceOptions, room: tuple[int, int], device: str | None = None
 ) -> Plane:
     """The plane, in at most ``room`` columns and rows."""
-    backend, scene = select(device, like=grid.data, small=True), Scene(Walk(grid))
+    backend, scene = select(device, like=grid.data, small=True), Scene(grid)
     box = scene.box.astype(np.int64) if len(scene.boxes) else np.zeros((2, 3), np.int64)
     at, axes = _position(grid, options, box), _ACROSS_AND_UP[options.axis]
     low, high = box[0, axes] & -LEAF.span, box[1, axes] | LEAF.span - 1
-    step = int((-((low - high - 1) // room)).max())
+    step = int(((high - low) // room).max()) + 1
     across, up = (np.arange(first, last + 1, step) for first, last in zip(low, high, strict=True))
     ijk = np.full((len(up), len(across), 3), at, np.int32)
     ijk[..., axes[0]], ijk[..., axes[1]] = across, up[:, None]
@@ -81,22 +85,22 @@ def cut(
     caption = f"{options.axis} = {at:,};  {',  '.join(ranges)}"
     caption += f";  {step:,} voxels to a cell" * (step > 1)
     with backend.active():
-        local = GridBuffer(backend.asarray(grid.data), grid.source)
+        local = grid.moved(backend.asarray)
         return Plane(caption, across, up[::-1], *_paint(local, backend, ijk[::-1], options))
 
 
-def _position(grid: GridBuffer, options: Options, box: np.ndarray) -> int:
+def _position(grid: GridBuffer, options: SliceOptions, box: np.ndarray) -> int:
     axis, transform = "xyz".index(options.axis), grid.transform
     if options.at is None:
         return int(box[:, axis].sum() + 1) // 2
     at = options.at
     if options.world:
         if not transform.axis_aligned:
-            raise VdbtoolError(f"{grid.source}: the grid is rotated; give --at as a voxel index")
+            raise VdbtoolError(f"{grid.source}: the grid is rotated", "give `at=` as a voxel index")
         with np.errstate(all="ignore"):
             at = nearest_voxel(transform.to_index(np.full((1, 3), at)))[0, axis]
     if not INT32_MIN <= at <= INT32_MAX:
-        raise UsageError(f"--at {options.at:g} is outside the voxels that a grid can have")
+        raise UsageError(f"`at=` {options.at:g} is outside the voxels that a grid can have")
     if not box[0, axis] <= at <= box[1, axis]:
         warn(f"{options.axis} = {at:.0f} misses the voxels at {box[0, axis]} to {box[1, axis]}")
     return int(at)
@@ -104,7 +108,7 @@ def _position(grid: GridBuffer, options: Options, box: np.ndarray) -> int:
 
 def _active_in_plane(walk: Walk, axis: int, at: int) -> np.ndarray:
     """So that a cell that stands for many voxels shows one that is active, if any is."""
-    origins = walk.origins(Depth.LEAF)
+    origins = walk.nodes(Depth.LEAF).origins
     sides = [[at % LEAF.span] if n == axis else range(LEAF.span) for n in range(3)]
     offsets = np.array(list(product(*sides)), np.int32)
     ijk = (origins[origins[:, axis] == at & -LEAF.span, None] + offsets).reshape(-1, 3)
@@ -112,7 +116,7 @@ def _active_in_plane(walk: Walk, axis: int, at: int) -> np.ndarray:
 
 
 def _paint(
-    grid: GridBuffer, backend: Backend, ijk: np.ndarray, options: Options
+    grid: GridBuffer, backend: Backend, ijk: np.ndarray, options: SliceOptions
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None, Palette]:
     shape, voxels = ijk.shape[:2], ijk.reshape(-1, 3)
     found = backend.lookup.lookup(grid, backend.asarray(voxels))
@@ -129,7 +133,10 @@ def _paint(
         values = to_host(chosen.values(backend.asarray(voxels[shown])))
     palette = chosen.palette(values, options.colormap, options.limits)
     rgb = np.zeros((len(voxels), 3), np.uint8)
-    rgb[shown] = CPU.paint.colors(values, chosen.measure, palette.swatches())
+    samples = CPU.paint.paint(
+        values, chosen.measure, palette.swatches(), np.zeros(len(values), "f4")
+    )
+    rgb[shown] = samples.view(SAMPLE)["rgb"][:, :3]
     spans = _NODE_SPANS[depth].reshape(shape) if by_level else None
     return rgb.reshape(*shape, 3), shown.reshape(shape), spans, palette
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vdbtool.arrays import Array
-from vdbtool.kernels.device import Backend
+from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.pixels import LIGHTING, Line
 from vdbtool.render.camera import Camera
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.formats.clouds.files import read_path
+from vdbtool.cli.console import with_flags
 from vdbtool.errors import VdbtoolError
 
 
@@ -18,7 +19,7 @@ def read(tmp_path):
 
 @pytest.fixture
 def refusal(read, tmp_path):
-    """The one line with which a file is refused, after the name that it must begin with."""
+    """The command's one line for a file that is refused, after the name that begins it."""
 
     def run(content, name="cloud", **options):
         with pytest.raises(VdbtoolError) as caught:
@@ -26,6 +27,6 @@ def refusal(read, tmp_path):
         path, message = str(caught.value).split(": ", 1)
         assert path == str(tmp_path / name)
         assert message.isprintable()
-        return message
+        return with_flags(message)
 
     return run

@@ -8,8 +8,8 @@ import laspy
 import lzf
 import numpy as np
 
+from vdbtool.formats.clouds.fields import CloudFile
 from vdbtool.formats.clouds.opening import open_cloud
-from vdbtool.formats.clouds.source import Source
 
 XYZ = np.array([[0.5, -1.25, 2], [3.75, 4.5, -5], [-6.125, 7, 8.5], [9.25, -10.5, 11.75]])
 RGB = np.array([[255, 0, 7], [200, 100, 50], [1, 2, 3], [40, 50, 60]], np.uint8)
@@ -20,7 +20,7 @@ PLY_TYPES |= {"i4": "int", "u4": "uint", "f4": "float", "f8": "double"}
 
 @dataclass
 class Cloud:
-    source: Source
+    source: CloudFile
     xyz: np.ndarray
     attributes: dict
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from vdbtool.bench import readers
@@ -13,8 +14,9 @@ def test_every_case_is_measured_and_cleared_away(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_wrong_result_is_not_timed(tmp_path, monkeypatch):
-    write = readers._write_pcd
-    monkeypatch.setattr(readers, "_write_pcd", lambda path, points: write(path, points[::-1]))
-    with pytest.raises(VdbtoolError, match="binary PCD: the points read back differ"):
-        readers.measure_readers(10, tmp_path)
+def test_a_wrong_result_is_not_timed(tmp_path):
+    case = readers.Case(
+        "zeros", "a.npy", lambda path, rows: np.save(path, np.zeros((len(rows), 3)))
+    )
+    with pytest.raises(VdbtoolError, match="zeros: the points read back differ"):
+        readers.measure_readers(10, tmp_path, [case])

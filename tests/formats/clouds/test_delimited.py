@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from tests.formats.clouds import files
 from tests.formats.clouds.files import NORMALS, RGB, XYZ
 from vdbtool.errors import VdbtoolWarning
+from vdbtool.formats.stream import BLOCK_BYTES
 
 ROWS = files.rows(XYZ).decode()
 CSV = ROWS.replace(" ", ",")
@@ -168,10 +169,12 @@ def test_faults_are_named(text, message, refusal):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_line_numbers_hold_across_blocks(ending, refusal, monkeypatch):
-    monkeypatch.setattr("vdbtool.formats.text.lines.BLOCK_BYTES", 97)
-    text = (ROWS + "\n") * 50 + "1 2\n" + ROWS * 50 + "3\n"
-    assert refusal(text.replace("\n", ending)).startswith("line 251: ")
+def test_line_numbers_hold_across_blocks(ending, refusal):
+    """Over 3 MB, with a line end split between the first two blocks."""
+    comments = ("#" * 63 + ending) * 16_000
+    filler = "#" * (BLOCK_BYTES - 1 - len(comments) - len(ROWS.replace("\n", ending)))
+    text = ROWS + comments + filler + "\n" + (ROWS + "\n") * 50 + comments * 2 + "1 2\n" + ROWS
+    assert refusal(text.replace("\r\n", "\n").replace("\n", ending)).startswith("line 48,256: ")
 
 
 def test_a_row_that_may_be_a_header_of_numbers_is_kept_with_a_warning(read):

@@ -110,18 +110,23 @@ def test_a_missing_axis_is_named(refusal):
     assert refusal(content).startswith("points have no z (found x, y, red)")
 
 
+WANTED = {"position": np.dtype("3f4"), "color": np.dtype("3u1")}
+
+
 @pytest.mark.parametrize("name", ["little.ply", "big.ply", "binary.pcd", "records.npy"])
 def test_records_say_where_the_bytes_are(name, read):
-    records = read(files.every_format()[name]).source.records
+    records = read(files.every_format()[name]).source.records(WANTED)
     table = np.fromfile(records.path, np.uint8, offset=records.offset).reshape(-1, records.size)
-    floats = np.hstack([table[:, at : at + 4] for at in records.columns["position"]])
-    assert records.count == len(XYZ)
+    floats = np.hstack([table[:, at : at + 4] for at in records.columns["position"].offsets])
+    assert records.length == len(XYZ)
     assert_array_equal(floats.view(">f4" if records.big_endian else "<f4"), XYZ)
-    assert_array_equal(table[:, records.columns["color"]], RGB)
+    assert_array_equal(table[:, records.columns["color"].offsets], RGB)
 
 
 def test_records_list_only_what_needs_no_conversion(read):
     wide_colour = files.ply(files.vertices(r_g_b=RGB.astype("u2")))
-    assert list(read(wide_colour).source.records.columns) == ["position"]
-    assert read(gzip.compress(wide_colour)).source.records is None
-    assert read(files.ply(files.vertices(dtype="i4"))).source.records is None
+    position = {"position": WANTED["position"]}
+    assert list(read(wide_colour).source.records(position).columns) == ["position"]
+    assert read(wide_colour).source.records(WANTED) is None
+    assert read(gzip.compress(wide_colour)).source.records(position) is None
+    assert read(files.ply(files.vertices(dtype="i4"))).source.records(position) is None

@@ -43,16 +43,12 @@ def test_every_format_is_recognised_by_content(name, piped, pack, read, tmp_path
     assert sum(steps) == len(content)
 
 
-def test_points_keep_their_order_across_blocks_and_chunks(read, monkeypatch):
-    for module in ("text.lines", "ply.lists"):
-        monkeypatch.setattr(f"vdbtool.formats.{module}.BLOCK_BYTES", 4000)
-    monkeypatch.setattr("vdbtool.formats.las.laz._BATCH_BYTES", 4000)
-    monkeypatch.setattr("vdbtool.formats.las.laz._SAMPLE_BYTES", 4000)
+def test_points_keep_their_order_across_blocks_and_chunks(read):
     random = np.random.default_rng(0)
-    xyz = random.integers(-9999, 9999, (3001, 3)) / 8
-    rgb = random.integers(0, 256, (3001, 3), np.uint8)
+    xyz = random.integers(-9999, 9999, (90_001, 3)) / 8
+    rgb = random.integers(0, 256, (90_001, 3), np.uint8)
     for name, content in files.every_format(xyz, rgb).items():
-        cloud = read(content, size=100)
+        cloud = read(content, size=7000)
         assert_array_equal(cloud.xyz, xyz, err_msg=name)
         assert_array_equal(cloud["color"], rgb, err_msg=name)
 
@@ -98,7 +94,7 @@ def test_binary_ply_from_stdin_imports_no_other_format_s_library():
         (b"# vtk DataFile Version 3.0\nPOINTS 2 float\n1 2 3 4 5 6\n", "a VTK file"),
         (b"2\r\n2\r\n9 0 0\r\n1 0 0\r\n0 1 0\r\n0 0 1\r\n1 0 0 0\r\n", "a Leica PTX scan"),
         (b"NanoVDB2\0\0", "a grid, not a point file"),
-        (b"\xfd7zXZ\0", "not by gzip"),
+        (b"\xfd7zXZ\0", "ends early"),
         (gzip.compress(FORMATS["little.ply"])[:-20], "the compressed data ends early"),
         (gzip.compress(FORMATS["bare.xyz"])[:-8] + bytes(8), "CRC check failed"),
     ],
@@ -107,7 +103,7 @@ def test_other_files_are_refused_by_name(content, cause, refusal):
     assert cause in refusal(content)
 
 
-@pytest.mark.parametrize(("name", "cause"), [("gone.ply", "no such file"), ("", "is a directory")])
+@pytest.mark.parametrize(("name", "cause"), [("gone.ply", "No such file"), ("", "Is a directory")])
 def test_a_path_that_cannot_be_opened(name, cause, tmp_path):
     with pytest.raises(VdbtoolError, match=cause), open_cloud(tmp_path / name):
         pass

@@ -1,15 +1,15 @@
 import pytest
 
-from vdbtool.jobs.export import Options, export
+from vdbtool.jobs.export import ExportOptions, export
 
 
 @pytest.fixture
-def exported(tmp_path):
-    """Exports a grid, and gives the file's path."""
+def exported(tmp_path, backend):
+    """Exports a grid on each back end, and gives the file's path."""
 
     def run(grid, format, **options):
         path = tmp_path / f"out.{format}"
-        export(grid, path, Options(format, **options))
+        export(grid, path, ExportOptions(format, **options), backend)
         return path
 
     return run

@@ -11,11 +11,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plyfile import PlyData
 
 import vdbtool
+from tests.grids import list_grids
 from tests.render.scenes import block, grid_of
 from vdbtool.errors import UsageError, VdbtoolError, VdbtoolWarning
-from vdbtool.formats.nvdb.reader import list_grids, read_grid
+from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.jobs.export import TABLE_FORMATS, Options, format_of
+from vdbtool.jobs.export import TABLE_FORMATS, ExportOptions, format_of
 from vdbtool.ops.sphere import make_sphere
 
 TYPES = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f4", "f8"]
@@ -127,7 +128,7 @@ def test_tiles_are_expanded_or_kept(exported):
 
 
 def test_a_root_tile_is_too_large_to_expand(exported, shared):
-    with pytest.raises(VdbtoolError, match="--tiles keep"):
+    with pytest.raises(VdbtoolError, match="tiles='keep'"):
         exported(read_grid(shared / "grids" / "float_all_tiles_long_name.nvdb"), "ply")
 
 
@@ -170,16 +171,15 @@ def test_nanovdbs_point_encodings_agree(exported, shared):
 
 
 @pytest.mark.parametrize("format", ["ply", "npz", "las"])
-def test_memory_does_not_grow_with_the_rows(exported, monkeypatch, format):
-    monkeypatch.setattr("vdbtool.query.rows.BATCH", 4096)
-    grid = make_sphere(50, fog=True)
+def test_memory_does_not_grow_with_the_rows(exported, format):
+    grid = make_sphere(130, fog=True)
     grid.nodes("leaf")["mask"] = 0
     exported(make_sphere(2, fog=True), format)
     tracemalloc.start()
     size = exported(grid, format).stat().st_size
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert size > 10e6
+    assert size > 200e6
     assert peak < size / 4
 
 
@@ -281,7 +281,7 @@ def test_a_wrong_point_count_writes_nothing(exported, tmp_path, change):
 )
 def test_options_are_checked_against_the_format(options, message):
     with pytest.raises(UsageError, match=message):
-        Options(**options)
+        ExportOptions(**options)
 
 
 def test_the_format_comes_from_the_name():

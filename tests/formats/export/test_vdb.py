@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.grids import list_grids
 from tests.render.scenes import block, grid_of, shell
 from vdbtool import Grid
 from vdbtool.errors import VdbtoolError, VdbtoolWarning
-from vdbtool.formats.nvdb.reader import list_grids, read_grid
+from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.layout import Codec, GridType
 from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.ops.sphere import make_sphere
@@ -38,10 +39,9 @@ def values(volume):
     return [value for value, _ in volume["probes"]]
 
 
-def test_each_channel_is_a_grid(exported, openvdb, monkeypatch):
-    """The voxels fill eight root tiles, and many batches of lower nodes and leaves."""
-    monkeypatch.setattr("vdbtool.formats.vdb.writer._BATCH_SLOTS", 8192)
-    ijk, random = np.unique(shell(150, 900).round().astype(int), axis=0), np.random.default_rng(1)
+def test_each_channel_is_a_grid(exported, openvdb):
+    """The voxels fill eight root tiles, and several batches of lower nodes and leaves."""
+    ijk, random = np.unique(shell(1200, 9000).round().astype(int), axis=0), np.random.default_rng(1)
     attributes = {
         "color": random.integers(0, 256, ijk.shape, "u1"),
         "heat": random.normal(size=len(ijk)).astype("f4"),

@@ -1,116 +1,126 @@
-"""From a table's fields to positions, ``color``, ``normal`` and the other attributes."""
+"""From a reader's fields to positions, ``color``, ``normal`` and the other attributes."""
 
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.formats.clouds import colors, names
-from vdbtool.formats.clouds.parallel import map_ahead
-from vdbtool.formats.clouds.source import CHUNK_POINTS, Chunk, Records, Source
-from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
+from vdbtool.kernels.records import RecordField, Records
+from vdbtool.threads import map_ahead
+
+CHUNK_POINTS = 1 << 20
 
 
-@dataclass(frozen=True)
-class _Column:
+class Chunk(NamedTuple):
+    """Consecutive points, non-finite ones included. The arrays may be strided or read-only."""
+
+    xyz: np.ndarray  #: (n, 3) float32 or float64
+    attributes: dict[str, np.ndarray]  #: (n,), but ``color`` and ``normal`` are (n, 3)
+
+
+class _Attribute(NamedTuple):
     """One array of a chunk, and the fields that it is made from."""
 
     fields: tuple[str, ...]
     dtype: np.dtype
     convert: Callable[[np.ndarray], np.ndarray] | None = None
 
-    def take(self, batch: Batch) -> np.ndarray:
+    def take(self, batch: Fields) -> np.ndarray:
         parts = [batch[name] for name in self.fields]
         if self.convert is not None:
             return self.convert(_gather(parts, np.result_type(*parts)))
         return _gather(parts, self.dtype.base)
 
 
-class TableSource(Source):
-    """Any format's table, under the names and types that the rest of vdbtool expects."""
+class CloudFile:
+    """An open point file of any format, under our names and types. It can be read once."""
 
-    def __init__(self, stream: Stream, table: Table) -> None:
-        self._table = table
-        self._position = _position(stream, table)
-        self._columns = _attributes(stream, table, self._position.fields)
-        self.name = stream.name
-        self.format = table.format
-        self.count = table.count
-        self.crs = table.crs
+    def __init__(self, stream: Stream, reader: FieldReader) -> None:
+        self._reader = reader
+        self._position = _position(stream, reader)
+        self._columns = _attributes(stream, reader, self._position.fields)
+        self.name, self.format = stream.source, reader.format
+        self.count, self.crs = reader.count, reader.crs
         self.position_dtype = self._position.dtype.base
         self.attributes = {name: column.dtype for name, column in self._columns.items()}
-        self.records = self._records()
         self.finished = False
 
     def chunks(
         self, wanted: Collection[str] | None = None, size: int = CHUNK_POINTS
     ) -> Iterator[Chunk]:
+        """At most ``size`` points at a time, with the ``wanted`` attributes or else all."""
         columns = {n: c for n, c in self._columns.items() if wanted is None or n in wanted}
         fields = {name for c in (self._position, *columns.values()) for name in c.fields}
 
-        def take(batch: Batch) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-            batch = self._table.decode(batch, fields)
+        def take(batch: Fields) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+            batch = self._reader.decode(batch, fields)
             return self._position.take(batch), {n: c.take(batch) for n, c in columns.items()}
 
-        for xyz, values in map_ahead(take, self._table.batches(fields, size)):
+        for xyz, values in map_ahead(take, self._reader.batches(fields, size)):
             for start in range(0, len(xyz), size):
                 part = slice(start, start + size)
                 yield Chunk(xyz[part], {name: array[part] for name, array in values.items()})
         self.finished = True
 
-    def _records(self) -> Records | None:
-        stored = self._table.records
-        if stored is None:
-            return None
-        offsets = {
-            name: tuple(stored.columns[field][0] for field in column.fields)
-            for name, column in {"position": self._position, **self._columns}.items()
-            if column.convert is None
-            and all(self._table.fields[field] == column.dtype.base for field in column.fields)
-        }
-        return replace(stored, columns=offsets) if "position" in offsets else None
+    def records(self, wanted: Mapping[str, np.dtype]) -> Records | None:
+        """The file's own records, if they hold these attributes and ``position`` as they are."""
+        stored, columns = self._reader.records, {"position": self._position, **self._columns}
+        found = {}
+        for name, dtype in wanted.items():
+            column = columns.get(name)
+            if stored is None or column is None or column.convert or column.dtype != dtype:
+                return None
+            parts = [stored.columns[field] for field in column.fields]
+            if any(part.dtype != dtype.base for part in parts):
+                return None
+            found[name] = RecordField(dtype, tuple(part.offsets[0] for part in parts))
+        return stored and stored._replace(columns=found)
 
 
-def _position(stream: Stream, table: Table) -> _Column:
-    fields = names.find(names.POSITION, table.fields)
+def _position(stream: Stream, reader: FieldReader) -> _Attribute:
+    fields = names.find(names.POSITION, reader.fields)
     if not fields:
-        present = {names.key(name) for name in table.fields}
+        present = {names.key(name) for name in reader.fields}
         missing = ", ".join(axis for axis in "xyz" if axis not in present)
-        found = ", ".join(list(table.fields)[:12]) + ", ..." * (len(table.fields) > 12)
+        found = ", ".join(list(reader.fields)[:12]) + ", ..." * (len(reader.fields) > 12)
         raise stream.fault(
-            f"points have no {missing} (found {found or 'no fields'}); "
-            "name the fields in order with --columns, such as x,y,z"
+            f"points have no {missing} (found {found or 'no fields'})",
+            "name the fields in order with `columns=`, such as x,y,z",
         )
-    return _Column(fields, np.dtype((_float_type(table, fields), 3)))
+    return _Attribute(fields, np.dtype((_float_type(reader, fields), 3)))
 
 
-def _attributes(stream: Stream, table: Table, position: tuple[str, ...]) -> dict[str, _Column]:
+def _attributes(
+    stream: Stream, reader: FieldReader, position: tuple[str, ...]
+) -> dict[str, _Attribute]:
     """In file order, where a column of several fields takes the place of its first."""
-    others = [name for name in table.fields if name not in position]
-    derived = _color_columns(stream, table, others)
+    others = [name for name in reader.fields if name not in position]
+    derived = _color_columns(stream, reader, others)
     if normal := names.find(names.NORMAL, others):
-        derived["normal"] = _Column(normal, np.dtype((_common_type(table, normal), 3)))
+        derived["normal"] = _Attribute(normal, np.dtype((_common_type(reader, normal), 3)))
     columns = {}
     for field in others:
         made = {name: column for name, column in derived.items() if field in column.fields}
         if not made or field.lower().startswith("f_dc"):  # a splat's colour is only approximate
-            columns[_scalar_name(field, others)] = _Column((field,), table.fields[field])
+            columns[_scalar_name(field, others)] = _Attribute((field,), reader.fields[field])
         columns |= made
     return columns
 
 
-def _color_columns(stream: Stream, table: Table, others: list[str]) -> dict[str, _Column]:
+def _color_columns(stream: Stream, reader: FieldReader, others: list[str]) -> dict[str, _Attribute]:
     if fields := names.find(names.COLOR, others):
-        return {"color": _color(stream, table, fields)}
+        return {"color": _color(stream, reader, fields)}
     if fields := names.find(names.SPLAT_COLOR, others):
-        return {"color": _Column(fields, np.dtype((np.uint8, 3)), colors.from_harmonics)}
+        return {"color": _Attribute(fields, np.dtype((np.uint8, 3)), colors.from_harmonics)}
     fields = names.find(names.PACKED_COLOR, others)
-    if not fields or table.fields[fields[0]].itemsize != 4:
+    if not fields or reader.fields[fields[0]].itemsize != 4:
         return {}
-    columns = {"color": _Column(fields, np.dtype((np.uint8, 3)), colors.unpack_rgb)}
+    columns = {"color": _Attribute(fields, np.dtype((np.uint8, 3)), colors.unpack_rgb)}
     if names.key(fields[0]) == "rgba" and "alpha" not in others:
-        columns["alpha"] = _Column(fields, np.dtype(np.uint8), colors.unpack_alpha)
+        columns["alpha"] = _Attribute(fields, np.dtype(np.uint8), colors.unpack_alpha)
     return columns
 
 
@@ -124,22 +134,22 @@ def _scalar_name(field: str, taken: Collection[str]) -> str:
     return name
 
 
-def _color(stream: Stream, table: Table, fields: tuple[str, ...]) -> _Column:
-    stored = _common_type(table, fields)
+def _color(stream: Stream, reader: FieldReader, fields: tuple[str, ...]) -> _Attribute:
+    stored = _common_type(reader, fields)
     if stored == np.uint8:
-        return _Column(fields, np.dtype((stored, 3)))
-    sample = table.sample(fields)
+        return _Attribute(fields, np.dtype((stored, 3)))
+    sample = reader.sample(fields)
     dtype = colors.true_type(np.stack([sample[name] for name in fields], axis=1), stored)
     convert = None if dtype == stored else colors.Narrowing(stream, dtype)
-    return _Column(fields, np.dtype((dtype, 3)), convert)
+    return _Attribute(fields, np.dtype((dtype, 3)), convert)
 
 
-def _common_type(table: Table, fields: tuple[str, ...]) -> np.dtype:
-    return np.result_type(*(table.fields[name] for name in fields))
+def _common_type(reader: FieldReader, fields: tuple[str, ...]) -> np.dtype:
+    return np.result_type(*(reader.fields[name] for name in fields))
 
 
-def _float_type(table: Table, fields: tuple[str, ...]) -> type:
-    narrow = all(table.fields[name] in (np.float16, np.float32) for name in fields)
+def _float_type(reader: FieldReader, fields: tuple[str, ...]) -> type:
+    narrow = all(reader.fields[name] in (np.float16, np.float32) for name in fields)
     return np.float32 if narrow else np.float64
 
 

@@ -22,8 +22,8 @@ def find_clouds(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
             found += inside
         else:
             raise VdbtoolError(
-                f"{printable(path)}: no point files in this folder; "
-                f"looked for {' '.join(EXTENSIONS)}, gzipped or not"
+                f"{printable(path)}: no point files in this folder",
+                f"looked for {' '.join(EXTENSIONS)}, gzipped or not",
             )
     return found
 

@@ -37,11 +37,11 @@ def guess_names(stream: Stream, sample: np.ndarray) -> list[str]:
     """A name for each column of ``sample``. Those that fit no layout are numbered."""
     width = sample.shape[1]
     if width < 3:
-        raise stream.fault(f"points need three columns, x, y and z; found {width}")
+        raise stream.fault("points need three columns, x, y and z", f"found {width}")
     if width > 3 and _numbers_rows(sample):
         raise stream.fault(
-            "the first column numbers the rows, so it may be a point number and not x; "
-            "say which with --columns _,x,y,z or --columns x,y,z"
+            "the first column numbers the rows, so it may be a point number and not x",
+            "say which with `columns='_,x,y,z'` or `columns='x,y,z'`",
         )
     for layout in _LAYOUTS:
         if _fits(layout, sample[:, 3:]):

@@ -80,8 +80,8 @@ def parse_columns(text: str) -> list[str]:
     kept = [name for name in names if name != SKIP]
     if not all(names) or len(set(kept)) < len(kept) or not find(POSITION, kept):
         raise UsageError(
-            f"--columns {text!r} must name x, y and z, and no column twice; "
-            "write it like x,y,z,_,intensity, where _ skips a column"
+            f"`columns=` {text!r} must name x, y and z, and no column twice",
+            "write it like x,y,z,_,intensity, where _ skips a column",
         )
     return names
 
@@ -95,17 +95,17 @@ def field_names(
     """
     check_field_count(stream, len(own))
     if columns is not None and len(columns) > len(own):
-        raise stream.fault(f"--columns names {len(columns)} columns, but there are {len(own)}")
+        raise stream.fault(f"`columns=` names {len(columns)} columns, but there are {len(own)}")
     chosen = own if columns is None else [*columns, *[SKIP] * (len(own) - len(columns))]
     kept = [name for name in chosen if name != SKIP]
     if len(set(kept)) < len(kept):
         twice = next(name for name in kept if kept.count(name) > 1)
-        raise stream.fault(f"two fields are named {twice}; name them in order with --columns")
+        raise stream.fault(f"two fields are named {twice}", "name them in order with `columns=`")
     return [None if name == SKIP else name for name in chosen]
 
 
 def check_field_count(stream: Stream, count: int) -> None:
     if count > limits.FIELDS:
         raise stream.fault(
-            f"{count:,} fields a point, over the limit of {limits.FIELDS:,}; export fewer of them"
+            f"{count:,} fields a point, over the limit of {limits.FIELDS:,}", "export fewer of them"
         )

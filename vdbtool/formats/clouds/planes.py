@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
-from vdbtool.formats.clouds.table import Batch, Table
 
 _SAMPLE_POINTS = 1 << 14
 
 
 @dataclass(frozen=True)
-class Plane:
+class FieldPlane:
     """One field's values for every point."""
 
     name: str
@@ -21,13 +21,13 @@ class Plane:
     stride: int
 
 
-class PlaneTable(Table):
+class PlaneReader(FieldReader):
     """``count`` points, in planes that ``read(offset, size)`` is known to hold in full."""
 
     def __init__(
         self,
         format: str,
-        planes: Sequence[Plane],
+        planes: Sequence[FieldPlane],
         count: int,
         read: Callable[[int, int], bytes | memoryview],
     ) -> None:
@@ -37,18 +37,18 @@ class PlaneTable(Table):
         self._planes = planes
         self._read = read
 
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         return self._batch(names, 0, min(self._count, _SAMPLE_POINTS))
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         step = min(size, batch_points(sum(plane.dtype.itemsize for plane in self._planes)))
         for first in range(0, self._count, step):
             yield self._batch(names, first, min(step, self._count - first))
 
-    def _batch(self, names: Collection[str], first: int, count: int) -> Batch:
+    def _batch(self, names: Collection[str], first: int, count: int) -> Fields:
         return {p.name: self._values(p, first, count) for p in self._planes if p.name in names}
 
-    def _values(self, plane: Plane, first: int, count: int) -> np.ndarray:
+    def _values(self, plane: FieldPlane, first: int, count: int) -> np.ndarray:
         if not count:
             return np.empty(0, plane.dtype)
         data = self._read(plane.offset + first * plane.stride, count * plane.stride)

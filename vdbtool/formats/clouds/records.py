@@ -5,9 +5,10 @@ from itertools import accumulate
 
 import numpy as np
 
-from vdbtool.formats.clouds.source import Records
-from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.arrays import ceil_div
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import BLOCK_BYTES, Stream
+from vdbtool.kernels.records import RecordField, Records
 
 _BATCH_BYTES = 1 << 22  # small enough to stay in the cache while it is taken apart
 _SAMPLE_PLACES = 16
@@ -45,7 +46,7 @@ def native_fields(record: np.dtype) -> dict[str, np.dtype]:
     return {name: record[name].newbyteorder("=") for name in record.names or ()}
 
 
-class RecordTable(Table):
+class RecordReader(FieldReader):
     """``declared`` records from the stream's position on, or with None as many as there are.
 
     ``end`` is the offset at which something else begins in a plain file.
@@ -77,13 +78,13 @@ class RecordTable(Table):
             self._check_tail(stream.read_at(last, min(TAIL_BYTES, self._end - last)), last)
             self.records = self._describe(self.count)
 
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         size = self._record.itemsize
         if self.count is None:
             data = self._stream.peek(4 * BLOCK_BYTES)
             count = len(data) // size
             return np.frombuffer(data, self._record, min(count, self._declared or count))
-        step = max(1, -(-self.count // _SAMPLE_PLACES))
+        step = max(1, ceil_div(self.count, _SAMPLE_PLACES))
         most = min(step, max(1, BLOCK_BYTES // 8 // size))
         pieces = (
             self._stream.read_at(self._start + first * size, min(most, self.count - first) * size)
@@ -91,7 +92,7 @@ class RecordTable(Table):
         )
         return np.frombuffer(b"".join(pieces), self._record)
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         record_size = self._record.itemsize
         step = min(size, batch_points(record_size))
         total = self._declared if self.count is None else self.count
@@ -114,15 +115,16 @@ class RecordTable(Table):
         if self._declared is None:
             if found % size:
                 raise self._stream.fault(
-                    f"{found:,} bytes is not a whole number of {size}-byte points; "
-                    "if it is not truncated, name each float32 field with --columns"
+                    f"{found:,} bytes is not a whole number of {size}-byte points",
+                    "if it is not truncated, name each float32 field with `columns=`",
                 )
             return found // size
         if found < self._declared * size:
             there = f"{found // size:,} {'complete' if found % size else 'found'}"
             raise self._stream.fault(
                 f"truncated: {self._declared:,} {self._noun} declared, {there} "
-                f"({self._declared * size:,} bytes expected, {found:,} found); copy it again"
+                f"({self._declared * size:,} bytes expected, {found:,} found)",
+                "copy it again",
             )
         return self._declared
 
@@ -135,7 +137,7 @@ class RecordTable(Table):
         orders = {dtype.str[0] for _, dtype, _ in fields} - {"|"}
         if len(orders) > 1 or self._stream.path is None:
             return None
-        offsets = {name: (offset,) for name, _, offset in fields}
+        offsets = {name: RecordField(self.fields[name], (offset,)) for name, _, offset in fields}
         size = self._record.itemsize
         return Records(self._stream.path, self._start, count, size, orders == {">"}, offsets)
 
@@ -146,7 +148,7 @@ def refuse_more(stream: Stream, declared: str, record_size: int, tail: bytes, of
         return
     if len(tail) >= record_size:
         raise stream.fault(
-            f"{declared} declared, but more data follows at byte {offset:,}; "
-            "correct the count in the header"
+            f"{declared} declared, but more data follows at byte {offset:,}",
+            "correct the count in the header",
         )
     stream.warn(f"ignored {len(tail):,} stray bytes at byte {offset:,}, after the {declared}")

@@ -10,8 +10,8 @@ import lazrs
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import native_fields
-from vdbtool.formats.clouds.table import Batch, Table
 from vdbtool.formats.stream import Stream
 
 _SAMPLE_BYTES = 1 << 21
@@ -24,7 +24,7 @@ _CHUNK_SIZE, _ITEMS = slice(12, 16), slice(34, None)
 _LAYERS = {10: 9, 11: 1, 12: 2, 13: 1}  # by type of item; extra bytes have a layer each
 
 
-class LazTable(Table):
+class LazReader(FieldReader):
     """LAS records, as the file held them before it was compressed."""
 
     format = "laz"
@@ -44,12 +44,12 @@ class LazTable(Table):
         if self._declared <= (stream.size or 0):  # no real point packs into less than a byte
             self.count = self._declared
 
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         if not self._done:
             self._sampled = self._read(_SAMPLE_BYTES)
         return self._sampled
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         yield self._sampled
         while self._done < self._declared:
             yield self._read(_BATCH_BYTES)
@@ -95,7 +95,7 @@ class LazTable(Table):
         if not least <= self._declared <= most:
             found = f"{most:,}" if least == most else f"{least:,} to {most:,}"
             raise self._stream.fault(
-                f"{self._declared:,} points declared, {found} found; correct the header's count"
+                f"{self._declared:,} points declared, {found} found", "correct the header's count"
             )
         return max((points for points, _ in table), default=0)
 
@@ -135,8 +135,9 @@ class LazTable(Table):
             offset = self._integer(size - 8, 8)
         if not self._start + 8 <= offset <= size - 8:
             raise self._stream.fault(
-                f"truncated: the table of chunks should be at byte {offset:,}, "
-                f"but the file has {size:,}; copy it again"
+                f"truncated: the table of chunks should be at byte {offset:,}, but the file has "
+                f"{size:,}",
+                "copy it again",
             )
         return offset
 
@@ -150,7 +151,8 @@ class LazTable(Table):
                 raise
             raise self._stream.fault(
                 f"the compressed points are corrupt, or fewer than the {self._declared:,} "
-                f"declared, after point {self._done:,} ({error}); copy the file again"
+                f"declared, after point {self._done:,} ({error})",
+                "copy the file again",
             ) from None
 
 

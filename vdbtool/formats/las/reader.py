@@ -12,8 +12,8 @@ import numpy as np
 from laspy.point.dims import COMPOSED_FIELDS, DimensionInfo
 
 from vdbtool.formats.clouds import limits, names
-from vdbtool.formats.clouds.records import RecordTable
-from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.formats.clouds.reader import FieldReader, Fields
+from vdbtool.formats.clouds.records import RecordReader
 from vdbtool.formats.las.crs import coordinate_system
 from vdbtool.formats.stream import Stream
 
@@ -27,21 +27,23 @@ _FILE_START = re.compile(rb"LASF.{20}\x01[\x00-\x04]", re.DOTALL)  # up to the v
 logging.getLogger("laspy").addHandler(logging.NullHandler())
 
 
-def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     if columns is not None:
-        stream.warn("--columns is ignored: a LAS file's fields have fixed meanings")
+        stream.warn("`columns=` is ignored: a LAS file's fields have fixed meanings")
     stream = stream.on_disk()
     header = _read_header(stream)
     record = header.point_format.dtype()
     if header.are_points_compressed:
-        from vdbtool.formats.las.laz import LazTable
+        from vdbtool.formats.las.laz import LazReader
 
-        packed = LazTable(stream, header)
+        packed = LazReader(stream, header)
         _refuse_joined(stream, packed.tail)
-        return _LasTable(stream, header, packed)
+        return _LasReader(stream, header, packed)
     stream.skip(header.offset_to_point_data)
-    stored = RecordTable(stream, "las", record, header.point_count, end=_points_end(stream, header))
-    return _LasTable(stream, header, stored)
+    stored = RecordReader(
+        stream, "las", record, header.point_count, end=_points_end(stream, header)
+    )
+    return _LasReader(stream, header, stored)
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class _Scalar:
             return np.dtype(np.float64)
         return np.dtype(np.uint8) if self.dimension.dtype is None else self.dimension.dtype.base
 
-    def decode(self, records: Batch) -> np.ndarray:
+    def decode(self, records: Fields) -> np.ndarray:
         stored = records[self.field]
         values = stored[:, self.element] if stored.ndim == 2 else stored
         scales, offsets = self.dimension.scales, self.dimension.offsets
@@ -66,10 +68,10 @@ class _Scalar:
         return values * scales[self.element] + offsets[self.element]
 
 
-class _LasTable(Table):
+class _LasReader(FieldReader):
     """Stored records with their coordinates scaled and their bit fields taken apart."""
 
-    def __init__(self, stream: Stream, header: laspy.LasHeader, stored: Table) -> None:
+    def __init__(self, stream: Stream, header: laspy.LasHeader, stored: FieldReader) -> None:
         self._header = header
         self._stored = stored
         self._scalars = _scalars(stream, header.point_format)
@@ -79,13 +81,13 @@ class _LasTable(Table):
         self.fields = dict.fromkeys("xyz", np.dtype(np.float64))
         self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}
 
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         return self.decode(self._stored.sample(names), names)
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         return self._stored.batches(names, size)
 
-    def decode(self, batch: Batch, names: Collection[str]) -> Batch:
+    def decode(self, batch: Fields, names: Collection[str]) -> Fields:
         scalars = {name: scalar for name, scalar in self._scalars.items() if name in names}
         with np.errstate(over="ignore", invalid="ignore"):
             values = dict(zip("xyz", self._positions(batch["X"]), strict=True))
@@ -139,7 +141,7 @@ def _read_header(stream: Stream) -> laspy.LasHeader:
     data = stream.peek(size)
     if len(start) < _SMALLEST_HEADER or len(data) < size:
         raise stream.fault(
-            f"truncated: it ends in the header, at byte {stream.size:,}; copy it again"
+            f"truncated: it ends in the header, at byte {stream.size:,}", "copy it again"
         )
     try:
         if record_count * _VLR_HEADER > size:
@@ -150,7 +152,7 @@ def _read_header(stream: Stream) -> laspy.LasHeader:
             raise ValueError(f"scales {header.scales}, offsets {header.offsets}")
     except Exception as error:  # laspy lets through whatever its parsing runs into
         cause = f"{type(error).__name__}: {str(error)[:80]}"
-        raise stream.fault(f"the LAS header is damaged ({cause}); export it again") from None
+        raise stream.fault(f"the LAS header is damaged ({cause})", "export it again") from None
     return header
 
 
@@ -185,4 +187,4 @@ def _projection_records(stream: Stream, header: laspy.LasHeader) -> dict[int, by
 def _refuse_joined(stream: Stream, tail: bytes) -> None:
     """``cat *.laz`` would otherwise give the first file's points alone."""
     if _FILE_START.search(tail):
-        raise stream.fault("another LAS file follows this one; name each file, or their folder")
+        raise stream.fault("another LAS file follows this one", "name each file, or their folder")

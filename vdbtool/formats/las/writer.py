@@ -103,7 +103,8 @@ def _quantization(table: Table, box: np.ndarray, scale: float | None) -> tuple[n
             return np.full(3, step), offsets + 0.0  # no negative zero
     raise VdbtoolError(
         f"{table.source}: positions span {np.ptp(box, axis=0).max():.6g}, and LAS holds 2^32 "
-        f"steps of {step:g}; give a larger --scale, or export to PLY"
+        f"steps of {step:g}",
+        "give a larger `scale=`, or export to PLY",
     )
 
 
@@ -124,8 +125,8 @@ def _add_extra_bytes(
             extra.append(laspy.ExtraBytesParams(name, stored))
     if len(extra) > _MAX_EXTRA_FIELDS:
         raise VdbtoolError(
-            f"{table.source}: LAS holds {_MAX_EXTRA_FIELDS} extra fields, not {len(extra):,}; "
-            "export to PLY"
+            f"{table.source}: LAS holds {_MAX_EXTRA_FIELDS} extra fields, not {len(extra):,}",
+            "export to PLY",
         )
     header.add_extra_dims(extra)
     for record in header.vlrs.get("ExtraBytesVlr"):

@@ -11,11 +11,11 @@ _REMEDIES = {
         for ending in (".vdb", ".ply", ".las", ".laz", ".csv", ".npz")
     },
     **dict.fromkeys((".pcd", ".xyz", ".pts", ".npy"), "end the name with .nvdb"),
-    **dict.fromkeys((".gz", ".zip"), "end the name with .nvdb, and compress it with --codec zip"),
+    **dict.fromkeys((".gz", ".zip"), "end the name with .nvdb, and compress it with `codec='zip'`"),
     ".png": "end the name with .nvdb, and draw that with vdbtool render",
 }
 
 
 def check_grid_ending(path: StrPath) -> None:
     if remedy := _REMEDIES.get(os.path.splitext(path)[1].lower()):
-        raise UsageError(f"{path}: the grid is written as NanoVDB; {remedy}")
+        raise UsageError(f"{path}: the grid is written as NanoVDB", f"{remedy}")

@@ -1,18 +1,19 @@
-"""Read the grids of a ``.nvdb`` file. An uncompressed file is mapped, not read."""
+"""Read the grids of a ``.nvdb`` file."""
 
 import mmap
 import os
-import stat
-import sys
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import ceil_div
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.formats.nvdb.writer import BLOSC_FRAME_BYTES
+from vdbtool.formats.stream import Stream, open_stream, refuse_typing
 from vdbtool.grid import layout
 from vdbtool.grid.blind import decode_name
 from vdbtool.grid.buffer import GridBuffer
@@ -30,50 +31,84 @@ class StoredGrid(NamedTuple):
     open: Callable[[], GridBuffer]
 
 
-def read_grid(path: StrPath, name: str | None = None) -> GridBuffer:
-    """The grid called ``name``, or the only one. ``-`` is stdin."""
-    grids = pick_grids(path, name)
-    if len(grids) > 1:
-        raise _choose_one(path, "holds several grids", grids)
-    return grids[0].open()
+class GridFile:
+    """The grids of a file or a pipe. A plain file that is ``mapped`` is read only as it is used."""
 
-
-def pick_grids(path: StrPath, name: str | None = None) -> list[StoredGrid]:
-    """The first grid called ``name``, or all of them."""
-    grids = list_grids(path)
-    matches = grids if name is None else [grid for grid in grids if grid.name == name][:1]
-    if not matches:
-        raise _choose_one(path, f"has no grid named {name!r}", grids)
-    return matches
-
-
-def _choose_one(path: StrPath, cause: str, grids: list[StoredGrid]) -> UsageError:
-    names = ", ".join(repr(grid.name) for grid in grids[:20])
-    return UsageError(f"{_label(path)}: {cause}; choose one of {names} with --grid")
-
-
-def list_grids(path: StrPath) -> list[StoredGrid]:
-    try:
-        if path == "-":
-            if sys.stdin is None or sys.stdin.isatty():
-                raise VdbtoolError("stdin: nothing is piped in; pipe a .nvdb file, or name one")
-            content = _content(sys.stdin.buffer)
+    def __init__(self, stream: Stream, mapped: bool = True) -> None:
+        stream, self._mapping = unpacked(stream), None
+        self.source, self._path = stream.source, stream.path
+        self._status = os.stat(stream.path) if stream.path else None
+        if stream.path and stream.size and mapped:
+            with open(stream.path, "rb") as file:
+                self._mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            content = np.frombuffer(self._mapping, np.uint8)
+        elif stream.size:
+            content = stream.read_array(stream.size)
         else:
-            with open(path, "rb") as file:
-                content = _content(file)
-    except (OSError, EOFError, zlib.error) as error:
-        raise VdbtoolError(f"{_label(path)}: {getattr(error, 'strerror', '') or error}") from None
-    return parse_grids(content, _label(path))
+            growing = bytearray()
+            for piece in iter(stream.read_some, b""):
+                growing += piece
+            content = np.frombuffer(growing, np.uint8)
+        self.grids = parse_grids(content, self.source)
+
+    def pick(self, name: str | None = None) -> list[StoredGrid]:
+        """The first grid called ``name``, or all of them."""
+        matches = self.grids if name is None else [g for g in self.grids if g.name == name][:1]
+        if not matches:
+            raise self._choose_one(f"has no grid named {name!r}")
+        return matches
+
+    def one(self, name: str | None = None) -> GridBuffer:
+        """The grid called ``name``, or the only one."""
+        if len(grids := self.pick(name)) > 1:
+            raise self._choose_one("holds several grids")
+        return grids[0].open()
+
+    def check_unchanged(self) -> None:
+        """Raise if the file has been written to. To read a mapped part that is gone is fatal."""
+        changed = self._mapping is not None and self._mapping.size() < len(self._mapping)
+        with suppress(OSError):  # one that has been removed, or replaced by renaming, is unharmed
+            now, then = os.stat(self._path or ""), self._status
+            if then and os.path.samestat(now, then):
+                changed = (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns)
+        if changed:
+            cause = f"{self.source}: was cut short or overwritten while in use"
+            raise VdbtoolError(cause, "start again, and replace a grid by renaming another over it")
+
+    def drop_pages(self) -> None:
+        """Stop what has been read of a mapped file from counting as this process's memory."""
+        if self._mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+
+    def _choose_one(self, cause: str) -> UsageError:
+        names = ", ".join(repr(grid.name) for grid in self.grids[:20])
+        return UsageError(f"{self.source}: {cause}", f"choose one of {names} with `grid=`")
+
+
+def open_grids(path: StrPath, mapped: bool = True) -> GridFile:
+    """``-`` is standard input."""
+    refuse_typing(os.fspath(path), "a .nvdb file")
+    with open_stream(os.fspath(path)) as stream:
+        return GridFile(stream, mapped)
+
+
+def read_grid(path: StrPath, name: str | None = None) -> GridBuffer:
+    return open_grids(path).one(name)
+
+
+def unpacked(stream: Stream) -> Stream:
+    """A stream decompressed. Most grids need no such thing, and are spared the library's import."""
+    return stream if stream.peek(7) == b"NanoVDB" else stream.decompressed()
 
 
 def parse_grids(content: np.ndarray, source: str) -> list[StoredGrid]:
     cursor = _Cursor(content, source)
     magic = content[:8].tobytes()
     if magic.startswith(OPENVDB_MAGIC):
-        raise VdbtoolError(f"{source}: an OpenVDB file; convert it with nanovdb_convert")
+        raise VdbtoolError(f"{source}: an OpenVDB file", "convert it with nanovdb_convert")
     if magic not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS):
         cause = "not a NanoVDB file" if magic else "empty"
-        raise VdbtoolError(f"{source}: {cause}; make a grid with vdbtool build")
+        raise VdbtoolError(f"{source}: {cause}", "make a grid with vdbtool build")
     parse = _bare_grid if _is_bare(content) else _segment
     grids: list[StoredGrid] = []
     while cursor.position < len(content):
@@ -81,21 +116,6 @@ def parse_grids(content: np.ndarray, source: str) -> list[StoredGrid]:
     if not grids:
         raise VdbtoolError(f"{source}: holds no grids")
     return grids
-
-
-def _label(path: StrPath) -> str:
-    return "stdin" if path == "-" else os.fspath(path)
-
-
-def _content(file: BinaryIO) -> np.ndarray:
-    info = os.fstat(file.fileno())
-    mappable = stat.S_ISREG(info.st_mode) and info.st_size and not file.tell()
-    raw = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
-    if raw[:2] != b"\x1f\x8b":
-        return np.frombuffer(raw, np.uint8)
-    import gzip
-
-    return np.frombuffer(gzip.decompress(raw), np.uint8)
 
 
 class _Cursor:
@@ -150,7 +170,7 @@ def _segment(cursor: _Cursor) -> Iterator[StoredGrid]:
         if codec == Codec.NONE:
             opener = partial(GridBuffer, cursor.take("a grid", size), source)
         else:
-            count = 1 if codec == Codec.ZIP else -(-size // BLOSC_FRAME_BYTES)
+            count = 1 if codec == Codec.ZIP else ceil_div(size, BLOSC_FRAME_BYTES)
             frames = [cursor.take_prefixed() for _ in range(count)]
             opener = partial(_decompress, codec, frames, size, source)
         yield StoredGrid(grid_name, codec, opener)

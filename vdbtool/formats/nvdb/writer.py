@@ -5,29 +5,22 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
-from vdbtool.formats.nvdb.checksum import head_checksum, tail_checksum
+from vdbtool.arrays import Array
+from vdbtool.formats.nvdb.checksum import LAST_OF_OLD_RULE, head_checksum, tail_checksum
 from vdbtool.grid import layout
-from vdbtool.grid.blind import decode_name
+from vdbtool.grid.blind import decode_name, encode_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
+from vdbtool.kernels.device import backend_of
+from vdbtool.kernels.records import PIECE_BYTES
+from vdbtool.progress import ignore
 
-PIECE_BYTES = 8 << 20
 BLOSC_FRAME_BYTES = 1 << 30  # fixed by the format
 _SHORTEST_FILE = layout.GRID_HEADER_BYTES  # NanoVDB 32.9 cannot read a shorter one
-_OLD_CHECKSUM_RULE = layout.pack_version(32, 6, 0)
-
-#: Brings a byte array to the host in pieces of ``PIECE_BYTES``, each valid until the next.
-Pieces: TypeAlias = Callable[[Array], Iterable[np.ndarray]]
-
-
-def host_pieces(data: Array) -> Iterator[np.ndarray]:
-    for start in range(0, len(data), PIECE_BYTES):
-        yield to_host(data[start : start + PIECE_BYTES])
 
 
 def write_grid(
@@ -36,10 +29,16 @@ def write_grid(
     *,
     codec: Codec = Codec.NONE,
     checksum: bool = False,
-    pieces: Pieces = host_pieces,
+    advance: Callable[[int], object] = ignore,
     temp_dir: str | None = None,
 ) -> None:
     """Write one segment that holds ``grid``. ``file`` need not be seekable."""
+
+    def pieces(data: Array) -> Iterator[np.ndarray]:
+        for piece in backend_of(data).transfer.pieces(data):
+            yield piece
+            advance(len(piece))
+
     tail = grid.data[HEADER.itemsize :]
     header = _lone_header(grid, tail_checksum(pieces(tail), len(tail)) if checksum else None)
     if codec != Codec.NONE:
@@ -63,7 +62,7 @@ def _lone_header(grid: GridBuffer, tail: int | None) -> np.ndarray:
     header = raw.view(HEADER)[0]
     header["magic"], header["grid_index"], header["grid_count"] = layout.MAGIC, 0, 1
     header["checksum"] = layout.NO_CHECKSUM
-    if tail is not None and header["version"] > _OLD_CHECKSUM_RULE:
+    if tail is not None and header["version"] > LAST_OF_OLD_RULE:
         header["checksum"] = head_checksum(raw.tobytes()), tail
     return raw
 
@@ -84,8 +83,9 @@ def preamble(grid: GridBuffer, codec: Codec, payload_size: int) -> bytes:
     return segment.tobytes() + record.tobytes() + name + b"\0"
 
 
-def preamble_size(name: bytes) -> int:
-    return SEGMENT_HEADER.itemsize + FILE_RECORD.itemsize + len(decode_name(name).encode()) + 1
+def preamble_size(name: str) -> int:
+    stored = decode_name(encode_name(name)).encode()
+    return SEGMENT_HEADER.itemsize + FILE_RECORD.itemsize + len(stored) + 1
 
 
 def name_hash(name: bytes) -> int:

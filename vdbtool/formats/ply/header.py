@@ -75,7 +75,7 @@ def read_ply_header(stream: Stream) -> PlyHeader:
                     raise ValueError("expected format, then element NAME COUNT, then properties")
                 # Any other line is a comment, whether or not it says so.
         except ValueError as error:
-            raise stream.fault(f"line {line:,}: {error}; correct the header") from None
+            raise stream.fault(f"line {line:,}: {error}", "correct the header") from None
     return PlyHeader(order == "=", elements, header.next_line)
 
 

@@ -6,15 +6,15 @@ from itertools import chain
 
 import numpy as np
 
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import TAIL_BYTES, TailCheck, native_fields
-from vdbtool.formats.clouds.table import Batch, Table
 from vdbtool.formats.ply.header import Element
 from vdbtool.formats.stream import BLOCK_BYTES, Stream
 
 _LENGTH_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}  # unsigned: a negative length is a huge one
 
 
-class ListTable(Table):
+class ListReader(FieldReader):
     """Vertices with their lists cut out, which leaves records of one size."""
 
     format = "ply"
@@ -29,11 +29,11 @@ class ListTable(Table):
         self._batches = (scalars.reshape(-1).view(record) for scalars in walk(stream, element))
         self._sampled: list[np.ndarray] = []
 
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         self._sampled = self._sampled or [next(self._batches, np.empty(0, self._record))]
         return self._sampled[0]
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         yield from chain(self._sampled, self._batches)
         self._check_tail(self._stream.peek(TAIL_BYTES), self._stream.position)
 
@@ -48,7 +48,7 @@ def walk(stream: Stream, element: Element) -> Iterator[np.ndarray]:
         if not size:
             at = f"{element.name} {done + 1:,} of {element.count:,}, at byte {stream.position:,},"
             if len(data) < BLOCK_BYTES:
-                raise stream.fault(f"truncated: {at} is incomplete; copy the file again")
+                raise stream.fault(f"truncated: {at} is incomplete", "copy the file again")
             raise stream.fault(f"{at} has lists over the limit of {BLOCK_BYTES:,} bytes")
         stream.skip(size)
         done += len(starts)

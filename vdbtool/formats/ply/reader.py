@@ -7,18 +7,18 @@ import numpy as np
 
 from vdbtool.formats.clouds import records
 from vdbtool.formats.clouds.names import POSITION, field_names, find
-from vdbtool.formats.clouds.table import Table
+from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.ply import lists as ply_lists
 from vdbtool.formats.ply.header import Element, read_ply_header
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.dialect import Dialect, decimal_mark
 from vdbtool.formats.text.lines import Lines, whole_number
-from vdbtool.formats.text.rows import RowParser, RowTable, next_row
+from vdbtool.formats.text.rows import RowParser, RowReader, next_row
 
 _CORNER_LISTS = ("vertex_indices", "vertex_index")
 
 
-def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     header = read_ply_header(stream)
     at = _find_vertices(stream, header.elements)
     vertices = header.elements[at]
@@ -34,8 +34,8 @@ def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
     record = records.packed(names, [p.dtype for p in vertices.scalars])
     check_tail = partial(_check_binary_tail, stream, vertices, after)
     if vertices.has_lists:
-        return ply_lists.ListTable(stream, vertices, record, check_tail)
-    return records.RecordTable(
+        return ply_lists.ListReader(stream, vertices, record, check_tail)
+    return records.RecordReader(
         stream, "ply", record, vertices.count, noun="vertices", check_tail=check_tail
     )
 
@@ -47,14 +47,14 @@ def _find_vertices(stream: Stream, elements: list[Element]) -> int:
         if any(matches):
             return matches.index(True)
     found = ", ".join(e.name for e in elements[:12]) or "no elements"
-    raise stream.fault(f"no vertex element (found {found}); export it with its vertices")
+    raise stream.fault(f"no vertex element (found {found})", "export it with its vertices")
 
 
 def _stored(elements: list[Element]) -> list[Element]:
     return [element for element in elements if element.count and element.properties]
 
 
-class _TextVertices(RowTable):
+class _TextVertices(RowReader):
     def __init__(
         self, lines: Lines, vertices: Element, names: list[str | None], after: list[Element]
     ) -> None:
@@ -114,8 +114,9 @@ def _fixed_size(element: Element) -> int:
 
 def _ends_early(stream: Stream, element: Element) -> Exception:
     return stream.fault(
-        f"truncated: it ends within the {element.count:,} {element.name} records "
-        "that come before the vertices; copy it again"
+        f"truncated: it ends within the {element.count:,} {element.name} records that come "
+        "before the vertices",
+        "copy it again",
     )
 
 
@@ -130,8 +131,8 @@ def _check_binary_tail(
         records.refuse_more(stream, declared, record_size, tail[size:], offset + size)
     elif not _could_be_face(after[0], tail, vertices.count):
         raise stream.fault(
-            f"{declared} declared, but no face begins after them at byte {offset:,}; "
-            "correct the count in the header"
+            f"{declared} declared, but no face begins after them at byte {offset:,}",
+            "correct the count in the header",
         )
 
 

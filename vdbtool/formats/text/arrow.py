@@ -21,7 +21,7 @@ def read_columns(
     arrow_types = {str(index): pa.type_for_alias(dtype.name) for index, dtype in types.items()}
     arrow_types |= {str(width + index): pa.null() for index in range(spare)}
     try:
-        table = csv.read_csv(
+        reader = csv.read_csv(
             pa.BufferReader(text),
             csv.ReadOptions(
                 column_names=[str(index) for index in range(width + spare)],
@@ -38,8 +38,8 @@ def read_columns(
         )
     except pa.ArrowInvalid:
         return None
-    columns = {index: table[str(index)] for index in types}
-    if b'"' in text and table.num_rows != _count_rows(text):
+    columns = {index: reader[str(index)] for index in types}
+    if b'"' in text and reader.num_rows != _count_rows(text):
         return None  # an unclosed quote swallows the lines after it
     gaps = [column.null_count and types[index].kind for index, column in columns.items()]
     if all(gaps) or "i" in gaps or "u" in gaps:  # perhaps a blank row; an integer has no NaN

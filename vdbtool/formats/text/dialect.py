@@ -18,6 +18,11 @@ _GROUPED = {
 _WINDOWS_SPECIAL = re.compile(r"[+-]?(?:1[.,]#(inf|ind|qnan|snan)0*|nan\(\w*\))")
 _SPACE, _NEWLINE = b" \n"
 
+#: As a delimiter: any run of blanks, quotes, semicolons and commas, unless those mark decimals.
+LOOSE = ""
+_LOOSE_GAP = re.compile(r"""[\s;,|"'\x1a]+""")
+_GLUED_COMMENT = re.compile(r"(?<=[\d.])(?:#|//).*")
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -26,6 +31,9 @@ class Dialect:
 
     def split(self, line: str) -> list[str]:
         """The cells of a line that has no comment. A blank row has none."""
+        if self.delimiter == LOOSE:
+            line = _GLUED_COMMENT.sub("", line).replace(self.decimal, ".")
+            return [cell.replace(".", self.decimal) for cell in _LOOSE_GAP.split(line) if cell]
         if self.delimiter == " ":
             if line.isascii() and '"' not in line:
                 return line.split()
@@ -73,6 +81,10 @@ class Dialect:
         indent = codes == _SPACE
         indent[1:] &= codes[:-1] == _NEWLINE
         return (codes[~indent] if indent.any() else codes).tobytes()
+
+
+def count_numbers(cells: list[str], dialect: Dialect) -> int:
+    return sum(bool(cell) and dialect.number(cell) is not None for cell in cells)
 
 
 def looks_numeric(cell: str) -> bool:

@@ -20,6 +20,8 @@ _COMMENTS = {
     b"#": re.compile(rb"#(?<!\S#)(?!%b)[^\n]*" % _SHEET_ERROR),
     b"/": re.compile(rb"//(?<!\S//)[^\n]*"),
 }
+# Only around a whole row: around one number, brackets may mean that it is negative.
+_BRACKETED_ROW = re.compile(rb"^[ \t]*[(\[]([^()\[\]\n]*)[)\]],?[ \t]*\r?$", re.MULTILINE)
 _HEADER_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
 
 
@@ -41,18 +43,22 @@ class Block:
         return Block(b"".join(islice(io.BytesIO(self.text), count)), self.first_line)
 
     def without_comments(self) -> "Block":
+        """Also without the brackets around a row."""
         text = self.text
         for mark, pattern in _COMMENTS.items():
             if mark in text:
                 text = pattern.sub(b"", text)
+        if b"(" in text or b"[" in text:
+            text = _BRACKETED_ROW.sub(rb"\1", text)
         return Block(text, self.first_line)
 
 
 class Lines:
-    """The rest of a stream, handed out in blocks of whole lines."""
+    """The rest of a stream, handed out in blocks of whole lines, or of those ``arriving``."""
 
-    def __init__(self, stream: Stream, first_line: int = 1) -> None:
-        self.stream = stream
+    def __init__(self, stream: Stream, first_line: int = 1, arriving: bool = False) -> None:
+        self.stream, self._arriving = stream, arriving
+        self._ended = self._after_cr = False
         self._next_line = first_line
         self._text = b""  # whole lines not yet handed out
         self._ends = np.empty(0, np.intp)  # the offset after each of them
@@ -60,7 +66,7 @@ class Lines:
 
     def peek(self) -> Block:
         """The next lines: about ``BLOCK_BYTES`` at first, and none at the end."""
-        if not self._text:
+        while not (self._text or self._ended):
             self._fill()
         return Block(self._text, self._next_line)
 
@@ -80,13 +86,13 @@ class Lines:
             pass
 
     def _fill(self) -> None:
-        data = self.stream.read(BLOCK_BYTES)
-        if data.endswith(b"\r") and self.stream.peek(1) == b"\n":
-            data += self.stream.read(1)
+        data = self.stream.read_some() if self._arriving else self.stream.read(BLOCK_BYTES)
+        self._ended = len(data) < (1 if self._arriving else BLOCK_BYTES)
+        data, self._after_cr = data.removeprefix(b"\n" * self._after_cr), data.endswith(b"\r")
         if b"\r" in data and _has_bare_cr(data):
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         text = self._partial + data
-        if not self.stream.peek(1):
+        if self._ended:
             text = text.rstrip(b"\x1a")  # the end-of-file mark of DOS
             if text and not text.endswith(b"\n"):
                 text += b"\n"
@@ -99,14 +105,14 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Header:
+class HeaderLines:
     """The lines before a body that may be binary, as their numbers and words."""
 
     lines: list[tuple[int, list[str]]]
     next_line: int
 
 
-def read_header(stream: Stream, last_word: str) -> Header:
+def read_header(stream: Stream, last_word: str) -> HeaderLines:
     """Consume the lines up to the one that starts with ``last_word``, and not a byte more."""
     head = stream.peek(limits.HEADER_BYTES)
     lines = []
@@ -120,10 +126,10 @@ def read_header(stream: Stream, last_word: str) -> Header:
             # Where bare CRs end the lines, an LF after the last one is the body's first byte.
             bare = ending == b"\r" and match[2].startswith(b"\r")
             stream.skip(match.end(1) + 1 if bare else match.end())
-            return Header(lines, number + 1)
+            return HeaderLines(lines, number + 1)
         ending = match[2]
     if len(head) < limits.HEADER_BYTES:
-        raise stream.fault(f"truncated: the header has no {last_word} line; copy it again")
+        raise stream.fault(f"truncated: the header has no {last_word} line", "copy it again")
     raise stream.fault(f"no {last_word} line within the header limit of {len(head):,} bytes")
 
 
@@ -143,6 +149,6 @@ def _has_bare_cr(text: bytes) -> bool:
 
 def _too_long(stream: Stream, line: int) -> VdbtoolError:
     return stream.fault(
-        f"line {line:,} is longer than the limit of {limits.LINE_BYTES:,} bytes; "
-        "text needs a line for each point"
+        f"line {line:,} is longer than the limit of {limits.LINE_BYTES:,} bytes",
+        "text needs a line for each point",
     )

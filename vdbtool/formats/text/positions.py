@@ -1,173 +1,144 @@
-"""Coordinates typed or piped in as text, read as they arrive.
+"""Positions typed or piped in as text, read as they arrive.
 
-Numbers are separated by any run of spaces, tabs and commas; or by semicolons, and then a comma is
-a decimal mark. Lines before the first row may be a title and a header. Only a header that names
-the coordinates allows further columns.
+A file's layout is judged from hundreds of rows. Here it comes from the first, since no later one
+may be waited for; so a later row may be spelled another way, but none is ever passed over.
 """
 
-import codecs
-import gzip
-import io
 import re
-import zlib
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
+from vdbtool.formats.clouds import names
+from vdbtool.formats.stream import Stream
+from vdbtool.formats.text.dialect import LOOSE, MISSING, Dialect, count_numbers
+from vdbtool.formats.text.lines import Block, Lines
+from vdbtool.formats.text.rows import RowParser
+from vdbtool.formats.text.sniff import TextLine, best_dialect, header_names, text_lines
 
-MAX_LINE = 1 << 16  # characters
-_BLOCK_BYTES = 1 << 18
-_MAX_TITLE_LINES = 20
-
-# A spreadsheet's error, such as #N/A, is a bad cell and no comment.
-_COMMENT = re.compile(r"#(?!N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)[^\n]*|//[^\n]*")
-# Only around a whole row: around one number, brackets may mean that it is negative.
-_BRACKETED_ROW = re.compile(r"^[ \t]*[(\[]([^()\[\]\n]*)[)\]],?[ \t]*$", re.MULTILINE)
-_UNIT = re.compile(r"\s*[(\[][^)\]\n]*[)\]]")
-_BLANKS = dict.fromkeys(b"\t,;\"'\x1a\xa0", " ") | {0x2212: "-"}
-_BINARY = re.compile(r"\Aply\s|\ALASF|\0")
+_MOST_TITLES = 20
+_FEW_LINES = 500  # fewer are not worth loading Arrow for
+_IJK = (("i", "j", "k"),)
 
 
-class Batch(NamedTuple):
-    positions: np.ndarray  #: (n, 3) float64
-    lines: Sequence[str]  #: blank where they hold no row
-    first_line: int
-
-    def line_of(self, row: int) -> int:
-        numbers = (n for n, line in enumerate(self.lines, self.first_line) if line.strip())
-        return next(islice(numbers, row, None))
+class Positions(NamedTuple):
+    rows: np.ndarray  #: (n, 3)
+    place: str | None = None  #: such as "stdin: line"
+    number: Callable[[int], int] = int  #: a row's number in that place
 
 
-def read_coordinates(file: io.BufferedReader, name: str, world: bool) -> Iterator[Batch]:
-    """A batch for whatever lines have come. The rows before a bad line are given before its error.
+def read_positions(stream: Stream, world: bool) -> Iterator[Positions]:
+    """The rows of whatever lines have come. Those before a bad line are given before its error.
 
     Where a header has both ``i j k`` and ``x y z``, ``world`` says which is meant.
     """
-    parser = _Parser(name, ("xyz", "ijk") if world else ("ijk", "xyz"))
-    for first_line, text in _whole_lines(file, name):
-        yield from parser.parse(text, first_line)
-    parser.finish()
+    stream = stream.decompressed().decoded()
+    if re.match(rb"ply\s|LASF", stream.peek(4)):
+        raise stream.fault("not lines of coordinates", "read a point file with `from='-'`")
+    spellings = (*names.POSITION, *_IJK) if world else (*_IJK, *names.POSITION)
+    lines, loose, header, titles = Lines(stream, arriving=True), Dialect(LOOSE), None, []
+    before: list[TextLine] = []
+    while (block := lines.peek()).text:
+        for line in text_lines(block):
+            if _is_row(line.text, header):
+                lines.skip_to(line.number)
+                reader = _Rows(stream, line.text, before, header, spellings)
+                yield from (rows for block in lines.take() for rows in reader.read(block))
+                return
+            before = [*before[-_MOST_TITLES:], line]
+            if loose.split(line.text):
+                titles.append(line)
+                header = header_names(line, loose, 0, spellings) or header
+            if len(titles) > _MOST_TITLES:
+                raise _bad_line(stream, titles[0].number, titles[0].text)
+        lines.skip_to(block.first_line + block.text.count(b"\n"))
+    if titles and not header:
+        raise _bad_line(stream, titles[0].number, titles[0].text)
 
 
-class _Parser:
-    def __init__(self, name: str, axis_names: Sequence[str]) -> None:
-        self._name, self._axis_names = name, axis_names
-        self._titles: list[tuple[int, str]] = []
-        self._header: list[str] | None = None
-        self._axes = [0, 1, 2]
-        self._blanks: dict[int, str] | None = None  # settled by the first row
+def _is_row(text: str, header: list[str] | None) -> bool:
+    """Whether a line is meant as a position, if perhaps a faulty one, and so is not a title."""
+    cells = Dialect(LOOSE).split(text)
+    numbers = count_numbers(cells, Dialect(LOOSE))
+    if header and (numbers >= 3 or (numbers and len(cells) == len(header))):
+        return True
+    return bool(count_numbers(cells[:1], Dialect(LOOSE))) or 2 * numbers >= len(cells) > 2
 
-    def parse(self, text: str, first_line: int) -> Iterator[Batch]:
-        if "#" in text or "//" in text:
-            text = _COMMENT.sub("", text)
-        if "(" in text or "[" in text:
-            text = _BRACKETED_ROW.sub(r"\1", text)
-        if self._blanks is None:
-            text, first_line = self._skip_preamble(text, first_line)
-        cells = text.translate(self._blanks or {})
-        if not cells.strip():
-            return
-        lines = cells.split("\n")
-        if (positions := self._numbers(lines)) is not None:
-            yield Batch(positions, lines, first_line)
-            return
-        bad = self._first_bad(lines)
-        yield from self.parse("\n".join(lines[:bad]), first_line)
-        raise self._bad_line(first_line + bad, text.split("\n")[bad])
 
-    def finish(self) -> None:
-        if self._blanks is None and self._titles and self._header is None:
-            raise self._bad_line(*self._titles[0])
+class _Rows:
+    """Reads rows in the dialect of the first, or else loosely. A decimal mark, once seen, stays."""
 
-    def _skip_preamble(self, text: str, first_line: int) -> tuple[str, int]:
-        lines = text.split("\n")
-        for skipped, line in enumerate(lines):
-            cells = line.translate(_BLANKS).split()
-            if cells and (
-                _is_number(cells[0]) or sum(map(_is_number, cells)) >= len(cells) / 2 > 1
-            ):
-                self._blanks = _BLANKS | ({ord(","): "."} if ";" in line else {})
-                return "\n".join(lines[skipped:]), first_line + skipped
-            if cells:
-                self._read_title(first_line + skipped, line)
-        return "", first_line
+    def __init__(
+        self,
+        stream: Stream,
+        first_row: str,
+        before: list[TextLine],
+        header: list[str] | None,
+        spellings: Sequence[Sequence[str]],
+    ) -> None:
+        dialect, width = best_dialect([first_row])
+        for line in before:
+            if header is None or line.text.strip():  # a header outranks a comment
+                header = header_names(line, dialect, width, spellings) or header
+        self._names = ",".join(header or "xyz").rstrip(",").split(",")
+        self._axes = names.find(spellings, self._names)
+        self._stream, self._delimiter = stream, dialect.delimiter
+        self._mark = "," if ";" in first_row else None
 
-    def _read_title(self, number: int, line: str) -> None:
-        self._titles.append((number, line))
-        if len(self._titles) > _MAX_TITLE_LINES:
-            raise self._bad_line(*self._titles[0])
-        names = _UNIT.sub("", line).translate(_BLANKS).lower().split()
-        for axes in self._axis_names:
-            if set(axes) <= set(names):
-                unnamed = ["index"] if line.lstrip().startswith((",", '"",')) else []
-                self._header = unnamed + names
-                self._axes = [self._header.index(axis) for axis in axes]
-                break
-
-    def _numbers(self, lines: list[str]) -> np.ndarray | None:
-        """The rows of lines that are not all blank, or None if one of them is bad."""
-        width = len(self._header) if self._header else 3
-        row = np.dtype([("", "f8" if column in self._axes else "U1") for column in range(width)])
-        try:
-            rows = np.loadtxt(lines, row, comments=None, ndmin=1)
-        except ValueError:
-            return None
-        return np.stack([rows[f"f{column}"] for column in self._axes], axis=1)
-
-    def _first_bad(self, lines: list[str]) -> int:
-        low, high = 0, len(lines)
-        while high - low > 1:
-            middle = (low + high) // 2
-            half = lines[low:middle]
-            is_bad = any(map(str.strip, half)) and self._numbers(half) is None
-            low, high = (low, middle) if is_bad else (middle, high)
-        return low
-
-    def _bad_line(self, number: int, line: str) -> VdbtoolError:
-        width = len(self._header) if self._header else 3
-        wanted = f"the header's {width} columns" if width > 3 else "three numbers"
-        remedy = ""
-        if len(line.translate(_BLANKS).split()) > width:
-            remedy = "; name further columns in a header, and use semicolons with decimal commas"
-        return VdbtoolError(
-            f"{self._name}: line {number}: expected {wanted}, found {line.strip()[:60]!r}{remedy}"
+    def read(self, block: Block) -> Iterator[Positions]:
+        block, rows = block.without_comments(), []
+        batch = partial(
+            Positions, place=f"{self._stream.source}: line", number=partial(_line_of, block)
         )
+        if block.text.count(b"\n") > _FEW_LINES and (found := self._quickly(block)) is not None:
+            yield batch(found)
+            return
+        for number, text in block.numbered():
+            if row := self._slowly(text):
+                rows.append(row)
+            elif Dialect(LOOSE).split(text):
+                yield batch(np.reshape(rows, (-1, 3)))
+                raise _bad_line(self._stream, number, text, len(self._names))
+        yield batch(np.reshape(rows, (-1, 3)))
+
+    def _quickly(self, block: Block) -> np.ndarray | None:
+        dialect, dtypes = (
+            Dialect(self._delimiter, self._mark or "."),
+            [np.dtype("f8")] * len(self._names),
+        )
+        columns = RowParser(self._stream, dialect, self._names, dtypes).quickly(
+            block.text, self._axes
+        )
+        if columns is None or np.isnan(rows := np.stack([columns[a] for a in self._axes], 1)).any():
+            return None
+        self._mark = self._mark or ("." if re.search(rb"\.\d", block.text) else None)
+        return rows
+
+    def _slowly(self, text: str) -> list[float] | None:
+        mark, width = self._mark or ".", len(self._names)
+        dialects = [Dialect(self._delimiter, mark), Dialect(LOOSE, mark)]
+        for dialect in dialects if self._mark else [*dialects, Dialect(self._delimiter, ",")]:
+            cells = dialect.split(text)
+            if len(cells) < width or any(cells[width:]):
+                continue
+            cells = [cells[self._names.index(axis)] for axis in self._axes]
+            row = [n for c in cells if c not in MISSING and (n := dialect.number(c)) is not None]
+            if len(row) == 3:
+                if dialect.decimal == "," or re.search(r"\.\d", text):
+                    self._mark = dialect.decimal
+                return row
+        return None
 
 
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
+def _line_of(block: Block, row: int) -> int:
+    return [number for number, text in block.numbered() if Dialect(LOOSE).split(text)][row]
 
 
-def _whole_lines(file: io.BufferedReader, name: str) -> Iterator[tuple[int, str]]:
-    """The lines that each read completes, with the first one's number."""
-    number, partial = 1, ""
-    for text in _decoded(file, name):
-        if number == 1 and _BINARY.search(text):
-            raise VdbtoolError(f"{name}: not lines of coordinates; read a point file with --from -")
-        lines, ending, partial = (partial + text).rpartition("\n")
-        if ending:
-            yield number, lines
-            number += lines.count("\n") + 1
-        if len(partial) > MAX_LINE:
-            raise VdbtoolError(f"{name}: line {number}: longer than {MAX_LINE:,} characters")
-    yield number, partial
-
-
-def _decoded(file: io.BufferedReader, name: str) -> Iterator[str]:
-    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    try:
-        is_utf16 = source.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        bytes_to_text = codecs.getincrementaldecoder("utf-16" if is_utf16 else "utf-8-sig")
-        decoder = io.IncrementalNewlineDecoder(bytes_to_text("replace"), translate=True)
-        while block := source.read1(_BLOCK_BYTES):
-            yield decoder.decode(block)
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise VdbtoolError(f"{name}: damaged gzip data ({error}); copy it again") from None
-    yield decoder.decode(b"", final=True)
+def _bad_line(stream: Stream, number: int, text: str, width: int = 3) -> VdbtoolError:
+    wanted = f"the header's {width} columns" if width > 3 else "three numbers"
+    remedy = "name further columns in a header, and use one decimal mark throughout"
+    cause = f"line {number}: expected {wanted}, found {text.strip()[:60]!r}"
+    return stream.fault(cause, remedy if len(Dialect(LOOSE).split(text)) > width else None)

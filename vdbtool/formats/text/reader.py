@@ -7,22 +7,22 @@ import numpy as np
 
 from vdbtool.formats.clouds import names
 from vdbtool.formats.clouds.guess import guess_names, placeholders
-from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.dialect import looks_numeric
 from vdbtool.formats.text.lines import Lines, whole_number
-from vdbtool.formats.text.rows import RowParser, RowTable, next_row
-from vdbtool.formats.text.sniff import Layout, is_numbering, sniff
+from vdbtool.formats.text.rows import RowParser, RowReader, next_row
+from vdbtool.formats.text.sniff import TextLayout, is_numbering, sniff
 
 
-def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
+def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     lines = Lines(stream)
     layout = sniff(lines.peek())
     lines.skip_to(layout.first_line)
     if not layout.rows and (next_row(lines, layout.dialect) or not _says_it_is_empty(layout)):
         raise stream.fault(
-            "not a point file: it begins with no rows of three or more numbers; "
-            "expected x, y and z on each line"
+            "not a point file: it begins with no rows of three or more numbers",
+            "expected x, y and z on each line",
         )
     sample = _Sample(layout)
     if columns is None:
@@ -36,10 +36,10 @@ def open_table(stream: Stream, columns: Sequence[str] | None) -> Table:
     return _Scans(lines, "text", parser, layout.count)
 
 
-class _Scans(RowTable):
+class _Scans(RowReader):
     """A PTS file may hold several scans, each with its count on the line before it."""
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         if self.declared is None:
             yield from super().batches(names, size)
             return
@@ -56,7 +56,7 @@ class _Scans(RowTable):
 class _Sample:
     """The first rows, column by column. Columns at the end that are always empty do not count."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: TextLayout) -> None:
         rows = [row for row in layout.rows if len(row) == layout.width]
         self.cells = [list(column) for column in zip(*rows, strict=True)]
         named = _reach(layout.header or [])
@@ -83,17 +83,18 @@ def _reach(values: Sequence[object]) -> int:
     return max((index + 1 for index, value in enumerate(values) if value), default=0)
 
 
-def _says_it_is_empty(layout: Layout) -> bool:
+def _says_it_is_empty(layout: TextLayout) -> bool:
     return layout.header is not None or layout.count is not None
 
 
-def _own_names(stream: Stream, layout: Layout, sample: _Sample) -> list[str]:
+def _own_names(stream: Stream, layout: TextLayout, sample: _Sample) -> list[str]:
     names.check_field_count(stream, sample.width)
     if layout.header is not None:
         if not _reach(layout.header) <= sample.width <= len(layout.header):
             raise stream.fault(
                 f"the header names {_reach(layout.header)} columns, but the rows from line "
-                f"{layout.first_line:,} have {sample.width}; name them with --columns"
+                f"{layout.first_line:,} have {sample.width}",
+                "name them with `columns=`",
             )
         return [name or names.SKIP for name in layout.header[: sample.width]]
     used = [index for index, column in enumerate(sample.cells) if any(column)]
@@ -109,16 +110,17 @@ def _own_names(stream: Stream, layout: Layout, sample: _Sample) -> list[str]:
     return [(unknown | guessed).get(index, names.SKIP) for index in range(sample.width)]
 
 
-def _refuse_ambiguity(stream: Stream, layout: Layout, sample: _Sample, xyz: list[int]) -> None:
+def _refuse_ambiguity(stream: Stream, layout: TextLayout, sample: _Sample, xyz: list[int]) -> None:
     if text := [index for index in xyz if sample.is_text(index)]:
         raise stream.fault(
             f"column {text[0] + 1} holds text ({max(sample.cells[text[0]])[:40]!r}) and there is "
-            "no header; say where x, y and z are with --columns, such as _,x,y,z"
+            "no header",
+            "say where x, y and z are with `columns=`, such as _,x,y,z",
         )
     if layout.dialect.delimiter == "," and sample.width >= 6 and _split_at_decimals(sample):
         raise stream.fault(
-            "commas seem to mark both decimals and columns; save it with semicolons, "
-            "or if every value is whole, name them with --columns"
+            "commas seem to mark both decimals and columns",
+            "save it with semicolons, or if every value is whole, name them with `columns=`",
         )
 
 

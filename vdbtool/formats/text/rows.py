@@ -11,13 +11,11 @@ from functools import partial
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
-from vdbtool.formats.clouds.parallel import map_ahead
-from vdbtool.formats.clouds.table import Batch, Table
+from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.dialect import Dialect, looks_numeric
 from vdbtool.formats.text.lines import Block, Lines
-
-Columns = dict[str, np.ndarray]
+from vdbtool.threads import map_ahead
 
 
 @dataclass
@@ -32,11 +30,11 @@ class RowParser:
     spare: int = 0  #: the empty cells that usually end a row
     _padded: bool = False  # the last block needed tidying, so the next probably does
 
-    def parse(self, block: Block, wanted: Collection[str]) -> Columns:
+    def parse(self, block: Block, wanted: Collection[str]) -> dict[str, np.ndarray]:
         block = block.without_comments()
         return self.quickly(block.text, wanted) or self.slowly(block, wanted)
 
-    def quickly(self, text: bytes, wanted: Collection[str]) -> Columns | None:
+    def quickly(self, text: bytes, wanted: Collection[str]) -> dict[str, np.ndarray] | None:
         """The columns, or None if anything about the rows is unusual."""
         from vdbtool.formats.text.arrow import read_columns
 
@@ -58,7 +56,7 @@ class RowParser:
         )
         return columns if fits else None
 
-    def slowly(self, block: Block, wanted: Collection[str]) -> Columns:
+    def slowly(self, block: Block, wanted: Collection[str]) -> dict[str, np.ndarray]:
         rows = [
             (line, self._fit(cells, line))
             for line, text in block.numbered()
@@ -97,10 +95,10 @@ class RowParser:
         raise self._fault(line, f"{name} is {cell[:40]!r}, which {bounds.dtype} cannot hold")
 
     def _fault(self, line: int, cause: str) -> VdbtoolError:
-        return self.stream.fault(f"line {line:,}: {cause}; correct or remove that line")
+        return self.stream.fault(f"line {line:,}: {cause}", "correct or remove that line")
 
 
-class RowTable(Table):
+class RowReader(FieldReader):
     """``declared`` rows from the next line on, or with None as many as there are."""
 
     def __init__(
@@ -118,24 +116,24 @@ class RowTable(Table):
         self.declared = declared
         self.noun = noun
 
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         return self.parser.parse(self.lines.peek().first(self.declared), names)
 
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         if self.declared is None:
             yield from self._parse(self.lines.take(), names)
         else:
             yield from self.counted(self.declared, names)
             self.check_end()
 
-    def counted(self, declared: int, names: Collection[str]) -> Iterator[Columns]:
+    def counted(self, declared: int, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
         """Exactly ``declared`` rows. Some lines are blank, so it may take several rounds."""
         found = 0
         while found < declared:
             if not self.next_row():
                 raise self.lines.stream.fault(
-                    f"{declared:,} {self.noun} declared, {found:,} found; "
-                    "copy the file again, or correct the count"
+                    f"{declared:,} {self.noun} declared, {found:,} found",
+                    "copy the file again, or correct the count",
                 )
             for columns in self._parse(self.lines.take(declared - found), names):
                 found += len(next(iter(columns.values())))
@@ -152,10 +150,13 @@ class RowTable(Table):
     def surplus(self) -> VdbtoolError:
         return self.lines.stream.fault(
             f"{self.declared:,} {self.noun} declared, but more follow from line "
-            f"{self.lines.peek().first_line:,}; correct the count"
+            f"{self.lines.peek().first_line:,}",
+            "correct the count",
         )
 
-    def _parse(self, blocks: Iterable[Block], names: Collection[str]) -> Iterator[Columns]:
+    def _parse(
+        self, blocks: Iterable[Block], names: Collection[str]
+    ) -> Iterator[dict[str, np.ndarray]]:
         return map_ahead(partial(self.parser.parse, wanted=names), blocks)
 
 

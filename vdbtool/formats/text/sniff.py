@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 
 from vdbtool.formats.clouds import names
-from vdbtool.formats.text.dialect import Dialect, looks_numeric
+from vdbtool.formats.text.dialect import Dialect, count_numbers, looks_numeric
 from vdbtool.formats.text.lines import Block, whole_number
 
 _SAMPLE_LINES = 400
@@ -18,7 +19,7 @@ _COMMENT_LEAD = re.compile(r"^\s*(?:#|//|%)[#/%\s]*(?:[\w ]+[:=]\s*)?")
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     dialect: Dialect
     header: list[str] | None
     count: int | None  #: declared on a line of its own
@@ -28,22 +29,23 @@ class Layout:
 
 
 @dataclass(frozen=True)
-class _Line:
+class TextLine:
     number: int
     text: str  #: with no comment
     original: str
 
 
-def sniff(block: Block) -> Layout:
-    lines = _first_lines(block)
-    dialect, width = _best_dialect([line.text for line in lines if line.text.strip()])
+def sniff(block: Block) -> TextLayout:
+    start = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
+    lines = list(islice(text_lines(Block(start, block.first_line)), _SAMPLE_LINES))
+    dialect, width = best_dialect([line.text for line in lines if line.text.strip()])
     preamble = _Preamble(dialect, width)
     rest = list(dropwhile(preamble.takes, lines))
     if not rest and preamble.header and preamble.unexplained:  # rows, though with no numbers
         rest = preamble.unexplained
     first_line = rest[0].number if rest else lines[-1].number + 1 if lines else block.first_line
     rows = [cells for line in rest if (cells := dialect.split(line.text))]
-    return Layout(dialect, preamble.header, preamble.count, first_line, rows, width)
+    return TextLayout(dialect, preamble.header, preamble.count, first_line, rows, width)
 
 
 @dataclass
@@ -54,13 +56,13 @@ class _Preamble:
     width: int
     header: list[str] | None = None
     count: int | None = None
-    unexplained: list[_Line] = field(default_factory=list)  #: since the header
+    unexplained: list[TextLine] = field(default_factory=list)  #: since the header
 
-    def takes(self, line: _Line) -> bool:
+    def takes(self, line: TextLine) -> bool:
         """Note a line, unless it is the first row."""
         cells = self.dialect.split(line.text)
         filled = [cell for cell in cells if cell]
-        if header := _header(line, self.dialect, self.width):
+        if header := header_names(line, self.dialect, self.width):
             self.header, self.unexplained = header, []
         elif len(filled) == 1 and self.count is None and whole_number(cells[0]) is not None:
             self.count = whole_number(cells[0])
@@ -76,7 +78,7 @@ class _Preamble:
         """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
         if cells[:1] == [""] and is_numbering(cells[1:]):
             return False
-        numeric = [looks_numeric(cell) or _count_numbers([cell], self.dialect) for cell in cells]
+        numeric = [looks_numeric(cell) or count_numbers([cell], self.dialect) for cell in cells]
         if self.header or self.count is not None:
             return any(numeric) or any(cell.lstrip("+-")[:1].isdigit() for cell in cells)
         if cells and numeric[0] and 2 * sum(numeric) > len(cells):
@@ -84,15 +86,13 @@ class _Preamble:
         return sum(numeric) >= 2 and (len(cells) == self.width or self.dialect.delimiter != " ")
 
 
-def _first_lines(block: Block) -> list[_Line]:
-    text = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
-    start = Block(text, block.first_line)
-    pairs = zip(start.without_comments().numbered(), start.numbered(), strict=True)
-    lines = (_Line(number, kept, original) for (number, kept), (_, original) in pairs)
-    return list(islice((line for line in lines if line.original.strip()), _SAMPLE_LINES))
+def text_lines(block: Block) -> Iterator[TextLine]:
+    """Those that are not blank."""
+    pairs = zip(block.without_comments().numbered(), block.numbered(), strict=True)
+    return (TextLine(n, kept, original) for (n, kept), (_, original) in pairs if original.strip())
 
 
-def _best_dialect(texts: list[str]) -> tuple[Dialect, int]:
+def best_dialect(texts: list[str]) -> tuple[Dialect, int]:
     """The dialect in which most lines are rows of one width, and that width."""
     present = [d for d in _DELIMITERS if d == " " or any(d in text for text in texts)]
     best, best_score = (Dialect(present[0]), 0), 0
@@ -110,16 +110,12 @@ def _score(dialect: Dialect, texts: list[str]) -> tuple[int, int, int, Dialect]:
     widths: Counter[int] = Counter()
     total = 0
     for cells in map(dialect.split, texts):
-        numbers = _count_numbers(cells, dialect)
+        numbers = count_numbers(cells, dialect)
         if numbers >= 3 and not any(_holds_numbers(cell, dialect) for cell in cells):
             widths[len(cells)] += 1
             total += numbers
     width, score = widths.most_common(1)[0] if widths else (0, 0)
     return score, total, width, dialect
-
-
-def _count_numbers(cells: list[str], dialect: Dialect) -> int:
-    return sum(bool(cell) and dialect.number(cell) is not None for cell in cells)
 
 
 def _holds_numbers(cell: str, dialect: Dialect) -> bool:
@@ -128,11 +124,16 @@ def _holds_numbers(cell: str, dialect: Dialect) -> bool:
     return (
         len(words) > 1
         and dialect.number(cell) is None
-        and _count_numbers(words, dialect) == len(words)
+        and count_numbers(words, dialect) == len(words)
     )
 
 
-def _header(line: _Line, dialect: Dialect, width: int) -> list[str] | None:
+def header_names(
+    line: TextLine,
+    dialect: Dialect,
+    width: int,
+    spellings: Sequence[Sequence[str]] = names.POSITION,
+) -> list[str] | None:
     """The names on a line that has x, y and z. In a comment, they must match the rows."""
     text = _COMMENT_LEAD.sub("", line.original) if not line.text.strip() else line.text
     text = _BRACKETED_UNIT.sub("", text.lstrip("%"))
@@ -140,7 +141,7 @@ def _header(line: _Line, dialect: Dialect, width: int) -> list[str] | None:
     loose = re.split(r"[\s,;|]+", text.strip())
     for cells in (own, loose):
         fits = len(cells) == width or (cells is own and (bool(line.text.strip()) or not width))
-        if fits and names.find(names.POSITION, cells):
+        if fits and names.find(spellings, cells):
             return cells
     return None
 

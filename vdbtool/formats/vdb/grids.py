@@ -1,4 +1,4 @@
-"""The volumes that stand for a grid in OpenVDB: density, and each channel."""
+"""The grids that stand for one of ours in OpenVDB: density, and each channel."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,29 +14,38 @@ from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType
-from vdbtool.grid.values import Places, has_points, point_ranges, read_values, value_dtype
+from vdbtool.grid.values import (
+    Places,
+    has_points,
+    places_of,
+    point_ranges,
+    read_values,
+    value_dtype,
+)
 from vdbtool.kernels.walk import Walk
 from vdbtool.wording import printable
 
 Read = Callable[[Places], np.ndarray]
 
 
-class Volume(NamedTuple):
+class VdbGrid(NamedTuple):
     name: str
     read: Read  #: (n,) or (n, 3) float32; (n,) integers where a float would change them
     kind: str = "unknown"  #: OpenVDB's class
     keeps_inactive: bool = False  #: otherwise all that is inactive is the background
 
 
-def volumes(walk: Walk) -> list[Volume]:
+def volumes(walk: Walk) -> list[VdbGrid]:
     """``density`` is the scalar value, the number of points, or else 1 where the grid is active."""
     grid, found = walk.grid, []
     if not has_points(grid):
         found = _channels(walk) if grid.grid_type in INDEX_TYPES else _values(walk)
     elif named_arrays(grid):
-        warn(f"{grid.source}: .vdb gets the points' counts only; build with --channel for the rest")
+        warn(
+            f"{grid.source}: .vdb gets the points' counts only; build with `channel=` for the rest"
+        )
     if all(volume.name != "density" for volume in found):
-        found.insert(0, Volume("density", lambda places: _density(grid, places), "fog volume"))
+        found.insert(0, VdbGrid("density", lambda places: _density(grid, places), "fog volume"))
     names: list[str] = []
     for volume in found:
         names.append(free_name(volume.name, names, printable))
@@ -49,7 +58,7 @@ def _density(grid: GridBuffer, places: Places) -> np.ndarray:
     return np.full(len(places.node), places.depth != Depth.BACKGROUND, np.float32)
 
 
-def _values(walk: Walk) -> list[Volume]:
+def _values(walk: Walk) -> list[VdbGrid]:
     grid = walk.grid
     name, dtype, read = value_name(grid), value_dtype(grid), partial(read_values, grid)
     if dtype.shape or _too_large(walk, dtype, read):
@@ -57,13 +66,13 @@ def _values(walk: Walk) -> list[Volume]:
         return [volume._replace(keeps_inactive=True) for volume in parts]
     is_fog = grid.header["grid_class"] == GridClass.FOG_VOLUME
     kind = "level set" if is_level_set(grid) else "fog volume" if is_fog else "unknown"
-    return [Volume("density", _AsFloat(grid, name, read), kind, keeps_inactive=True)]
+    return [VdbGrid("density", _AsFloat(grid, name, read), kind, keeps_inactive=True)]
 
 
-def _channels(walk: Walk) -> list[Volume]:
+def _channels(walk: Walk) -> list[VdbGrid]:
     grid = walk.grid
 
-    def parts(name: str, array: BlindArray) -> list[Volume]:
+    def parts(name: str, array: BlindArray) -> list[VdbGrid]:
         white = white_of(grid, array) if is_color(array) else None
         return _split(
             walk, name, array.dtype, lambda at: grid.take(array, read_values(grid, at)), white
@@ -76,22 +85,22 @@ def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:
     """Whether these are integers of which a float would change some."""
     if dtype.kind not in "iu" or dtype.itemsize < 4:
         return False
-    batches = (read(cells.places) for cells in chain(walk.voxels(), walk.tiles()))
+    batches = (read(places_of(cells.slots)) for cells in chain(walk.voxels(), walk.tiles()))
     return any(first_changed(values, np.dtype("f4")) is not None for values in batches)
 
 
-def _split(walk: Walk, name: str, dtype: np.dtype, read: Read, white: int | None) -> list[Volume]:
+def _split(walk: Walk, name: str, dtype: np.dtype, read: Read, white: int | None) -> list[VdbGrid]:
     """One volume for a scalar or three components, and one more for each other component.
 
     Colours come with their ``white``, which becomes 1.
     """
     if _too_large(walk, dtype, read):
         stored = np.int32 if dtype == np.int32 else np.int64
-        return [Volume(name, lambda places: read(places).astype(stored))]
+        return [VdbGrid(name, lambda places: read(places).astype(stored))]
     top = white or 1
 
-    def part(name: str, components: int | slice) -> Volume:
-        return Volume(name, _AsFloat(walk.grid, name, lambda at: read(at)[..., components], top))
+    def part(name: str, components: int | slice) -> VdbGrid:
+        return VdbGrid(name, _AsFloat(walk.grid, name, lambda at: read(at)[..., components], top))
 
     if not dtype.shape or (dtype.shape == (3,) and name != "density"):
         return [part(name, slice(None))]
@@ -119,7 +128,7 @@ class _AsFloat:
         is_float = values.dtype.kind == "f"
         strict = values[np.isinf(floats)] if is_float else values
         if (misfit := first_changed(strict, floats.dtype)) is not None:
-            raise VdbtoolError(f"{self._what} {misfit}, which a .vdb float cannot; export to NPZ")
+            raise VdbtoolError(f"{self._what} {misfit}, which a .vdb float cannot", "export to NPZ")
         if is_float and not self._warned and (first := first_changed(values, floats.dtype)):
             self._warned = True
             rounded = float(np.float32(first))  # a float32's own digits may look like no change

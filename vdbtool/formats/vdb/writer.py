@@ -12,12 +12,13 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import unpack_bits
 from vdbtool.formats.table import seekable
-from vdbtool.formats.vdb.grids import Volume, volumes
-from vdbtool.grid.access import Depth
+from vdbtool.formats.vdb.grids import VdbGrid, volumes
+from vdbtool.grid.access import LEVELS, Depth, SlotKind
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.values import Places, read_field
-from vdbtool.kernels.walk import LEVELS, Walk
+from vdbtool.kernels.walk import Walk
 
 _PREAMBLE = struct.pack("<qIIIB", 0x56444220, 224, 10, 0, 1)  # ..., library 10.0, with offsets
 _ACTIVE_VALUES_ONLY = 2  # the compression flag
@@ -32,10 +33,9 @@ class _Parts(NamedTuple):
     lengths: np.ndarray
 
 
-def write(file: BinaryIO, walk: Walk) -> None:
+def write_vdb(file: BinaryIO, walk: Walk) -> None:
     grid, found = walk.grid, volumes(walk)
-    if len(grid.root_index.keys) != len(grid.root_table):
-        raise grid.fault("its root table holds a tile twice")
+    grid.check_keys()
     notes = {"creator": "vdbtool"} | ({"crs": grid.notes["crs"]} if "crs" in grid.notes else {})
     with seekable(file) as out:
         out.write(_PREAMBLE + str(uuid.uuid4()).encode() + _metadata(notes))
@@ -84,21 +84,22 @@ def _map(transform: Transform) -> bytes:
 
 
 class _Tree:
-    def __init__(self, walk: Walk, volume: Volume) -> None:
+    def __init__(self, walk: Walk, volume: VdbGrid) -> None:
         self._walk, self.volume = walk, volume
         nowhere = np.zeros(1, np.int64)
         self.background = volume.read(Places(Depth.BACKGROUND, nowhere, nowhere))
-        self._uppers = np.lexsort(walk.origins(Depth.UPPER).T[::-1]).tolist()
+        self._uppers = np.lexsort(walk.nodes(Depth.UPPER).origins.T[::-1]).tolist()
+        self._starts = {d: walk.starts(d, SlotKind.CHILD) for d in (Depth.UPPER, Depth.LOWER)}
 
     def topology(self) -> Iterator[bytes]:
         tiles = self._root_tiles()
         yield struct.pack("<I", 1) + self.background.tobytes()
         yield struct.pack("<II", len(tiles), len(self._uppers)) + tiles.tobytes()
         for upper in self._uppers:
-            yield self._walk.origins(Depth.UPPER)[upper].tobytes()
+            yield self._walk.nodes(Depth.UPPER).origins[upper].tobytes()
             yield _join(*self._nodes(Depth.UPPER, slice(upper, upper + 1)))
             for lowers in self._batches(Depth.LOWER, upper):
-                edges = self._first_children(Depth.LOWER, np.arange(lowers.start, lowers.stop + 1))
+                edges = self._starts[Depth.LOWER][lowers.start : lowers.stop + 1]
                 masks = self._field(Depth.LEAF, slice(edges[0], edges[-1]), "mask")
                 leaves = _Parts(masks, np.diff(edges) * masks.shape[1])
                 yield _join(*self._nodes(Depth.LOWER, lowers), leaves)
@@ -109,31 +110,25 @@ class _Tree:
                 yield _join(*self._nodes(Depth.LEAF, leaves))
 
     def _root_tiles(self) -> np.ndarray:
-        grid, table = self._walk.grid, self._walk.grid.root_table
+        nodes, table = self._walk.nodes(Depth.ROOT), self._walk.grid.root_table
         is_active = table["active"] != 0
         entries = np.flatnonzero((table["child"] == 0) & (is_active | self.volume.keeps_inactive))
-        offsets = grid.start("root") + grid.layout.root.itemsize + entries * table.itemsize
+        offsets = nodes.offsets[entries]
         value = ("value", self.background.dtype, self.background.shape[1:])
         tiles = np.empty(len(entries), [("origin", "3<i4"), value, ("active", "u1")])
-        tiles["origin"], tiles["active"] = (
-            self._walk.origins(Depth.ROOT)[entries],
-            is_active[entries],
-        )
+        tiles["origin"], tiles["active"] = nodes.origins[entries], is_active[entries]
         tiles["value"] = self.volume.read(Places(Depth.ROOT, offsets, np.zeros_like(offsets)))
         return tiles
 
-    def _first_children(self, depth: Depth, rows: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._walk.nodes(Depth(depth - 1)).parent, rows)
-
     def _batches(self, depth: Depth, upper: int) -> Iterator[slice]:
         """The rows of an upper node's lower nodes or leaves."""
-        ends = self._first_children(Depth.UPPER, np.array([upper, upper + 1]))
-        first, end = self._first_children(Depth.LOWER, ends) if depth == Depth.LEAF else ends
+        ends = self._starts[Depth.UPPER][upper : upper + 2]
+        first, end = self._starts[Depth.LOWER][ends] if depth == Depth.LEAF else ends
         step = _BATCH_SLOTS // LEVELS[depth].slots
         return (slice(start, min(start + step, end)) for start in range(first, end, step))
 
     def _field(self, depth: Depth, rows: slice, name: str) -> np.ndarray:
-        nodes = self._walk.nodes(depth).offset[rows]
+        nodes = self._walk.nodes(depth).offsets[rows]
         return read_field(self._walk.grid, LEVELS[depth].name, nodes, name).view(np.uint8)
 
     def _nodes(self, depth: Depth, rows: slice) -> tuple[_Parts, _Parts]:
@@ -143,9 +138,9 @@ class _Tree:
         else:
             children = self._field(depth, rows, "child_mask")
             masks = [children, self._field(depth, rows, "tile_mask") & ~children]
-        nodes, stored = self._walk.nodes(depth).offset[rows], _bits(masks[-1])
+        nodes, stored = self._walk.nodes(depth).offsets[rows], unpack_bits(masks[-1])
         if self.volume.keeps_inactive:
-            own = np.ones_like(stored) if depth == Depth.LEAF else ~_bits(masks[0])
+            own = np.ones_like(stored) if depth == Depth.LEAF else ~unpack_bits(masks[0])
             values = np.full((*own.shape, *self.background.shape[1:]), self.background)
             values[own] = self._read(depth, nodes, own)
             differs = values.view("u4").reshape(*own.shape, -1) != self.background.view("u4")
@@ -163,10 +158,6 @@ class _Tree:
     def _read(self, depth: Depth, nodes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         row, slot = np.divmod(np.flatnonzero(chosen), chosen.shape[1])
         return self.volume.read(Places(depth, nodes[row], slot))
-
-
-def _bits(masks: np.ndarray) -> np.ndarray:
-    return np.unpackbits(masks, axis=1, bitorder="little").view(bool)
 
 
 def _join(*parts: _Parts) -> bytes:

@@ -5,60 +5,58 @@ from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 
 from vdbtool.builder.build import count_instead
-from vdbtool.builder.contents import Contents, Totals
+from vdbtool.builder.contents import Contents, Totals, contents_of
 from vdbtool.builder.limits import LeafOverflowError, check_leaf_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, naming
-from vdbtool.grid.layout import GridType
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
-from vdbtool.jobs.chunks import Intake
+from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.destination import Destination
-from vdbtool.jobs.memory import LEAST_LIMIT, Memory
-from vdbtool.jobs.out_of_core.executor import Crew, Threads
-from vdbtool.jobs.out_of_core.recipe import Recipe
+from vdbtool.jobs.out_of_core.executor import Executor, Job, ThreadExecutor
 from vdbtool.jobs.out_of_core.scan import Scanner, check_ids, number_rows
-from vdbtool.jobs.out_of_core.scheduling import Feed
+from vdbtool.jobs.out_of_core.scheduling import ScanScheduler
 from vdbtool.jobs.out_of_core.sizing import choose_voxel_size
 from vdbtool.jobs.out_of_core.spill import spill_folder
-from vdbtool.jobs.out_of_core.union import Union, Workshop
-from vdbtool.jobs.report import Report, Resources
-from vdbtool.kernels.device import Backend
+from vdbtool.jobs.out_of_core.union import RunUnion
+from vdbtool.jobs.report import BuildReport
+from vdbtool.jobs.resources import LEAST_LIMIT, MemoryLimits, Resources
+from vdbtool.kernels.backend import Backend
 from vdbtool.wording import byte_size
 
 
 def build_in_parts(
-    intake: Intake,
+    reader: ChunkReader,
     options: BuildOptions,
     destination: Destination,
     resources: Resources,
-    memory: Memory,
+    memory: MemoryLimits,
     lap: Callable[[str], None],
-) -> Report:
-    """If memory runs out even so, because others have taken it, start again with less."""
-    limit, inputs = memory.for_parts(), intake.inputs
+) -> BuildReport:
+    """Build through temporary files. If others take the memory even so, start again with less."""
+    limit, inputs = memory.for_parts(), reader.inputs
     while True:
         with (
             suppress(MemoryError),
             spill_folder(destination.spill_parent) as folder,
-            _hire(resources, intake.backend, limit, folder) as crew,
+            _start_executor(resources, reader.backend, limit, folder) as executor,
         ):
-            shop = Workshop(inputs.name, folder, crew, intake.progress, lap)
-            return _Build(intake, options, destination, shop).run()
+            job = Job(inputs.name, folder, executor, reader.progress, lap)
+            return _Build(reader, options, destination, job).run()
         if not inputs.rereadable or limit == LEAST_LIMIT or resources.on_cluster:
             raise TooLargeError(
-                f"{inputs.name}: memory ran out below the limit of {byte_size(limit)}; "
-                "free some, or give a lower --memory-limit"
+                f"{inputs.name}: memory ran out below the limit of {byte_size(limit)}",
+                "free some, or give a lower --memory-limit",
             )
-        intake.forget()
+        reader.forget()
         limit = max(limit // 4, LEAST_LIMIT)
 
 
-def _hire(
+def _start_executor(
     resources: Resources, backend: Backend, limit: int, folder: str
-) -> AbstractContextManager[Crew]:
+) -> AbstractContextManager[Executor]:
     if not resources.on_cluster:
-        return nullcontext(Threads(backend, limit))
+        return nullcontext(ThreadExecutor(backend, limit))
     from vdbtool.jobs.out_of_core.cluster import cluster
 
     return cluster(resources, backend, limit, folder)
@@ -66,55 +64,52 @@ def _hire(
 
 class _Build:
     def __init__(
-        self, intake: Intake, options: BuildOptions, destination: Destination, shop: Workshop
+        self, reader: ChunkReader, options: BuildOptions, destination: Destination, job: Job
     ) -> None:
-        self._intake, self._options, self._destination = intake, options, destination
-        self._shop, self._feed = shop, Feed(intake, options, shop)
+        self._reader, self._options, self._destination = reader, options, destination
+        self._job, self._scheduler = job, ScanScheduler(reader, options, job)
 
-    def run(self) -> Report:
-        intake, shop = self._intake, self._shop
+    def run(self) -> BuildReport:
+        reader, job = self._reader, self._job
         self._check_early(self._contents(self._options))
-        size = choose_voxel_size(intake, self._options, shop, self._feed.batch, self._scanner)
+        size = choose_voxel_size(reader, self._options, job, self._scheduler.batch, self._scanner)
         if self._options.voxel_size is None:
-            shop.lap("size")
+            job.lap("size")
         options = replace(self._options, voxel_size=size, resolution=None, points_per_voxel=None)
         scanner = self._scanner(options)
-        with closing(self._feed.scan(scanner)) as arriving:
-            scanned = [*number_rows(arriving, scanner.recipe, shop.name)]
-        shop.lap("scan")
+        with closing(self._scheduler.scan(scanner)) as arriving:
+            scanned = [*number_rows(arriving, scanner.contents, job.name)]
+        job.lap("scan")
 
-        contents, runs = scanner.contents, [part.run for part in scanned]
-        union = Union(runs, scanner.recipe, shop)
-        if contents.grid_type == GridType.POINTS:
-            try:
-                check_leaf_points(union.fullest_leaf)
-            except LeafOverflowError as overflow:
-                with naming(shop.name):
-                    contents = self._contents(count_instead(options, overflow))
-                union = Union(runs, Recipe.of(contents), shop)
-
+        runs = [part.run for part in scanned]
+        union = RunUnion(runs, scanner.contents, job)
+        try:
+            check_leaf_points(union.fullest_leaf if scanner.contents.encoding else 0)
+        except LeafOverflowError as overflow:
+            with naming(job.name):
+                counts_only = count_instead(options, overflow)
+            union = RunUnion(runs, self._contents(counts_only), job)
         dropped = sum(part.dropped for part in scanned)
-        totals = union.totals._replace(points=sum(part.rows for part in scanned) - dropped)
-        transform = Transform.uniform(size, options.origin)
-        grid_bytes, box = union.write(contents, totals, transform, self._destination)
-        sort = next((part.sort for part in scanned if part.sort), None)
-        effort = shop.crew.workers, len(runs), len(union.parts)
-        return Report(contents.grid_type, totals, dropped, size, box, grid_bytes, sort, *effort)
+        report = union.write(self._destination, sum(part.rows for part in scanned) - dropped)
+        return report._replace(
+            dropped=dropped, sort=next((s.sort for s in scanned if s.sort), None)
+        )
 
     def _contents(self, options: BuildOptions) -> Contents:
-        inputs = self._intake.inputs
-        attributes = {k: v for k, v in inputs.attributes.items() if k in self._intake.wanted}
+        inputs = self._reader.inputs
+        attributes = {k: v for k, v in inputs.attributes.items() if k in self._reader.wanted}
         with naming(inputs.name):
-            return Contents(options, inputs.position_dtype, attributes, inputs.crs)
+            contents = contents_of(options, inputs.position_dtype, attributes, inputs.crs)
+        return contents.placed(Transform.uniform(options.voxel_size or 1.0, options.origin))
 
     def _scanner(self, options: BuildOptions) -> Scanner:
-        room = self._feed.node_memory, self._destination.free_bytes()
-        return Scanner(options, self._contents(options), self._shop.folder, *room)
+        room = self._scheduler.node_memory, self._destination.free_bytes()
+        return Scanner(options, self._contents(options), self._job.folder, *room)
 
     def _check_early(self, contents: Contents) -> None:
         """What the headers alone show to be impossible."""
-        count = self._intake.count or 0
-        check_ids(count, Recipe.of(contents), self._shop.name)
-        if contents.grid_type == GridType.POINTS:
-            size = contents.plan(Totals(NodeCounts(0), 0, count))[1].grid_size
+        count = self._reader.count or 0
+        check_ids(count, contents, self._job.name)
+        if contents.encoding:
+            size = contents.plan(Totals(NodeCounts(0), 0, count)).size
             self._destination.check_room(size, size, "the points")

@@ -1,4 +1,4 @@
-"""A crew of Dask workers. Points and grids travel through the file system, and only places and
+"""An executor of Dask workers. Points and grids travel through the file system, and only places and
 counts through Dask, whose scheduler runs a lost worker's tasks again."""
 
 import logging
@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 import vdbtool
 from vdbtool.errors import VdbtoolError, naming, warn
-from vdbtool.jobs.memory import LEAST_LIMIT, Memory
-from vdbtool.jobs.report import Resources
-from vdbtool.kernels.device import Backend, gpu_count, select
+from vdbtool.jobs.resources import LEAST_LIMIT, MemoryLimits, Resources
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import gpu_count, select
 
 try:
     import dask
@@ -26,14 +26,14 @@ try:
     from distributed.utils import silence_logging_cmgr
 except ImportError:
     raise VdbtoolError(
-        "--workers and --scheduler need Dask; install vdbtool with its cluster extra"
+        "--workers and --scheduler need Dask", "install vdbtool with its cluster extra"
     ) from None
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_TASKS_AHEAD = 16  # for each lane, so that one slow file holds up nobody
-_WAIT_SECONDS = 30  # for a scheduler to answer, and for it to have a worker
+_TASKS_AHEAD = 16  # for each thread, so that one slow file holds up nobody
+_WAIT_SECONDS = 30  # for a scheduler to have a worker
 _LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 #: Dask always opens HTTP ports; these serve nothing.
@@ -44,13 +44,13 @@ _LOCAL_SETTINGS = {
 }
 
 
-class Workers:
+class DaskExecutor:
     remote = True
 
     def __init__(self, client: Any, memory: int, limit: int, device: str | None) -> None:
         self._client, self.memory, self.limit, self.device = client, memory, limit, device
         threads = client.nthreads()
-        self.workers, self.lanes = len(threads), sum(threads.values())
+        self.workers, self.threads = len(threads), sum(threads.values())
 
     @contextmanager
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[Iterator[R]]:
@@ -58,7 +58,7 @@ class Workers:
         pending: deque[Any] = deque()
 
         def results() -> Iterator[R]:
-            pending.extend(islice(submitted, _TASKS_AHEAD * self.lanes))
+            pending.extend(islice(submitted, _TASKS_AHEAD * self.threads))
             while pending:
                 yield self._result(pending[0])
                 pending.popleft()
@@ -78,11 +78,11 @@ class Workers:
                 _wait_for_a_worker(self._client)
             except distributed.KilledWorker:
                 raise VdbtoolError(
-                    "workers died again and again on one task, perhaps for want of memory; "
-                    "give a lower --memory-limit"
+                    "workers died again and again on one task, perhaps for want of memory",
+                    "give a lower --memory-limit",
                 ) from None
             except (CancelledError, CommClosedError):
-                raise VdbtoolError("the scheduler went away; start it, and build again") from None
+                raise VdbtoolError("the scheduler went away", "start it, and build again") from None
 
 
 class _Call:
@@ -96,7 +96,9 @@ class _Call:
 
 
 @contextmanager
-def cluster(resources: Resources, backend: Backend, limit: int, folder: str) -> Iterator[Workers]:
+def cluster(
+    resources: Resources, backend: Backend, limit: int, folder: str
+) -> Iterator[DaskExecutor]:
     """Local workers share ``limit``. A scheduler's workers each have the limit asked for."""
     with ExitStack() as stack:
         stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
@@ -107,7 +109,7 @@ def cluster(resources: Resources, backend: Backend, limit: int, folder: str) -> 
         devices = _local_devices(resources, backend)
         local = stack.enter_context(local_cluster(devices, folder))
         client = stack.enter_context(distributed.Client(local, set_as_default=False))
-        yield Workers(client, max(limit // len(devices), LEAST_LIMIT // 2), limit, None)
+        yield DaskExecutor(client, max(limit // len(devices), LEAST_LIMIT // 2), limit, None)
 
 
 def _local_devices(resources: Resources, backend: Backend) -> list[str]:
@@ -158,29 +160,31 @@ def _children_deaf_to_ctrl_c() -> Iterator[None]:
 
 def _connect(address: str) -> Any:
     try:
-        return distributed.Client(address, timeout=_WAIT_SECONDS, set_as_default=False)
+        return distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         cause = "no Dask scheduler answers" if isinstance(error, OSError) else "not an address"
-        raise VdbtoolError(f"{address}: {cause}; give one such as tcp://HOST:8786") from None
+        raise VdbtoolError(f"{address}: {cause}", "give one such as tcp://HOST:8786") from None
 
 
 def _wait_for_a_worker(client: Any) -> None:
     try:
         client.wait_for_workers(1, timeout=_WAIT_SECONDS)
     except TimeoutError:
-        raise VdbtoolError(f"{client.scheduler.address}: has no workers; start some") from None
+        raise VdbtoolError(f"{client.scheduler.address}: has no workers", "start some") from None
 
 
-def _remote_workers(client: Any, resources: Resources, folder: str) -> Workers:
+def _remote_workers(client: Any, resources: Resources, folder: str) -> DaskExecutor:
     _wait_for_a_worker(client)
     try:
         asked = resources.device, resources.memory_limit
         limits = client.run(_inspect, vdbtool.__version__, folder, *asked)
     except ImportError:
-        raise VdbtoolError(f"{resources.scheduler}: a worker lacks vdbtool; install it") from None
+        raise VdbtoolError(f"{resources.scheduler}: a worker lacks vdbtool", "install it") from None
     threads = client.nthreads()
     memory = min(limit // threads.get(worker, 1) for worker, limit in limits.items())
-    return Workers(client, max(memory, LEAST_LIMIT // 2), min(limits.values()), resources.device)
+    return DaskExecutor(
+        client, max(memory, LEAST_LIMIT // 2), min(limits.values()), resources.device
+    )
 
 
 def _inspect(
@@ -189,13 +193,14 @@ def _inspect(
     """On a worker: check that it can take part, and give its memory."""
     with naming(f"worker {dask_worker.address}"):
         if version != vdbtool.__version__:
-            raise VdbtoolError(f"has vdbtool {vdbtool.__version__}; install {version}")
+            raise VdbtoolError(f"has vdbtool {vdbtool.__version__}", f"install {version}")
         if not os.access(folder, os.W_OK):
             raise VdbtoolError(
-                f"cannot write to {os.path.dirname(folder)}; workers must run as you, and see the "
-                "inputs, the output and --temp-dir at the same paths"
+                f"cannot write to {os.path.dirname(folder)}",
+                "workers must run as you, and see the inputs, the output and --temp-dir at the "
+                "same paths",
             )
         backend = select(device)
     own = dask_worker.memory_manager.memory_limit  # Dask pauses a worker that nears it
     with backend.active():
-        return min(Memory(backend, limit).for_parts(), own // 2 if own else 2**62)
+        return min(MemoryLimits(backend, limit).for_parts(), own // 2 if own else 2**62)

@@ -1,10 +1,11 @@
-"""Who runs a job's tasks: threads of this process, unless ``cluster.py`` provides workers."""
+"""What runs a job's tasks: threads of this process, unless ``cluster.py`` provides workers."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
-from vdbtool.kernels.device import Backend
+from vdbtool.kernels.backend import Backend
+from vdbtool.progress import Progress
 from vdbtool.threads import map_in_threads, thread_count
 
 T = TypeVar("T")
@@ -13,10 +14,12 @@ R = TypeVar("R")
 _WORTH_A_THREAD = 128 << 20  # bytes; with less, more threads would only mean smaller parts
 
 
-class Crew(Protocol):
+class Executor(Protocol):
+    """Runs independent tasks, each within a share of the memory."""
+
     remote: bool  #: whether tasks run in other processes
     workers: int  #: processes
-    lanes: int  #: tasks that run at once, in all
+    threads: int  #: tasks that run at once, in all
     memory: int  #: bytes for one task
     limit: int  #: the memory limit that gives a task so much
     device: str | None  #: what a task passes to ``select``
@@ -27,16 +30,26 @@ class Crew(Protocol):
         """The results in order. Leaving the block abandons the tasks that remain."""
 
 
-class Threads:
+class ThreadExecutor:
     remote = False
 
     def __init__(self, backend: Backend, limit: int) -> None:
         self.workers, self.limit = 1, limit
         self.device: str | None = backend.name
-        self.lanes = min(thread_count(), max(2, limit // _WORTH_A_THREAD))
-        self.memory = limit // self.lanes
+        self.threads = min(thread_count(), max(2, limit // _WORTH_A_THREAD))
+        self.memory = limit // self.threads
 
     def map(
         self, task: Callable[[T], R], items: Iterable[T]
     ) -> AbstractContextManager[Iterator[R]]:
-        return map_in_threads(task, items, self.lanes, waiting=self.lanes)
+        return map_in_threads(task, items, self.threads, waiting=self.threads)
+
+
+class Job(NamedTuple):
+    """What every stage of a job in parts needs."""
+
+    name: str  #: of the inputs, for messages
+    folder: str  #: for temporary files
+    executor: Executor
+    progress: Progress
+    lap: Callable[[str], None]

@@ -1,19 +1,19 @@
 """From a finished grid to runs. Its leaves say all that is needed, so the tree is not walked."""
 
-import mmap
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
+from vdbtool.arrays import run_heads, starts_of, unpack_bits
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer, narrow
 from vdbtool.grid.layout import LEAF, GridType
-from vdbtool.jobs.merge_rules import MergedContents
-from vdbtool.jobs.out_of_core.keys import leaf_keys
+from vdbtool.grid.order import order_keys
+from vdbtool.grid.volume import Leaves
+from vdbtool.jobs.merge_rules import MergeRules
 from vdbtool.jobs.out_of_core.runs import Run, write_run
-from vdbtool.kernels.cpu.masks import count_bits, run_heads, starts_of
 from vdbtool.kernels.device import CPU
 from vdbtool.threads import blocks
 
@@ -21,8 +21,10 @@ _ROW_BYTES = 96  # of working memory: a row's number, its count, and its widest 
 
 
 class GridRuns:
-    def __init__(self, grid: GridBuffer, contents: MergedContents, folder: str) -> None:
-        self._grid, self._contents, self._folder = grid, contents, folder
+    """Reads one grid of a merge as runs, checking its leaves as it goes."""
+
+    def __init__(self, grid: GridBuffer, rules: MergeRules, folder: str) -> None:
+        self._grid, self._rules, self._contents, self._folder = grid, rules, rules.contents, folder
         self._is_points = grid.grid_type == GridType.POINTS
         #: How many rows of input the ``id`` encoding has numbered, as far as the grid shows.
         self.ids = 0
@@ -31,43 +33,44 @@ class GridRuns:
         grid = self._grid
         leaves, voxels, points = grid.nodes("leaf"), 0, 0
         for span in blocks(len(leaves), memory // (3 * leaves.itemsize + 8 * LEAF.slots) + 1):
-            keys, some = self._in_order(leaves[span])
-            counts = count_bits(some["mask"])
+            some = self._in_order(leaves[span])
+            counts = np.bitwise_count(some["mask"]).sum(axis=1)
             rows = some["totals"][:, -1] if self._is_points else counts
             voxels, points = voxels + int(counts.sum()), points + int(rows.sum())
             heads = np.flatnonzero(run_heads(starts_of(rows)[:-1] * _ROW_BYTES // memory))
-            for start, stop in pairwise([*heads.tolist(), len(keys)]):
-                yield self._write(keys[start:stop], some[start:stop])
-                _unmap(grid.data)
+            for start, stop in pairwise([*heads.tolist(), len(some)]):
+                yield self._write(some[start:stop])
         if voxels != grid.header["active_voxels"]:
             raise VdbtoolError(
                 f"{grid.source}: its leaves hold {voxels:,} of {grid.header['active_voxels']:,} "
-                "active voxels; a grid with active tiles cannot be merged"
+                "active voxels",
+                "a grid with active tiles cannot be merged",
             )
         if self._is_points and points != grid.arrays[0].length:
             raise grid.fault(f"its leaves hold {points:,} of {grid.arrays[0].length:,} points")
         self.ids = max(self.ids, points)
 
-    def _in_order(self, leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The leaves that have voxels, and their keys. Other writers order tiles as they like."""
+    def _in_order(self, leaves: np.ndarray) -> np.ndarray:
+        """The leaves that have voxels, in order. Other writers order tiles as they like."""
         used = np.flatnonzero(leaves["mask"].any(axis=1))
-        keys, first = np.unique(leaf_keys(leaves["box_min"][used]), return_index=True)
+        keys, first = np.unique(order_keys(leaves["box_min"][used])[0], return_index=True)
         if len(keys) < len(used):
             raise self._grid.fault("two of its leaves are in the same place")
-        return keys, leaves.take(used[first])
+        return leaves.take(used[first])
 
-    def _write(self, keys: np.ndarray, leaves: np.ndarray) -> Run:
+    def _write(self, leaves: np.ndarray) -> Run:
         masks = np.ascontiguousarray(leaves["mask"])
-        if not self._contents.recipe.needs_counts:
-            return write_run(self._folder, CPU, keys, masks)
-        active = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
+        tree = Leaves(leaves["box_min"] & -LEAF.span, masks, *CPU.walk.bit_starts(masks))
+        if not self._contents.needs_counts:
+            return write_run(self._folder, tree)
+        active = unpack_bits(masks)
         if self._is_points:
             counts = self._point_counts(leaves["totals"], active)
             columns = self._point_columns(_rows(leaves["first"], leaves["totals"][:, -1]))
         else:
             counts = np.ones(np.count_nonzero(active), np.uint32)
             columns = self._value_columns(leaves, active)
-        return write_run(self._folder, CPU, keys, masks, counts, columns)
+        return write_run(self._folder, tree, counts, columns)
 
     def _point_counts(self, totals: np.ndarray, active: np.ndarray) -> np.ndarray:
         counts = np.diff(totals, prepend=np.uint16(0))
@@ -86,17 +89,17 @@ class GridRuns:
             yield self._take(by_name[array.name], rows)
 
     def _value_columns(self, leaves: np.ndarray, active: np.ndarray) -> Iterator[np.ndarray]:
-        for channel in self._contents.recipe.channels:
+        for channel in self._contents.channels:
             if self._grid.grid_type == GridType.FLOAT:
                 values = leaves["values"][active]
             else:
                 array = next(a for a in self._grid.arrays if a.name == channel.name)
-                rows = _rows(leaves["first"], count_bits(leaves["mask"]))
+                rows = _rows(leaves["first"], active.sum(axis=1))
                 values = narrow(self._take(array, rows), array)
             if channel.reduce == "sum" and values.dtype.kind == "f":
                 exact_below = 2.0 ** (np.finfo(values.dtype).nmant + 1)
                 if np.abs(values).max() >= exact_below:
-                    self._contents.rounded.setdefault(channel.name, self._grid.source)
+                    self._rules.rounded.setdefault(channel.name, self._grid.source)
             yield values
 
     def _take(self, array: BlindArray, rows: np.ndarray) -> np.ndarray:
@@ -109,13 +112,3 @@ def _rows(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Each leaf's consecutive rows, end to end."""
     starts = starts_of(lengths)
     return np.repeat(firsts.astype(np.int64) - starts[:-1], lengths) + np.arange(starts[-1])
-
-
-def _unmap(data: np.ndarray) -> None:
-    """Give back the pages of a mapped file that have been read. They return if they are needed."""
-    owner = data.base
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
-    mapping = getattr(owner, "obj", owner)
-    if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        mapping.madvise(mmap.MADV_DONTNEED)

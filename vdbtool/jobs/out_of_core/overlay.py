@@ -1,4 +1,4 @@
-"""The union of a part's runs: its leaves, then its voxels, each worked out once."""
+"""The union of a part's runs, on the host: its leaves, then its voxels, each worked out once."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import starts_of
+from vdbtool.grid.volume import Leaves
 from vdbtool.jobs.out_of_core.partition import Part
 from vdbtool.jobs.out_of_core.spill import read_joined
-from vdbtool.kernels.cpu.join import merge_entries
-from vdbtool.kernels.cpu.masks import run_heads, starts_of
-from vdbtool.kernels.joining import LeafRecords, Merge
+from vdbtool.kernels.device import CPU
 
 
-class Group(NamedTuple):
+class VoxelGroup(NamedTuple):
     """The points of consecutive voxels, run by run."""
 
     voxels: slice
@@ -24,67 +24,55 @@ class Group(NamedTuple):
 class Overlay:
     def __init__(self, part: Part) -> None:
         self.part = part
-        keys = read_joined([span.run.keys[span.leaves] for span in part])
-        self._masks = read_joined([span.run.masks[span.leaves] for span in part])
-        order = np.argsort(keys, kind="stable")
-        keys = keys.take(order)
-        self._records = Merge(order, run_heads(keys))
-        self.keys = keys[self._records.heads]
+        origins = read_joined([span.run.origins[span.leaves] for span in part])
+        masks = read_joined([span.run.masks[span.leaves] for span in part])
+        self.leaves = CPU.leaves.unite(origins, masks)
+        #: The leaves of the runs, end to end. A voxel's points stay in input order that way.
+        self.run_leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
 
     @cached_property
-    def masks(self) -> np.ndarray:
-        order, heads = self._records
-        masks = self._masks.take(order[heads], axis=0)
-        leaves, others = np.cumsum(heads)[~heads] - 1, self._masks.take(order[~heads], axis=0)
-        firsts = np.flatnonzero(run_heads(leaves))
-        masks[leaves[firsts]] |= np.bitwise_or.reduceat(others, firsts)
-        return masks
+    def leaf_of(self) -> np.ndarray:
+        """The leaf that each of ``run_leaves`` is part of."""
+        return CPU.leaves.find(self.leaves, self.run_leaves.origins)
 
     @cached_property
-    def leaf_starts(self) -> np.ndarray:
-        """Where each leaf's points begin, and where the last one's end."""
-        return self._records.starts(self._points)
-
-    @property
-    def records(self) -> LeafRecords:
-        return LeafRecords(self._records, self._masks, self._points, self._counts)
+    def run_points(self) -> np.ndarray:
+        """The points of each of ``run_leaves``."""
+        return np.concatenate([np.diff(span.read_firsts()[:, 1]) for span in self.part])
 
     @cached_property
-    def starts(self) -> np.ndarray:
-        """Where each voxel's points begin, and where the last one's end."""
-        return self._entries.starts(self._counts)
+    def run_counts(self) -> np.ndarray:
+        """The points of each voxel of ``run_leaves``."""
+        return read_joined([s.run.counts[s.voxels] for s in self.part if s.run.counts is not None])
+
+    def leaf_points(self) -> np.ndarray:
+        return np.bincount(self.leaf_of, self.run_points).astype(np.int64)
+
+    @cached_property
+    def voxel_points(self) -> np.ndarray:
+        return np.bincount(self._voxel_of, self.run_counts).astype(np.int64)
 
     def read_column(self, column: int, rows: list[slice] | None = None) -> np.ndarray:
         """A column of all the points, or of a group's, run by run."""
         pairs = zip(self.part, rows or [span.points for span in self.part], strict=True)
         return read_joined([span.run.columns[column][points] for span, points in pairs])
 
-    def groups(self, most: int) -> Iterator[Group]:
+    def groups(self, most: int) -> Iterator[VoxelGroup]:
         """All the voxels, in groups of at most ``most`` points. No voxel may have more."""
-        numbers, firsts = self._entries.numbers(), starts_of(self._counts)
+        numbers, firsts = self._voxel_of, starts_of(self.run_counts)
         edges = starts_of(np.array([span.sizes[1] for span in self.part])).tolist()
-        begin = 0
-        while begin < len(self.starts) - 1:
-            end = int(np.searchsorted(self.starts, self.starts[begin] + most, "right")) - 1
+        begin, starts = 0, starts_of(self.voxel_points)
+        while begin < self.leaves.voxel_count:
+            end = int(np.searchsorted(starts, starts[begin] + most, "right")) - 1
             rows = []
             for span, low, high in zip(self.part, edges, edges[1:], strict=False):
-                entries = low + np.searchsorted(numbers[low:high], [begin, end])
-                rows.append(slice(*(firsts[entries] - firsts[low] + span.points.start).tolist()))
+                voxels = low + np.searchsorted(numbers[low:high], [begin, end])
+                rows.append(slice(*(firsts[voxels] - firsts[low] + span.points.start).tolist()))
             chosen = (numbers >= begin) & (numbers < end)
-            own = np.repeat((numbers[chosen] - begin).astype(np.uint32), self._counts[chosen])
-            yield Group(slice(begin, end), own, rows)
+            own = np.repeat((numbers[chosen] - begin).astype(np.uint32), self.run_counts[chosen])
+            yield VoxelGroup(slice(begin, end), own, rows)
             begin = end
 
     @cached_property
-    def _counts(self) -> np.ndarray:
-        """Each entry's points."""
-        return read_joined([s.run.counts[s.voxels] for s in self.part if s.run.counts is not None])
-
-    @cached_property
-    def _points(self) -> np.ndarray:
-        """Each record's points."""
-        return np.concatenate([np.diff(span.read_firsts()[:, 1]) for span in self.part])
-
-    @cached_property
-    def _entries(self) -> Merge:
-        return merge_entries(self._records, self._masks)[0]
+    def _voxel_of(self) -> np.ndarray:
+        return CPU.leaves.voxel_map(self.run_leaves, self.leaves)

@@ -1,6 +1,6 @@
-"""Cut all runs at the same leaf keys, into parts that each fit in memory.
+"""Cut all runs at the same leaves, into parts that each fit in memory.
 
-The keys come from a sample in which a leaf is as likely as it is costly, so it does not matter how
+The leaves come from a sample in which each is as likely as it is costly, so it does not matter how
 few tiles the cloud lies in. A part that still comes out too large is cut again. The grid's bytes do
 not depend on where the cuts fall.
 """
@@ -11,12 +11,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from vdbtool.jobs.out_of_core.keys import later_keys
+from vdbtool.arrays import starts_of
+from vdbtool.grid.order import order_keys
 from vdbtool.jobs.out_of_core.runs import Span
-from vdbtool.kernels.cpu.masks import starts_of
 from vdbtool.threads import in_threads
 
-#: The spans of all runs within one range of keys, in input order.
+#: The spans of all runs within one range of leaves, in input order.
 Part: TypeAlias = list[Span]
 
 _SAMPLES_PER_PART = 64
@@ -35,12 +35,12 @@ class Costs(NamedTuple):
 
 
 def partition(spans: Part, costs: Costs, most: int) -> Iterator[Part]:
-    """Parts in key order. Only one that is a single leaf can cost more than ``most``."""
+    """Parts in order. Only one that is a single leaf can cost more than ``most``."""
     total = sum(map(costs.of, spans))
     if total <= most:
         yield spans
         return
-    parts = _cut(spans, _splitters(spans, costs, int(total / (_FILL * most)) + 1))
+    parts = _cut(spans, *_splitters(spans, costs, int(total / (_FILL * most)) + 1))
     if len(parts) == 1:
         yield spans
         return
@@ -48,31 +48,31 @@ def partition(spans: Part, costs: Costs, most: int) -> Iterator[Part]:
         yield from partition(part, costs, most)
 
 
-def _splitters(spans: Part, costs: Costs, parts: int) -> np.ndarray:
-    """Ascending keys, at least one of which lies after the first leaf."""
+def _splitters(spans: Part, costs: Costs, parts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The origins of the leaves to cut before, in order; and that of the first leaf of all."""
     starts = starts_of(np.array([costs.of(span) for span in spans]))
     count = parts * _SAMPLES_PER_PART
     places = (np.arange(count) + np.random.default_rng(0).random(count)) * (starts[-1] / count)
     shares = np.split(places, np.searchsorted(places, starts[1:-1]))
 
     def sample(number: int) -> tuple[np.ndarray, np.ndarray]:
-        keys, firsts = spans[number].read_keys(), spans[number].read_firsts()[:-1]
-        before = costs.leaf * np.arange(len(keys)) + (firsts - firsts[0]) @ costs[1:]
+        origins, firsts = spans[number].read_origins(), spans[number].read_firsts()[:-1]
+        before = costs.leaf * np.arange(len(origins)) + (firsts - firsts[0]) @ costs[1:]
         leaves = np.searchsorted(before, shares[number] - starts[number], "right") - 1
-        return keys[:1].copy(), keys[leaves]
+        return origins[:1].copy(), origins[leaves]
 
-    first_keys, samples = map(
-        np.concatenate, zip(*in_threads(sample, range(len(spans))), strict=True)
-    )
-    splitters = np.sort(samples)[_SAMPLES_PER_PART::_SAMPLES_PER_PART]
-    second = later_keys(np.sort(first_keys)[:1], 1)
-    return np.unique(np.where(splitters < second, second, splitters))
+    heads, samples = map(np.concatenate, zip(*in_threads(sample, range(len(spans))), strict=True))
+    head_keys, keys = order_keys(heads, samples)
+    return samples[keys.argsort()[_SAMPLES_PER_PART::_SAMPLES_PER_PART]], heads[
+        [head_keys.argmin()]
+    ]
 
 
-def _cut(spans: Part, splitters: np.ndarray) -> list[Part]:
+def _cut(spans: Part, splitters: np.ndarray, first: np.ndarray) -> list[Part]:
     def cut(span: Span) -> dict[int, Span]:
-        keys = span.read_keys()
-        edges = np.concatenate([[0], np.searchsorted(keys, splitters), [len(keys)]])
+        keys, cuts, least = order_keys(span.read_origins(), splitters, first)
+        cuts = np.maximum(cuts, least + 1)  # a cut before the first leaf would part nothing
+        edges = np.concatenate([[0], keys.searchsorted(cuts), [len(keys)]])
         rows = np.column_stack([edges + span.leaves.start, span.read_firsts()[edges]])
         return {
             part: Span(span.run, *map(slice, *rows[part : part + 2].tolist()))

@@ -11,15 +11,15 @@ from itertools import chain
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import VdbtoolWarning, naming, warn
-from vdbtool.jobs.chunks import Intake
+from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.memory import point_bytes
+from vdbtool.jobs.out_of_core.executor import Job
 from vdbtool.jobs.out_of_core.scan import Scanned, Scanner
-from vdbtool.jobs.out_of_core.union import Workshop
+from vdbtool.jobs.resources import point_bytes
 from vdbtool.kernels.device import select
 from vdbtool.threads import map_in_threads
 
-_MOST_LANES = 4  # each has its share of the cores; more would only contend for the GIL
+_MOST_THREADS = 4  # each has its share of the cores; more would only contend for the GIL
 _MOST_POINTS = 1 << 25  # in a batch; more would save little, and overlap less
 _LEAST_FOR_NODES = 2 << 20  # with less, a batch in a few tiles would crumble into single points
 _GROUP_BYTES = 32 << 20  # smaller files share a task, so that they do not each become a run
@@ -27,42 +27,48 @@ _GROUP_BYTES = 32 << 20  # smaller files share a task, so that they do not each 
 _Runs = Generator[Scanned, None, None]
 
 
-class Feed:
-    """Each of the crew's lanes reads files of its own. But a pipe, or a file that would keep one
-    lane busy while other threads idle, is read here, and its batches are handed out."""
+class ScanScheduler:
+    """Shares the points out among an executor's threads, each of which reads files of its own.
 
-    def __init__(self, intake: Intake, options: BuildOptions, shop: Workshop) -> None:
-        self._intake, self._shop, crew = intake, shop, shop.crew
-        self._lanes = crew.lanes if crew.remote else min(crew.lanes, _MOST_LANES)
-        self._groups = _groups(intake.inputs, self._lanes)
+    A pipe, or a file that would keep one thread busy while others idle, is read here instead.
+    """
+
+    def __init__(self, reader: ChunkReader, options: BuildOptions, job: Job) -> None:
+        self._reader, self._job, executor = reader, job, job.executor
+        self._threads = (
+            executor.threads if executor.remote else min(executor.threads, _MOST_THREADS)
+        )
+        self._groups = _groups(reader.inputs, self._threads)
         sizes = [size for _, size in self._groups]
-        if crew.remote:
-            self._lanes, share = 1, crew.memory
-        elif sizes and max(sizes) * self._lanes <= sum(sizes):
-            share = crew.limit // self._lanes
+        if executor.remote:
+            self._threads, share = 1, executor.memory
+        elif sizes and max(sizes) * self._threads <= sum(sizes):
+            share = executor.limit // self._threads
         else:
-            self._groups, share = [], crew.limit // (self._lanes + 1)
-        each = point_bytes(intake.row_bytes, options, intake.backend)
+            self._groups, share = [], executor.limit // (self._threads + 1)
+        each = point_bytes(reader.row_bytes, options, reader.backend)
         self.node_memory = max(share // 3, _LEAST_FOR_NODES)  #: for the nodes of one batch
         self.batch = min((share - share // 3) // each + 1, _MOST_POINTS)
 
     def scan(self, scanner: Scanner) -> _Runs:
         """The runs, in input order. Closing this stops the work."""
-        share = 0.45 if scanner.recipe.needs_points else 0.8
+        share = 0.45 if scanner.contents.needs_order else 0.8
         if not self._groups:
             return self._scan_batches(scanner, share)
-        intake, crew = self._intake, self._shop.crew
-        intake.forget()
-        self._shop.progress.stage(share, intake.file_bytes)
-        task = _FileScan(scanner, intake.wanted, self.batch, crew.device)
-        return self._scan_on_workers(task) if crew.remote else self._scan_on_threads(task)
+        reader, executor = self._reader, self._job.executor
+        reader.forget()
+        self._job.progress.stage(share, reader.file_bytes)
+        task = _FileScan(scanner, reader.wanted, self.batch, executor.device)
+        return self._scan_on_workers(task) if executor.remote else self._scan_on_threads(task)
 
     def _scan_batches(self, scanner: Scanner, share: float) -> _Runs:
         def scan(cloud: PointCloud) -> list[Scanned]:
-            with naming(self._shop.name):
-                return scanner.scan(cloud, self._intake.backend)
+            with naming(self._job.name):
+                return scanner.scan(cloud, self._reader.backend)
 
-        with map_in_threads(scan, self._intake.batches(self.batch, share), self._lanes) as results:
+        with map_in_threads(
+            scan, self._reader.batches(self.batch, share), self._threads
+        ) as results:
             yield from chain.from_iterable(results)
 
     def _scan_on_threads(self, task: "_FileScan") -> _Runs:
@@ -71,28 +77,28 @@ class Feed:
         def advance(nbytes: int) -> None:
             if over.is_set():  # after a fault or a signal, nobody should wait for a whole file
                 raise CancelledError
-            self._shop.progress.advance(nbytes)
+            self._job.progress.advance(nbytes)
 
-        groups = (self._intake.inputs.some(files, advance) for files, _ in self._groups)
-        with map_in_threads(task, groups, self._lanes, waiting=self._lanes) as results:
+        groups = (self._reader.inputs.some(files, advance) for files, _ in self._groups)
+        with map_in_threads(task, groups, self._threads, waiting=self._threads) as results:
             try:
                 yield from chain.from_iterable(results)
             finally:
                 over.set()
 
     def _scan_on_workers(self, task: "_FileScan") -> _Runs:
-        groups = (self._intake.inputs.some(files) for files, _ in self._groups)
-        with self._shop.crew.map(task.with_warnings, groups) as results:
+        groups = (self._reader.inputs.some(files) for files, _ in self._groups)
+        with self._job.executor.map(task.with_warnings, groups) as results:
             for (_, size), (scanned, cautions) in zip(self._groups, results, strict=True):
                 for caution in cautions:
                     warn(caution)
-                self._shop.progress.advance(size)
+                self._job.progress.advance(size)
                 yield from scanned
 
 
 @dataclass(frozen=True)
 class _FileScan:
-    """A lane's task: the runs of a few files."""
+    """A thread's task: the runs of a few files."""
 
     scanner: Scanner
     wanted: Collection[str]
@@ -116,12 +122,12 @@ class _FileScan:
         return scanned, [str(w.message) for w in caught if w.category is VdbtoolWarning]
 
 
-def _groups(inputs: Inputs, lanes: int) -> list[tuple[slice, int]]:
+def _groups(inputs: Inputs, threads: int) -> list[tuple[slice, int]]:
     """The files of each task, and their bytes. There are none if an input is a pipe."""
     if not inputs.rereadable:
         return []
     sizes = [*map(os.path.getsize, inputs.paths)]
-    most, groups = min(_GROUP_BYTES, sum(sizes) // (4 * lanes)), [(slice(0, 1), sizes[0])]
+    most, groups = min(_GROUP_BYTES, sum(sizes) // (4 * threads)), [(slice(0, 1), sizes[0])]
     for number, size in enumerate(sizes[1:], 1):
         files, held = groups[-1]
         if held + size <= most:

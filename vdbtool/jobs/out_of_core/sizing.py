@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from vdbtool.arrays import starts_of
 from vdbtool.builder import sizing
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.limits import finite_bounds, join_bounds
@@ -12,56 +13,56 @@ from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.errors import naming
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN
-from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.jobs.chunks import Intake
+from vdbtool.grid.transform import nearest_voxel
+from vdbtool.jobs.chunks import ChunkReader
+from vdbtool.jobs.out_of_core.executor import Job
 from vdbtool.jobs.out_of_core.overlay import Overlay
 from vdbtool.jobs.out_of_core.partition import Part
 from vdbtool.jobs.out_of_core.scan import Scanner
 from vdbtool.jobs.out_of_core.spill import Stored, discard, read_joined, spill_file
-from vdbtool.jobs.out_of_core.union import Workshop, cut_runs
-from vdbtool.kernels.cpu.masks import starts_of
-from vdbtool.kernels.device import CPU, Backend
-from vdbtool.kernels.topology import VoxelRangeError
+from vdbtool.jobs.out_of_core.union import cut_runs
+from vdbtool.kernels.backend import Backend, VoxelRangeError
+from vdbtool.kernels.device import CPU
 
 _PASS_SHARE = 0.2  # of the job that is left
 
 
 def choose_voxel_size(
-    intake: Intake,
+    reader: ChunkReader,
     options: BuildOptions,
-    shop: Workshop,
+    job: Job,
     batch: int,
     scanner: Callable[[BuildOptions], Scanner],
 ) -> float:
     """``batch`` is the most points to hold at a time."""
     if options.voxel_size is not None:
         return float(options.voxel_size)
-    intake.spool(shop.folder, batch)
+    reader.spool(job.folder, batch)
 
     def positions() -> Iterator[np.ndarray]:
-        return (cloud.xyz for cloud in intake.positions(batch, _PASS_SHARE))
+        return (cloud.xyz for cloud in reader.positions(batch, _PASS_SHARE))
 
     if options.resolution is not None:
         return sizing.size_for_resolution(_bounds(positions()), options.resolution)
-    count = sum(map(len, positions())) if intake.count is None else intake.count
+    count = sum(map(len, positions())) if reader.count is None else reader.count
     if options.points_per_voxel is None:
         sample = _sample(positions(), sizing.sample_rows(count))
         return sizing.suggest_voxel_size(sample, count, options.origin)
-    distinct = _distinct(positions(), 2 * count // batch + 1, shop.folder)
+    distinct = _distinct(positions(), 2 * count // batch + 1, job.folder)
     bounds = _bounds(part.read() for part in distinct)
 
     def fullest(size: float) -> int:
         counting = scanner(BuildOptions(size, origin=options.origin, type="float"))
-        return _fullest_voxel(distinct, bounds, counting, shop, intake.backend)
+        return _fullest_voxel(distinct, bounds, counting, job, reader.backend)
 
-    with naming(shop.name):
+    with naming(job.name):
         size = sizing.size_for_limit(bounds, options.points_per_voxel, fullest)
     discard(distinct)
     return size
 
 
 def _bounds(batches: Iterable[np.ndarray]) -> np.ndarray | None:
-    return join_bounds(map(finite_bounds, batches))
+    return join_bounds(finite_bounds(xyz, CPU) for xyz in batches)
 
 
 def _sample(batches: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:
@@ -80,11 +81,11 @@ def _distinct(batches: Iterable[np.ndarray], buckets: int, folder: str) -> list[
     """
     stored: list[Stored] = []
     dealt: list[list[Stored]] = [[] for _ in range(buckets)]
-    with spill_file(folder, CPU) as file:
+    with spill_file(folder) as add:
         for xyz in batches:
             xyz = sizing.distinct_positions(xyz, CPU)
             bucket = _hash(xyz) % buckets
-            stored.append(file.add(xyz.take(np.argsort(bucket), axis=0)))
+            stored.append(add(xyz.take(np.argsort(bucket), axis=0)))
             edges = starts_of(np.bincount(bucket, minlength=buckets)).tolist()
             for parts, rows in zip(dealt, pairwise(edges), strict=True):
                 parts.append(stored[-1][slice(*rows)])
@@ -115,24 +116,24 @@ def _fullest_voxel(
     positions: list[Stored],
     bounds: np.ndarray | None,
     scanner: Scanner,
-    shop: Workshop,
+    job: Job,
     backend: Backend,
 ) -> int:
     """Count the positions in every voxel at the scanner's size, without writing a grid."""
     if bounds is None:
         return 0
-    transform = Transform.uniform(scanner.voxel_size, scanner.options.origin)
+    transform = scanner.contents.info.transform
     with np.errstate(over="ignore"):
         corners = nearest_voxel(transform.to_index(bounds))
     if corners.min() < INT32_MIN or corners.max() > INT32_MAX:
         raise VoxelRangeError
     clouds = (PointCloud(backend.asarray(part.read())) for part in positions if len(part))
     runs = [scanned.run for cloud in clouds for scanned in scanner.scan(cloud, backend)]
-    with shop.crew.map(_most_points, cut_runs(runs, scanner.recipe, shop.crew)) as found:
+    with job.executor.map(_most_points, cut_runs(runs, scanner.contents, job.executor)) as found:
         most = max(found)
-    discard(run.keys for run in runs)
+    discard(run.masks for run in runs)
     return most
 
 
 def _most_points(part: Part) -> int:
-    return int(np.diff(Overlay(part).starts).max())
+    return int(Overlay(part).voxel_points.max())

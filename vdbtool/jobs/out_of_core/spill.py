@@ -14,9 +14,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vdbtool.arrays import Array, on_gpu, row_dtype
+from vdbtool.arrays import Array, row_dtype
 from vdbtool.errors import VdbtoolError
-from vdbtool.kernels.device import CPU, Backend
+from vdbtool.kernels.device import backend_of
 from vdbtool.wording import byte_size
 
 _REMOVERS = 16
@@ -45,12 +45,20 @@ class Stored:
     def read(self) -> np.ndarray:
         return read_joined([self])
 
-    def write(self, rows: Array, backend: Backend = CPU) -> None:
-        """Fill the first rows. The file must exist, so a late task cannot bring it back."""
-        assert rows.nbytes == len(rows) * self.dtype.itemsize and len(rows) <= self.length
+    @property
+    def nbytes(self) -> int:
+        return self.length * self.dtype.itemsize
+
+    def view(self, dtype: np.dtype, length: int) -> "Stored":
+        """Rows of another type, from the same place."""
+        return Stored(self.path, self.offset, dtype, length)
+
+    def write(self, rows: Array) -> None:
+        """Fill the first bytes. The file must exist, so a late task cannot bring it back."""
+        assert rows.nbytes <= self.nbytes
         with open(self.path, "wb", opener=lambda path, _: os.open(path, _EXISTING)) as file:
             file.seek(self.offset)
-            _write(file, rows, backend)
+            _write(file, rows)
 
 
 _EXISTING = os.O_WRONLY | getattr(os, "O_BINARY", 0)
@@ -61,7 +69,7 @@ def read_joined(parts: Sequence[Stored]) -> np.ndarray:
     rows = np.empty(sum(map(len, parts)), parts[0].dtype)
     start = 0
     for part in filter(len, parts):
-        place = _as_bytes(rows[start : start + len(part)])
+        place = rows[start : start + len(part)].ravel().view(np.uint8)
         with open(part.path, "rb") as file:
             file.seek(part.offset)
             if file.readinto(place.data) != len(place):
@@ -70,22 +78,17 @@ def read_joined(parts: Sequence[Stored]) -> np.ndarray:
     return rows
 
 
-class SpillFile:
-    """A new file, to which arrays are added one after another."""
+@contextmanager
+def spill_file(folder: str) -> Iterator[Callable[[Array], Stored]]:
+    """Gives a function that adds an array to the end of a new file."""
 
-    def __init__(self, file: BinaryIO, backend: Backend) -> None:
-        self._file, self._backend = file, backend
-
-    def add(self, rows: Array) -> Stored:
-        stored = Stored(self._file.name, self._file.tell(), row_dtype(rows), len(rows))
-        _write(self._file, rows, self._backend)
+    def add(rows: Array) -> Stored:
+        stored = Stored(file.name, file.tell(), row_dtype(rows), len(rows))
+        _write(file, rows)
         return stored
 
-
-@contextmanager
-def spill_file(folder: str, backend: Backend) -> Iterator[SpillFile]:
     with open(_new_path(folder), "xb") as file:
-        yield SpillFile(file, backend)
+        yield add
 
 
 def reserve(folder: str, dtype: np.dtype, length: int) -> Stored:
@@ -125,8 +128,8 @@ def spill_folder(parent: str) -> Iterator[str]:
         if error.filename and not str(error.filename).startswith(folder):
             raise
         raise VdbtoolError(
-            f"{parent}: cannot write temporary files: {error.strerror or error}; "
-            "make room there, or choose another folder with --temp-dir"
+            f"{parent}: cannot write temporary files: {error.strerror or error}",
+            "make room there, or choose another folder with --temp-dir",
         ) from None
     finally:
         with suppress(OSError):  # once it is renamed, no task that is still running can add to it
@@ -151,7 +154,7 @@ def check_room(folder: str, size: int, what: str, remedy: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
         cause = f"{what} would take {byte_size(size)}, and the disk has {byte_size(free)} free"
-        raise VdbtoolError(f"{cause}; {remedy}")
+        raise VdbtoolError(f"{cause}", f"{remedy}")
 
 
 def _new_path(folder: str) -> str:
@@ -159,13 +162,6 @@ def _new_path(folder: str) -> str:
     return os.path.join(folder, os.urandom(8).hex())
 
 
-def _write(file: BinaryIO, rows: Array, backend: Backend) -> None:
-    if not on_gpu(rows):
-        file.write(_as_bytes(rows).data)
-    elif len(rows):
-        for piece in backend.transfer.pieces(rows.ravel().view(np.uint8)):
-            file.write(piece.data)
-
-
-def _as_bytes(rows: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(rows).reshape(-1).view(np.uint8)
+def _write(file: BinaryIO, rows: Array) -> None:
+    for piece in backend_of(rows).transfer.pieces(rows.ravel().view(np.uint8)):
+        file.write(piece.data)

@@ -1,180 +1,133 @@
 """From runs to a grid file: partition, count, allocate, fill, and the nodes above the leaves."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vdbtool.arrays import put_bytes
-from vdbtool.builder.contents import Totals
-from vdbtool.formats.nvdb.writer import host_pieces, preamble, preamble_size
+from vdbtool.builder.contents import Contents, Totals
+from vdbtool.formats.nvdb.writer import preamble, preamble_size
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import HEADER, LOWER, UPPER, Codec, GridType, node_layout
-from vdbtool.grid.plan import BlindPlan, NodeCounts, TreePlan
-from vdbtool.grid.transform import Transform
+from vdbtool.grid.layout import LEAF, LOWER, UPPER, Codec
+from vdbtool.grid.plan import GridPlan, NodeCounts
 from vdbtool.jobs.destination import Destination
-from vdbtool.jobs.out_of_core.executor import Crew
-from vdbtool.jobs.out_of_core.fill import BOX, Filler, Places, Tally, count_part, fill_costs
-from vdbtool.jobs.out_of_core.keys import count_parents
-from vdbtool.jobs.out_of_core.levels import write_level
+from vdbtool.jobs.out_of_core.executor import Executor, Job
+from vdbtool.jobs.out_of_core.fill import Filler, PartCounts, PartOutput, count_part, fill_costs
+from vdbtool.jobs.out_of_core.levels import StoredLevel, new_level, write_level
 from vdbtool.jobs.out_of_core.partition import Part, partition
-from vdbtool.jobs.out_of_core.recipe import Recipe
 from vdbtool.jobs.out_of_core.runs import Run, whole
 from vdbtool.jobs.out_of_core.spill import Stored, discarding, reserve
-from vdbtool.jobs.progress import Progress
-from vdbtool.kernels.cpu.nodes import write_root_table
+from vdbtool.jobs.report import BuildReport
+from vdbtool.kernels.device import CPU
 from vdbtool.output import open_output
 
 _BYTE = np.dtype(np.uint8)
 
-#: Parts are kept small, for the caches and so that all lanes have work. But a part may need a read
-#: from every run, and those must not become tiny.
+#: Parts are kept small, for the caches and so that all threads have work. But a part may need a
+#: read from every run, and those must not become tiny.
 _PART_BYTES, _PART_BYTES_PER_RUN = 64 << 20, 256 << 10
 _GPU_PART_BYTES = 256 << 20  # where a GPU joins the points, the Python for each part is the cost
 _MOST_PART_BYTES = 1 << 35  # so that a part's points can be numbered in 32 bits
 
 
-class Layout(Protocol):
-    """What ``Contents`` knows."""
+class RunUnion:
+    """The union of runs that are in input order, cut into parts and counted."""
 
-    def plan(self, totals: Totals) -> tuple[TreePlan, BlindPlan]: ...
-
-    def header(
-        self, tree: TreePlan, blind: BlindPlan, totals: Totals, transform: Transform
-    ) -> bytes: ...
-
-
-class Workshop(NamedTuple):
-    """What every stage of a job in parts needs."""
-
-    name: str  #: of the inputs, for messages
-    folder: str
-    crew: Crew
-    progress: Progress
-    lap: Callable[[str], None]
-
-
-class Written(NamedTuple):
-    grid_bytes: int
-    world_box: np.ndarray
-
-
-class Union:
-    """Runs, in input order, partitioned and counted."""
-
-    def __init__(self, runs: Sequence[Run], recipe: Recipe, shop: Workshop) -> None:
-        self._recipe, self._shop = recipe, shop
-        self.parts = cut_runs(runs, recipe, shop.crew)
-        shop.lap("partition")
-        shop.progress.stage(0.05 if recipe.needs_counts else 0.2, len(self.parts))
-        self.tallies: list[Tally] = []
-        with shop.crew.map(count_part, self.parts) as tallies:
-            for tally in tallies:
-                self.tallies.append(tally)
-                shop.progress.advance(1)
-        self.totals = _add_up(self.tallies)
-        self.fullest_leaf = max((tally.fullest_leaf for tally in self.tallies), default=0)
-        shop.lap("count")
+    def __init__(self, runs: Sequence[Run], contents: Contents, job: Job) -> None:
+        self._contents, self._job, self._runs = contents, job, len(runs)
+        self.parts = cut_runs(runs, contents, job.executor)
+        job.lap("partition")
+        job.progress.stage(0.05 if contents.needs_counts else 0.2, len(self.parts))
+        self.counts: list[PartCounts] = []
+        with job.executor.map(count_part, self.parts) as counted:
+            for counts in counted:
+                self.counts.append(counts)
+                job.progress.advance(1)
+        self.fullest_leaf = max((counts.fullest_leaf for counts in self.counts), default=0)
+        job.lap("count")
 
     def write(
-        self,
-        contents: Layout,
-        totals: Totals,
-        transform: Transform,
-        destination: Destination,
-        backgrounds: Sequence[np.ndarray] = (),
-    ) -> Written:
+        self, destination: Destination, points: int, backgrounds: Sequence[np.ndarray] = ()
+    ) -> BuildReport:
         """``backgrounds`` are row 0 of an index grid's channels, if not zero."""
-        tree, blind = contents.plan(totals)
-        size, shop = blind.grid_size, self._shop
-        destination.check_room(size, 0 if destination.in_place else size)
-        head = np.zeros(tree.upper, np.uint8)  # all that comes before the nodes
-        put_bytes(head, 0, contents.header(tree, blind, totals, transform))
-
-        def fill(grid: Stored, share: float) -> GridBuffer:
-            shop.progress.stage(share, size)
-            write_root_table(head, tree, self._write_tree(grid, tree, blind), transform)
-            rows = [
-                (a.offset, b.tobytes()) for a, b in zip(blind.arrays, backgrounds, strict=False)
-            ]
-            for offset, patch in (0, head.tobytes()), *rows, *blind.patches():
-                grid[offset:].write(np.frombuffer(patch, np.uint8))
-            shop.progress.advance(size)
-            return GridBuffer(grid)
-
+        totals, job = Totals(*_add_up(self.counts), points), self._job
+        plan = self._contents.plan(totals)
+        destination.check_room(plan.size, 0 if destination.in_place else plan.size)
         with open_output(destination.path) as file:
             if destination.in_place:
-                start = preamble_size(head[: HEADER.itemsize].view(HEADER)["name"][0])
-                file.truncate(start + size)
-                grid = fill(Stored(file.name, start, _BYTE, size), 1.0)
-                file.write(preamble(grid, Codec.NONE, size))
+                start = preamble_size(plan.info.name)
+                file.truncate(start + plan.size)
+                grid = self._write(Stored(file.name, start, _BYTE, plan.size), plan, backgrounds, 1)
+                file.write(preamble(grid, Codec.NONE, plan.size))
             else:
-                grid = fill(reserve(shop.folder, _BYTE, size), 0.5)
-                destination.write(file, grid, host_pieces, shop.progress, shop.folder)
-            world_box = grid.header["world_box"]
-        shop.lap("write")
-        return Written(size, world_box)
+                grid = self._write(reserve(job.folder, _BYTE, plan.size), plan, backgrounds, 0.5)
+                destination.write(file, grid, job.progress, job.folder)
+            report = BuildReport.of(grid, totals)
+        job.lap("write")
+        return report._replace(workers=job.executor.workers, runs=self._runs, parts=len(self.parts))
 
-    def _write_tree(self, grid: Stored, tree: TreePlan, blind: BlindPlan) -> np.ndarray:
-        """Write the nodes and the arrays' rows, and give the upper nodes' boxes."""
-
-        def rows(offset: int, dtype: np.dtype, length: int) -> Stored:
-            return Stored(grid.path, grid.offset + offset, dtype, length)
-
-        shop, dtypes = self._shop, node_layout(tree.grid_type)
+    def _write(
+        self, grid: Stored, plan: GridPlan, backgrounds: Sequence[np.ndarray], share: float
+    ) -> GridBuffer:
+        """What ``pack`` does in memory, with the same writer of nodes."""
+        job, info = self._job, plan.info
+        job.progress.stage(share, plan.size)
+        levels = zip(
+            (UPPER, LOWER, LEAF), (plan.upper, plan.lower, plan.leaf), plan.counts, strict=True
+        )
         uppers, lowers, leaves = (
-            rows(getattr(tree, level), getattr(dtypes, level), getattr(tree.counts, level))
-            for level in NodeCounts._fields
+            new_level(level, grid[at:], n, info, job.folder) for level, at, n in levels
         )
-        upper_boxes, lower_boxes, leaf_boxes = (reserve(shop.folder, BOX, n) for n in tree.counts)
-        first = int(tree.grid_type == GridType.INDEX)
-        arrays = [rows(a.offset, a.stored, a.length)[first:] for a in blind.arrays]
-        self._fill(Places(leaves, leaf_boxes, arrays))
-        shop.lap("fill")
-        write_level(LOWER, lowers, leaves, leaf_boxes, lower_boxes, shop.progress.advance)
-        write_level(UPPER, uppers, lowers, lower_boxes, upper_boxes, shop.progress.advance)
-        shop.lap("nodes")
-        return upper_boxes.read()
+        arrays = [grid[array.offset :].view(array.stored, array.length) for array in plan.arrays]
+        for array, background in zip(arrays, backgrounds, strict=False):
+            array.write(background)
+        self._fill(leaves, arrays if self._contents.encoding else [array[1:] for array in arrays])
+        job.lap("fill")
+        write_level(info, lowers, leaves, job.progress.advance)
+        write_level(info, uppers, lowers, job.progress.advance)
+        head = np.zeros(plan.upper, np.uint8)
+        CPU.nodes.write_root(head, info, plan.head(), uppers.read_extents(), None)
+        job.lap("nodes")
+        for offset, patch in (0, head.tobytes()), *plan.patches():
+            grid[offset:].write(np.frombuffer(patch, np.uint8))
+        job.progress.advance(plan.size)
+        return GridBuffer(grid)  # type: ignore[arg-type]  # its bytes are read as they are sliced
 
-    def _fill(self, places: Places) -> None:
-        shop, crew = self._shop, self._shop.crew
-        row_bytes = sum(array.dtype.itemsize for array in places.arrays)
-        leaf_bytes = places.leaves.dtype.itemsize
-        tasks, sizes = [], []
-        for part, ((nodes, voxels, points), *_) in zip(self.parts, self.tallies, strict=True):
-            rows = points if self._recipe.grid_type == GridType.POINTS else voxels
-            tasks.append((part, places))
-            sizes.append(nodes.leaf * leaf_bytes + rows * row_bytes)
-            places = places.after(nodes.leaf, rows)
-        filler = Filler(
-            shop.name, self._recipe, crew.device, crew.memory, crew.limit // crew.memory
-        )
+    def _fill(self, leaves: StoredLevel, arrays: list[Stored]) -> None:
+        job, executor = self._job, self._job.executor
+        tasks, sizes, leaf, row = [], [], 0, 0
+        for part, ((nodes, voxels, points), *_) in zip(self.parts, self.counts, strict=True):
+            rows = points if self._contents.encoding else voxels
+            own = leaves.part(slice(leaf, leaf + nodes.leaf)), [a[row : row + rows] for a in arrays]
+            tasks.append((part, PartOutput(*own, first_row=row)))
+            sizes.append(sum(stored.nbytes for stored in (own[0].nodes, *own[1])))
+            leaf, row = leaf + nodes.leaf, row + rows
+        filler = Filler(job.name, self._contents, executor.device, executor.memory, executor.limit)
         # A run goes as soon as it can. That frees the disk, and spares it the pages still cached.
-        last_use = {span.run.keys.path: n for n, part in enumerate(self.parts) for span in part}
-        with discarding() as discard, crew.map(filler.fill_part, tasks) as done:
+        last_use = {span.run.masks.path: n for n, part in enumerate(self.parts) for span in part}
+        with discarding() as discard, executor.map(filler.fill_part, tasks) as done:
             for number, (_, part, size) in enumerate(zip(done, self.parts, sizes, strict=True)):
                 for span in part:
-                    if last_use[span.run.keys.path] == number:
-                        discard(span.run.keys)
-                shop.progress.advance(size)
+                    if last_use[span.run.masks.path] == number:
+                        discard(span.run.masks)
+                job.progress.advance(size)
 
 
-def cut_runs(runs: Sequence[Run], recipe: Recipe, crew: Crew) -> list[Part]:
-    spans = [whole(run) for run in runs if len(run.keys)]
+def cut_runs(runs: Sequence[Run], contents: Contents, executor: Executor) -> list[Part]:
+    spans = [whole(run) for run in runs if len(run.masks)]
     if not spans:
         return []
-    on_gpu = recipe.needs_points and (crew.device or "").startswith("cuda")
+    on_gpu = contents.needs_order and (executor.device or "").startswith("cuda")
     wanted = _GPU_PART_BYTES if on_gpu else _PART_BYTES
-    most = min(crew.memory, max(wanted, _PART_BYTES_PER_RUN * len(spans)), _MOST_PART_BYTES)
-    return [*partition(spans, fill_costs(recipe, spans[0].run), most)]
+    most = min(executor.memory, max(wanted, _PART_BYTES_PER_RUN * len(spans)), _MOST_PART_BYTES)
+    return [*partition(spans, fill_costs(contents, spans[0].run), most)]
 
 
-def _add_up(tallies: list[Tally]) -> Totals:
-    """Neighbouring parts may share an upper node and a lower one, but no leaf."""
-    counts = np.array([(*t.totals.nodes, t.totals.voxels, t.totals.points) for t in tallies], int)
-    upper, lower, leaf, voxels, points = counts.reshape(-1, 5).sum(axis=0).tolist()
-    for before, after in pairwise(tallies):
-        uppers, lowers = count_parents(np.concatenate([before.ends[1:], after.ends[:1]]))
-        upper, lower = upper - (uppers == 1), lower - (lowers == 1)
-    return Totals(NodeCounts(upper, lower, leaf), voxels, points)
+def _add_up(parts: list[PartCounts]) -> tuple[NodeCounts, int]:
+    """The nodes and the voxels. Neighbouring parts may share an upper and a lower node."""
+    counts = np.array([(*part.totals.nodes, part.totals.voxels) for part in parts], int)
+    upper, lower, leaf, voxels = counts.reshape(-1, 4).sum(axis=0).tolist()
+    for before, after in pairwise(parts):
+        uppers, lowers = CPU.leaves.parents(np.stack([before.ends[1], after.ends[0]]))
+        upper, lower = upper - (len(uppers) == 1), lower - (len(lowers) == 1)
+    return NodeCounts(upper, lower, leaf), voxels

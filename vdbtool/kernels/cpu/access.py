@@ -1,21 +1,12 @@
 """What ``bench access`` times without a GPU, and checks the GPU against."""
 
-from itertools import product
-
 import numpy as np
 
-from vdbtool.grid.access import Cache
+from vdbtool.grid.access import STENCIL, Cache
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.cpu.lookup import lookup, to_voxels
 
-STENCIL = np.array(list(product((-1, 0, 1), repeat=3)), np.int32)
 _BATCH = 1 << 16
-
-
-def arrange(ijk: np.ndarray, run: int) -> np.ndarray:
-    """(n, 3) voxels as ``sum_runs`` takes them: (run, threads, 3), a column for each run."""
-    padded = np.pad(ijk, ((0, -len(ijk) % run), (0, 0)))
-    return np.ascontiguousarray(padded.reshape(-1, run, 3).swapaxes(0, 1))
 
 
 def sum_runs(

@@ -4,20 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vdbtool.grid import layout
-from vdbtool.grid.access import RUN, Cache, Depth, Found
+from vdbtool.grid import layout, values
+from vdbtool.grid.access import LEVELS, Cache, Depth, Found, cache_starts
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.grid.values import (
-    Places,
-    read_active,
-    read_bits,
-    read_children,
-    read_values,
-    value_dtype,
-)
-from vdbtool.kernels.walk import LEVELS
+from vdbtool.grid.values import Places
 
 
 def to_voxels(
@@ -48,9 +40,12 @@ def descend(grid: GridBuffer, ijk: np.ndarray) -> Iterator[tuple[np.ndarray, Pla
     node, axes = target[rows], np.ascontiguousarray(ijk.T)
     for depth in (Depth.UPPER, Depth.LOWER):
         slot = LEVELS[depth].slot(*(axis[rows] for axis in axes)).astype(np.int64)
-        deeper = read_bits(grid, Places(depth, node, slot), "child_mask")
+        deeper = values.read_bits(grid, Places(depth, node, slot), "child_mask")
         yield rows[~deeper], Places(depth, node[~deeper], slot[~deeper])
-        rows, node = rows[deeper], read_children(grid, Places(depth, node[deeper], slot[deeper]))
+        rows, node = (
+            rows[deeper],
+            values.read_children(grid, Places(depth, node[deeper], slot[deeper])),
+        )
     slot = layout.LEAF.slot(*(axis[rows] for axis in axes)).astype(np.int64)
     yield rows, Places(Depth.LEAF, node, slot)
 
@@ -58,28 +53,20 @@ def descend(grid: GridBuffer, ijk: np.ndarray) -> Iterator[tuple[np.ndarray, Pla
 def lookup(grid: GridBuffer, ijk: np.ndarray, cache: Cache = Cache.NONE) -> Found:
     """What the grid holds at (n, 3) int32 voxels. ``cache`` changes nothing but ``start``."""
     depth, active = np.empty(len(ijk), np.uint8), np.empty(len(ijk), bool)
-    value = np.empty(len(ijk), value_dtype(grid))
+    value = np.empty(len(ijk), values.value_dtype(grid))
     for rows, places in descend(grid, ijk):
         depth[rows] = places.depth
-        active[rows] = read_active(grid, places)
-        value[rows] = read_values(grid, places)
+        active[rows] = values.read_active(grid, places)
+        value[rows] = values.read_values(grid, places)
     return Found(depth, active, value, cache_starts(ijk, depth, cache))
 
 
-def cache_starts(ijk: np.ndarray, depth: np.ndarray, cache: Cache, run: int = RUN) -> np.ndarray:
-    """Where each descent begins when every ``run`` consecutive lookups share an accessor.
-
-    A level remembers the last node that a descent passed through there. Lookups that a level
-    below has answered never come to it, so the levels can be settled from the leaf up.
-    """
-    start = np.full(len(ijk), Depth.ROOT, np.uint8)
-    missed = np.ones(len(ijk), bool)
-    for level in map(Depth, range(cache)):
-        rows = np.flatnonzero(missed & (depth <= level))
-        node = ijk[rows] & -LEVELS[level].span
-        hits = rows[1:][(node[1:] == node[:-1]).all(axis=1) & (np.diff(rows // run) == 0)]
-        start[hits], missed[hits] = level, False
-    return start
+def points_in(grid: GridBuffer, ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row and the number of rows of each voxel's points, as uint64. Not checked."""
+    found = np.zeros((2, len(ijk)), np.uint64)
+    *_, (rows, voxels) = descend(grid, ijk)
+    found[:, rows] = values.point_ranges(grid, voxels) * values.read_active(grid, voxels)
+    return found[0], found[1]
 
 
 def take_rows(grid: GridBuffer, array: BlindArray, index: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ from vdbtool.grid.layout import INT32_MAX, INT32_MIN
 from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.kernels.cpu.occupancy import Occupancy
 from vdbtool.kernels.pixels import FAR, Hits
-from vdbtool.kernels.walk import Walk
 from vdbtool.threads import blocks, in_threads
 
 
@@ -29,7 +28,7 @@ class _Tracer:
         self._grid, self._level_set, self._hits = grid, level_set, hits
         self._rays = {name: rays[name][..., None] for name in rays.dtype.names or ()}
         box = np.sort([rays["low"] ^ rays["mirror"], rays["high"] ^ rays["mirror"]], axis=0)
-        self._occupancy = Occupancy(Walk(grid), *box)
+        self._occupancy = Occupancy(grid, *box)
 
     def trace(self, batch: slice) -> None:
         rays = self._rays

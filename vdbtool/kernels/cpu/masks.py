@@ -1,43 +1,10 @@
-"""Ranked words (see ``Topology``): made from sorted slots, and read back."""
+"""Bit masks as uint64 words, and the small sums over them that NumPy is slow to do plainly."""
 
 import numpy as np
 
-from vdbtool.grid.layout import Level
-
-
-def run_heads(keys: np.ndarray) -> np.ndarray:
-    """True where a sorted array takes a new value."""
-    heads = np.ones(len(keys), bool)
-    np.not_equal(keys[1:], keys[:-1], out=heads[1:])
-    return heads
-
-
-def ranked_words(level: Level, paths: np.ndarray) -> np.ndarray:
-    """The words of the nodes that hold ``paths``: distinct, ascending, each ending in its slot."""
-    first = np.flatnonzero(run_heads(paths >> 5))  # each occupied word's first path
-    word_paths, words_per_node = paths[first] >> 5, level.slots // 32
-    new_node = run_heads(word_paths // words_per_node)
-    place = (np.cumsum(new_node) - 1) * words_per_node + (word_paths % words_per_node).view("i8")
-    words = np.zeros((np.count_nonzero(new_node) * words_per_node, 2), np.uint32)
-    if len(paths):
-        bits = np.uint32(1) << (paths.astype(np.uint32) & 31)
-        words[place, 0] = np.bitwise_or.reduceat(bits, first)
-        np.cumsum(np.bitwise_count(words[:-1, 0]), dtype=np.uint32, out=words[1:, 1])
-    return words
-
-
-def places(level: Level, paths: np.ndarray) -> np.ndarray:
-    """For each of ``paths``, its node's number * slots + its slot."""
-    node = np.cumsum(run_heads(paths // level.slots)) - 1
-    return node * level.slots + (paths % level.slots).view(np.int64)
-
-
-def child_numbers(
-    level: Level, words: np.ndarray, node: np.ndarray, slot: np.ndarray
-) -> np.ndarray:
-    """The number of the child in each occupied slot."""
-    found = words.take(node.astype(np.intp) * (level.slots // 32) + (slot >> 5), axis=0)
-    return found[:, 1] + np.bitwise_count(found[:, 0] & ((np.uint32(1) << (slot & 31)) - 1))
+_OCTETS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_LOWEST_BIT = _OCTETS.argmax(axis=1).astype(np.int32)
+_HIGHEST_BIT = 7 - _OCTETS[:, ::-1].argmax(axis=1).astype(np.int32)
 
 
 def count_bits(masks: np.ndarray) -> np.ndarray:
@@ -47,8 +14,28 @@ def count_bits(masks: np.ndarray) -> np.ndarray:
     return (pairs * 0x0001000100010001 >> 48).view(np.int64)
 
 
-def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Where runs of these lengths begin when laid end to end, and where the last one ends."""
-    starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=starts[1:])
-    return starts
+def mask_boxes(masks: np.ndarray) -> np.ndarray:
+    """(n, 2, 3): the least and the greatest active voxel of each leaf, from its origin.
+
+    A mask has a word for each x, in that a byte for each y, and in that a bit for each z.
+    """
+    rows = _or_eights(masks.ravel()).view(np.uint8)
+    xs, ys = (np.packbits(part != 0, bitorder="little") for part in (masks, rows))
+    used = np.stack([xs, ys, _or_eights(rows)], axis=1)
+    return np.stack([_LOWEST_BIT.take(used), _HIGHEST_BIT.take(used)], axis=1)
+
+
+def _or_eights(bits: np.ndarray) -> np.ndarray:
+    for _ in range(3):
+        bits = bits[::2] | bits[1::2]
+    return bits
+
+
+def running_totals(counts: np.ndarray) -> np.ndarray:
+    """Each row's running sums, in place. One multiplication does those of four uint16."""
+    fours, each = counts.view(np.uint64), np.uint64(0x0001_0001_0001_0001)
+    fours *= each
+    carries = np.cumsum(fours[:, :-1] >> 48, axis=1)
+    carries *= each
+    fours[:, 1:] += carries
+    return counts

@@ -1,155 +1,181 @@
-"""From ranked masks to NanoVDB's nodes, in a buffer that starts as zeros."""
+"""The one writer of NanoVDB's nodes. It writes a level, or a range of one, at a time."""
 
 import numpy as np
 
-from vdbtool.arrays import put_bytes, view_rows
+from vdbtool.arrays import pack_bits, run_heads, unpack_bits
 from vdbtool.grid import layout
-from vdbtool.grid.layout import HEADER, LEAF, LOWER, NODE_HAS_BOX, UPPER, GridType, Level
-from vdbtool.grid.plan import TreePlan, stored_world_box
-from vdbtool.grid.transform import Transform
-from vdbtool.kernels.cpu.masks import run_heads
-from vdbtool.kernels.topology import Topology
+from vdbtool.grid.layout import EMPTY_BOX, HEADER, LOWER, NODE_HAS_BOX, GridType, Level
+from vdbtool.grid.order import order_keys
+from vdbtool.grid.plan import stored_world_box
+from vdbtool.grid.volume import Extents, GridInfo, Tiles, Volume
+from vdbtool.kernels.cpu.masks import mask_boxes, running_totals
+from vdbtool.kernels.cpu.measure import row_ranges
+from vdbtool.kernels.reductions import empty_range, from_keys, to_keys
 from vdbtool.threads import blocks, in_threads
 
-_BYTE_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_LOWEST = _BYTE_BITS.argmax(axis=1).astype(np.uint8)
-_EXTENT = 7 - _BYTE_BITS[:, ::-1].argmax(axis=1).astype(np.uint8) - _LOWEST
 #: An index leaf packs seven running totals of its planes' voxels, and a plane adds to its own on.
 _PLANE_WEIGHTS = np.array([sum(1 << 9 * x for x in range(own, 7)) for own in range(8)], np.uint64)
 _LEAVES_AT_ONCE = 2048
 
 
-def allocate(plan: TreePlan, size: int) -> np.ndarray:
+def allocate(size: int, cleared: int) -> np.ndarray:
+    """Bytes for nodes. The first ``cleared``, at least, are zero, as all but leaves must be."""
     return np.zeros(size, np.uint8)
 
 
-def write_nodes(
-    data: np.ndarray, plan: TreePlan, topology: Topology, payload: np.ndarray | None = None
-) -> None:
-    """``payload`` is each voxel's first point (and the end), its float32 value, or None."""
-    nodes = layout.node_layout(plan.grid_type)
-    uppers = view_rows(data, plan.upper, nodes.upper, plan.counts.upper)
-    lowers = view_rows(data, plan.lower, nodes.lower, plan.counts.lower)
-    leaves = view_rows(data, plan.leaf, nodes.leaf, plan.counts.leaf)
-    if not len(leaves):
-        return
-    origins = leaf_origins(topology.tile_keys, topology.lower_places, topology.leaf_places)
-    words = topology.leaf.reshape(len(leaves), -1, 2)
+def write_leaves(out: np.ndarray, volume: Volume) -> Extents:
+    """Write a volume's leaves into the bytes ``out``."""
+    info, (origins, masks, starts, *_) = volume.info, volume.leaves
+    nodes = layout.node_layout(info.grid_type)
+    boxes = np.empty((len(origins), 2, 3), np.int32)
+    ranges = np.empty((len(origins), 2), nodes.value) if info.has_ranges else None
 
     def write(span: slice) -> None:
-        planes = np.ascontiguousarray(words[span, :, 0]).view(np.uint64)
-        first = words[span, 0, 1].astype(np.int64)
-        write_leaves(leaves[span], plan.grid_type, origins[span], planes, first, payload)
+        leaves, box = out.view(nodes.leaf)[span], mask_boxes(masks[span])
+        used = starts[1:][span] > starts[span]
+        box[~used] = 0
+        leaves["box_min"], leaves["box_extent"] = origins[span] + box[:, 0], box[:, 1] - box[:, 0]
+        leaves["flags"], leaves["mask"] = NODE_HAS_BOX * used, masks[span]
+        boxes[span] = origins[span, None] + box
+        boxes[span][~used] = EMPTY_BOX
+        _write_contents(leaves, volume, span)
+        if ranges is not None:
+            values, active = leaves["values"], unpack_bits(masks[span])
+            for end, unused in enumerate(empty_range(nodes.value)):
+                ranges[span, end] = row_ranges(np.where(active, values, unused))[:, end]
+            _write_ranges(leaves, ranges[span], info)
 
-    in_threads(write, blocks(len(leaves), _LEAVES_AT_ONCE))
-    boxes = np.stack([leaves["box_min"], leaves["box_min"] + leaves["box_extent"]], axis=1)
-    write_internal(lowers, LOWER, boxes, plan.leaf - plan.lower, leaves.itemsize)
-    write_internal(uppers, UPPER, lowers["box"], plan.lower - plan.upper, lowers.itemsize)
-
-
-def leaf_origins(
-    tile_keys: np.ndarray, lower_places: np.ndarray, leaf_places: np.ndarray
-) -> np.ndarray:
-    """Each leaf's least voxel, from the fields of a ``Topology``."""
-    origins = layout.root_origin(tile_keys)
-    for level, places in ((UPPER, lower_places), (LOWER, leaf_places)):
-        origins = origins[places // level.slots] + level.slot_offset(places % level.slots)
-    return origins
+    in_threads(write, blocks(len(origins), _LEAVES_AT_ONCE))
+    return Extents(origins, boxes, ranges)
 
 
-def write_leaves(
-    leaves: np.ndarray,
-    grid_type: GridType,
+def _write_contents(leaves: np.ndarray, volume: Volume, span: slice) -> None:
+    """What follows the masks."""
+    kind, (_, masks, starts, *_) = volume.info.grid_type, volume.leaves
+    firsts = None if volume.firsts is None else volume.firsts[span]
+    values = None if volume.values is None else volume.values[span]
+    if volume.active_values is not None:
+        active, rows = unpack_bits(masks[span]), slice(starts[span.start], starts[span.stop])
+        if kind == GridType.POINTS:
+            values, firsts = np.zeros(active.shape, np.uint16), volume.active_values[starts[span]]
+            values[active] = volume.active_values[1:][rows] - volume.active_values[rows]
+            running_totals(values)
+        else:
+            values = np.full(active.shape, volume.info.background, layout.node_layout(kind).value)
+            values[active] = volume.active_values[rows]
+    if values is None:
+        if kind in layout.INDEX_TYPES:
+            leaves["first"] = starts[span] + 1 if firsts is None else firsts
+        if kind == GridType.INDEX:
+            leaves["counts"] = np.einsum("ij,j", np.bitwise_count(masks[span]), _PLANE_WEIGHTS)
+    elif firsts is None:
+        leaves["values"] = pack_bits(values) if kind == GridType.BOOL else values
+    else:  # points, in a grid of their own type or in the older uint32 one
+        names = (
+            ("first", "count", "totals") if kind == GridType.POINTS else ("min", "max", "values")
+        )
+        for name, field in zip(names, (firsts, values[:, -1], values), strict=True):
+            leaves[name] = field
+
+
+def write_nodes(
+    out: np.ndarray,
+    info: GridInfo,
+    level: Level,
     origins: np.ndarray,
-    planes: np.ndarray,
-    first: np.ndarray,
-    payload: np.ndarray | None,
-) -> None:
-    """``planes`` are the leaves' masks, and ``first`` the number of each one's first voxel."""
-    write_masks(leaves, origins, planes)
-    if payload is None:
-        leaves["first"] = first + 1
-        leaves["counts"] = np.einsum("ij,j", np.bitwise_count(planes), _PLANE_WEIGHTS)
-        return
-    active = np.unpackbits(planes.view(np.uint8), axis=1, bitorder="little").view(bool)
-    voxels = slice(first[0], first[0] + np.count_nonzero(active))
-    if grid_type == GridType.FLOAT:
-        leaves["values"][active] = payload[voxels]
-        return
-    counts = np.zeros((len(leaves), LEAF.slots), np.uint16)
-    counts[active] = payload[1:][voxels] - payload[voxels]
-    leaves["totals"] = running_totals(counts)
-    leaves["first"] = payload[first]
-    leaves["count"] = counts[:, -1]
+    children: Extents,
+    tiles: Tiles | None,
+    first_child: int,
+) -> Extents:
+    """Write the upper or lower nodes at ``origins``, which hold all ``children`` and ``tiles``.
 
-
-def write_masks(leaves: np.ndarray, origins: np.ndarray, planes: np.ndarray) -> None:
-    """And the boxes. A mask is 8 planes of constant x, in which a byte is a y and a bit a z."""
-    rows = _or_eights(planes.ravel()).view(np.uint8)
-    xs, ys = (np.packbits(part != 0, bitorder="little") for part in (planes, rows))
-    used = np.stack([xs, ys, _or_eights(rows)], axis=1)
-    leaves["box_min"] = origins + _LOWEST.take(used)
-    leaves["box_extent"] = _EXTENT.take(used)
-    leaves["flags"] = NODE_HAS_BOX
-    leaves["mask"] = planes
-
-
-def _or_eights(bits: np.ndarray) -> np.ndarray:
-    """The union of each eight in a row. NumPy is slow to reduce so short an axis."""
-    for _ in range(3):
-        bits = bits[::2] | bits[1::2]
-    return bits
-
-
-def running_totals(counts: np.ndarray) -> np.ndarray:
-    """Each row's running sums, in place. One multiplication does those of four uint16."""
-    fours, each = counts.view(np.uint64), np.uint64(0x0001_0001_0001_0001)
-    fours *= each
-    carries = np.cumsum(fours[:, :-1] >> 48, axis=1)
-    carries *= each
-    fours[:, 1:] += carries
-    return counts
-
-
-def write_internal(
-    nodes: np.ndarray, level: Level, boxes: np.ndarray, distance: int, child_size: int
-) -> None:
-    """Fill the parents of children that have these (n, 2, 3) ``boxes`` and are in tree order.
-
-    The first child lies ``distance`` bytes after the first of ``nodes``.
+    The first child lies ``first_child`` bytes after the start of ``out``.
     """
-    corner = boxes[:, 0]
-    cell = corner >> level.bits + level.shift
-    heads = run_heads(cell[:, 0]) | run_heads(cell[:, 1]) | run_heads(cell[:, 2])
-    first, node, slot = np.flatnonzero(heads), np.cumsum(heads) - 1, level.slot(*corner.T)
-    nodes["box"][:, 0] = np.minimum.reduceat(corner, first)
-    nodes["box"][:, 1] = np.maximum.reduceat(boxes[:, 1], first)
-    nodes["flags"] = NODE_HAS_BOX
-    words = np.flatnonzero(heads | run_heads(slot >> 6))
-    bits = np.bitwise_or.reduceat(np.uint64(1) << (slot & 63).astype(np.uint64), words)
-    nodes["child_mask"][node[words], slot[words] >> 6] = bits
-    offsets = distance + np.arange(len(boxes)) * child_size - node * nodes.itemsize
+    dtypes = layout.node_layout(info.grid_type)
+    nodes, child = (
+        out.view(getattr(dtypes, level.name)),
+        dtypes.leaf if level is LOWER else dtypes.lower,
+    )
+    if any(np.asarray(info.background, dtypes.value.base).tobytes()):
+        nodes["table"]["value"] = info.background
+    extents = _no_extents(origins, info)
+
+    def enter(members: Extents, mask: str, marked: np.ndarray | slice) -> tuple[np.ndarray, ...]:
+        """Set the members' bits and take in their extents. Gives each one's node and slot."""
+        keys, wanted = order_keys(origins, members.origins)
+        node, slot = keys.searchsorted(wanted, "right") - 1, level.slot(*members.origins.T)
+        words = node[marked], slot[marked] >> 6
+        np.bitwise_or.at(nodes[mask], words, np.uint64(1) << (slot[marked] & 63).astype(np.uint64))
+        _widen(extents, node, members)
+        return node, slot
+
+    node, slot = enter(children, "child_mask", slice(None))
+    offsets = first_child + np.arange(len(node)) * child.itemsize - node * nodes.itemsize
     nodes["table"]["child"][node, slot] = offsets
+    if tiles:
+        places = enter(_tile_extents(tiles, 1 << level.shift, info), "tile_mask", tiles.active)
+        nodes["table"]["value"][places] = tiles.values
+    used = extents.boxes[:, 0, 0] <= extents.boxes[:, 1, 0]
+    nodes["box"] = np.where(used[:, None, None], extents.boxes, origins[:, None])
+    nodes["flags"] = NODE_HAS_BOX * used
+    _write_ranges(nodes, extents.ranges, info)
+    return extents
 
 
-def write_root(data: np.ndarray, plan: TreePlan, transform: Transform, header: bytes) -> None:
-    """Write the root and its table, and the header, to which the root's box gives the world box."""
-    put_bytes(data, 0, header)
-    nodes = layout.node_layout(plan.grid_type)
-    boxes = view_rows(data, plan.upper, nodes.upper, plan.counts.upper)["box"]
-    write_root_table(data, plan, boxes, transform)
-
-
-def write_root_table(
-    data: np.ndarray, plan: TreePlan, boxes: np.ndarray, transform: Transform
+def write_root(
+    out: np.ndarray, info: GridInfo, head: bytes, uppers: Extents, tiles: Tiles | None
 ) -> None:
-    """The root from the upper nodes' boxes, in a buffer that has its header and may end there."""
-    nodes = layout.node_layout(plan.grid_type)
-    root = view_rows(data, plan.root, nodes.root, 1)[0]
-    root["box"][0] = boxes[:, 0].min(axis=0, initial=layout.INT32_MAX)
-    root["box"][1] = boxes[:, 1].max(axis=0, initial=layout.INT32_MIN)
-    root["table_size"] = len(boxes)
-    table = view_rows(data, plan.root + nodes.root.itemsize, nodes.entry, len(boxes))
-    table["key"] = layout.root_key(boxes[:, 0])
-    table["child"] = plan.upper - plan.root + np.arange(len(boxes)) * nodes.upper.itemsize
-    view_rows(data, 0, HEADER, 1)["world_box"] = stored_world_box(transform, root["box"])
+    """Write all that precedes the upper nodes: ``GridPlan.head``, completed, and the table."""
+    dtypes, extents = layout.node_layout(info.grid_type), _no_extents(np.zeros((1, 3)), info)
+    out[: len(head)] = np.frombuffer(head, np.uint8)
+    root = out[HEADER.itemsize : len(head)].view(dtypes.root)
+    table = out[len(head) :].view(dtypes.entry)
+    members = [uppers, _tile_extents(tiles, layout.UPPER.span, info)] if tiles else [uppers]
+    for some in members:
+        _widen(extents, np.zeros(len(some.origins), int), some)
+    origins = np.concatenate([some.origins for some in members])
+    places = order_keys(origins)[0].argsort().argsort()
+    nodes, constant = np.split(places, [len(uppers.origins)])
+    table["key"][places] = layout.root_key(origins)
+    table["child"][nodes] = (
+        len(out) - HEADER.itemsize + np.arange(len(nodes)) * dtypes.upper.itemsize
+    )
+    if tiles:
+        table["active"][constant], table["value"][constant] = tiles.active, tiles.values
+    root["box"], root["table_size"] = extents.boxes, len(table)
+    _write_ranges(root, extents.ranges, info)
+    header = out[: HEADER.itemsize].view(HEADER)
+    header["world_box"] = stored_world_box(info.transform, extents.boxes[0])
+
+
+def _no_extents(origins: np.ndarray, info: GridInfo) -> Extents:
+    count, dtype = len(origins), layout.node_layout(info.grid_type).value
+    ranges = np.tile(empty_range(dtype), (count, 1)) if info.has_ranges else None
+    return Extents(origins, np.tile(np.array(EMPTY_BOX, np.int32), (count, 1, 1)), ranges)
+
+
+def _tile_extents(tiles: Tiles, span: int, info: GridInfo) -> Extents:
+    extents, (origins, active, values) = _no_extents(tiles.origins, info), tiles
+    extents.boxes[active] = origins[active, None] + np.array([[0], [span - 1]], np.int32)
+    if extents.ranges is not None:
+        extents.ranges[active] = row_ranges(values[active, None])
+    return extents
+
+
+def _widen(extents: Extents, owner: np.ndarray, members: Extents) -> None:
+    """Take each member into the extents of its ``owner``, which is ascending."""
+    starts = np.flatnonzero(run_heads(owner))
+    rows, boxes, ranges = owner[starts], extents.boxes, extents.ranges
+    for end, pick in enumerate((np.minimum, np.maximum)):
+        boxes[rows, end] = pick(boxes[rows, end], pick.reduceat(members.boxes[:, end], starts))
+        if ranges is not None and members.ranges is not None:  # as keys, in which -0 is below 0
+            keys = pick.reduceat(to_keys(members.ranges, end), starts)
+            ranges[rows, end] = from_keys(pick(keys, to_keys(ranges[rows], end)), ranges.dtype)
+
+
+def _write_ranges(nodes: np.ndarray, ranges: np.ndarray | None, info: GridInfo) -> None:
+    """A node with no active value states the background."""
+    if ranges is not None:
+        nodes["min"], nodes["max"] = np.where(
+            ranges[:, :1] > ranges[:, 1:], info.background, ranges
+        ).T

@@ -7,10 +7,10 @@ a node is of its own kind, so all descents can go on to a leaf.
 
 import numpy as np
 
-from vdbtool.grid.access import Depth
-from vdbtool.grid.layout import LEAF, LOWER, TILE_SHIFT, UPPER
-from vdbtool.grid.values import read_field
-from vdbtool.kernels.walk import LEVELS, Walk
+from vdbtool.grid.access import LEVELS, Depth, Nodes, SlotKind, Slots
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import LEAF, LOWER, TILE_SHIFT, UPPER, root_origin
+from vdbtool.kernels.cpu import walk
 
 _ACTIVE, _FIRST_NODE = 1, 2
 _LAST_VOXEL = np.array([depth.span - 1 for depth in map(Depth, (3, 2, 1, 0))], np.int32)
@@ -19,11 +19,13 @@ _LAST_VOXEL = np.array([depth.span - 1 for depth in map(Depth, (3, 2, 1, 0))], n
 class Occupancy:
     """Answers for the voxels from ``low`` to ``high``."""
 
-    def __init__(self, walk: Walk, low: np.ndarray, high: np.ndarray) -> None:
-        self._corner = low >> TILE_SHIFT
-        self._root = _root_table(walk, self._corner, high >> TILE_SHIFT)
-        self._uppers, self._lowers = _slots(walk, Depth.UPPER), _slots(walk, Depth.LOWER)
-        masks = read_field(walk.grid, "leaf", walk.nodes(Depth.LEAF).offset, "mask")
+    def __init__(self, grid: GridBuffer, low: np.ndarray, high: np.ndarray) -> None:
+        self._corner, children = low >> TILE_SHIFT, grid.root_table["child"]
+        self._root = _root_table(grid.root_table, self._corner, high >> TILE_SHIFT)
+        uppers = grid.start("root") + children[children != 0]
+        self._uppers, lowers = _slots(grid, Depth.UPPER, uppers)
+        self._lowers, leaves = _slots(grid, Depth.LOWER, lowers)
+        masks = walk.masks(grid, Depth.LEAF, leaves, SlotKind.ACTIVE)
         self._leaves = np.vstack([np.array([[0], [255]], np.uint8).repeat(64, 1), masks.view("u1")])
 
     def find(self, ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -42,25 +44,22 @@ def _entry(table: np.ndarray, node: np.ndarray, slot: np.ndarray) -> np.ndarray:
     return table.take(node * np.int64(table.shape[1]) + slot)
 
 
-def _root_table(walk: Walk, first: np.ndarray, last: np.ndarray) -> np.ndarray:
-    entries, uppers = walk.grid.root_table, walk.nodes(Depth.UPPER)
-    nodes = (entries["active"] != 0).astype(np.int32)
-    nodes[uppers.parent] = _FIRST_NODE + np.arange(len(uppers.parent))
-    tiles = walk.origins(Depth.ROOT) >> TILE_SHIFT
+def _root_table(entries: np.ndarray, first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    is_node, tiles = entries["child"] != 0, root_origin(entries["key"]) >> TILE_SHIFT
+    nodes = np.where(is_node, _FIRST_NODE + np.cumsum(is_node) - 1, entries["active"] != 0)
     inside = np.flatnonzero(((tiles >= first) & (tiles <= last)).all(axis=1))[::-1]
     table = np.zeros(last + 1 - first, np.int32)
     table[tuple((tiles[inside] - first).T)] = nodes[inside]
     return table
 
 
-def _slots(walk: Walk, depth: Depth) -> np.ndarray:
-    """For each slot of each upper or lower node, its node in the level below."""
-    table = np.zeros((_FIRST_NODE + len(walk.nodes(depth).offset), LEVELS[depth].slots), np.int32)
+def _slots(grid: GridBuffer, depth: Depth, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each slot of each node, its node in the level below; and the offsets of those."""
+    table = np.zeros((_FIRST_NODE + len(offsets), LEVELS[depth].slots), np.int32)
     table[_ACTIVE] = _ACTIVE
-    for tiles in walk.cells(depth):
-        table[_FIRST_NODE + tiles.owner, tiles.places.slot] = _ACTIVE
-    children = walk.nodes(Depth(depth - 1))
-    table[_FIRST_NODE + children.parent, children.slot] = _FIRST_NODE + np.arange(
-        len(children.slot)
+    table[_FIRST_NODE:].put(
+        walk.list_bits(walk.masks(grid, depth, offsets, SlotKind.ACTIVE)), _ACTIVE
     )
-    return table
+    children = walk.list_bits(walk.masks(grid, depth, offsets, SlotKind.CHILD))
+    table[_FIRST_NODE:].put(children, _FIRST_NODE + np.arange(len(children)))
+    return table, walk.children_at(grid, Slots(depth, Nodes(offsets, offsets[:0]), children))

@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from vdbtool.grid.access import Depth
-from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.values import point_ranges, read_active
-from vdbtool.kernels.cpu.lookup import descend
-from vdbtool.kernels.pixels import FAR, SAMPLE, Dots, Hits, Measure, Reading, Swatches
+from vdbtool.kernels.pixels import FAR, SAMPLE, Dots, Hits, Measure, Reading, Swatches, measured
 
 
 def draw_dots(dots: Dots, hits: Hits) -> None:
@@ -14,15 +10,6 @@ def draw_dots(dots: Dots, hits: Hits) -> None:
     depth, ijk = hits.depth.reshape(-1), hits.ijk.reshape(-1, 3)
     nearer = dots.depth < depth[dots.pixel]
     depth[dots.pixel[nearer]], ijk[dots.pixel[nearer]] = dots.depth[nearer], dots.ijk[nearer]
-
-
-def first_points(grid: GridBuffer, ijk: np.ndarray) -> np.ndarray:
-    """The row of each voxel's first point, or 0 if it has none, as uint64."""
-    first = np.zeros(len(ijk), np.uint64)
-    for rows, places in descend(grid, ijk):
-        if places.depth == Depth.LEAF:
-            first[rows] = point_ranges(grid, places)[0] * read_active(grid, places)
-    return first
 
 
 def paint(
@@ -43,15 +30,3 @@ def colors(values: np.ndarray, measure: Measure, swatches: Swatches) -> np.ndarr
         return (np.where(levels > 0, np.minimum(levels, 255), 0) + 0.5).astype(np.uint8)
     numbers = measured(values, measure)
     return swatches.colors[np.searchsorted(swatches.keys, numbers) + np.isnan(numbers)]
-
-
-def measured(values: np.ndarray, measure: Measure) -> np.ndarray:
-    """One float64 for each row."""
-    total, is_length = (
-        np.full(len(values), float(measure.offset)),
-        measure.reading == Reading.LENGTH,
-    )
-    with np.errstate(all="ignore"):
-        for c, component in enumerate(np.atleast_2d(values.T).astype(np.float64)):
-            total += component * (component if is_length else measure.weights[c])
-        return np.sqrt(total) if is_length else total

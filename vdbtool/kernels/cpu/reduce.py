@@ -5,36 +5,19 @@ Functions that take keys also take the ``dtype`` of the values that the keys sta
 
 import numpy as np
 
-from vdbtool.kernels.cpu.masks import run_heads
-from vdbtool.kernels.reductions import SUM_GROUP, Pick, key_dtype, wide_dtype
-
-
-def to_keys(rows: np.ndarray, column: int) -> np.ndarray:
-    """The keys of one column of (n, width) values."""
-    values, sign = rows[:, column], _sign(rows.dtype)
-    if values.dtype.kind != "f":
-        return values.astype(sign.dtype) + sign
-    bits = values.view(sign.dtype)
-    keys = np.where(bits & sign, ~bits, bits | sign)
-    keys[np.isnan(values)] = np.iinfo(keys.dtype).max
-    return keys
-
-
-def from_keys(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """The values again, in their wide type."""
-    sign = _sign(dtype)
-    if dtype.kind != "f":
-        return (keys - sign).astype(dtype).astype(wide_dtype(dtype))
-    return np.where(keys & sign, keys ^ sign, ~keys).view(dtype).astype(np.float64)
+from vdbtool.arrays import run_heads
+from vdbtool.kernels.reductions import SUM_GROUP, Pick
+from vdbtool.kernels.reductions import from_keys as from_keys
+from vdbtool.kernels.reductions import to_keys as to_keys
 
 
 def sum_runs(
-    rows: np.ndarray, starts: np.ndarray, wide: np.dtype, count_only: bool = False
+    rows: np.ndarray, starts: np.ndarray, wide: np.dtype, ones: bool = False
 ) -> np.ndarray:
-    """(runs, width) sums that leave NaN out. With ``count_only``, every other value is 1."""
+    """(runs, width) sums that leave NaN out. With ``ones``, every other value is 1."""
     if len(starts) == 1:
         return np.empty((0, rows.shape[1]), wide)
-    if count_only:
+    if ones:
         rows = rows == rows
     elif rows.dtype.kind == "f":
         rows = np.where(np.isnan(rows), 0, rows)
@@ -42,7 +25,7 @@ def sum_runs(
         return np.stack([np.add.reduceat(c, starts[:-1], dtype=wide) for c in rows.T], axis=1)
     lengths = np.diff(starts).astype(np.int64)
     while True:  # bincount adds one value after another; reduceat would add pairwise
-        groups = -(-lengths // SUM_GROUP)
+        groups = (lengths + SUM_GROUP - 1) // SUM_GROUP
         sizes = np.full(groups.sum(), SUM_GROUP)
         sizes[np.cumsum(groups) - 1] = (lengths - 1) % SUM_GROUP + 1
         group_of = np.repeat(np.arange(len(sizes)), sizes)
@@ -83,10 +66,6 @@ def modes(keys: np.ndarray, run_of: np.ndarray, runs: int, dtype: np.dtype) -> n
     votes = lengths.astype(np.uint64) << 32 | ~streaks.astype(np.uint32)
     best = np.maximum.reduceat(votes, np.flatnonzero(run_heads(run_of[streaks])))
     return keys[~best.astype(np.uint32)]
-
-
-def _sign(dtype: np.dtype) -> np.unsignedinteger:
-    return key_dtype(dtype).type(0 if dtype.kind == "u" else 1 << 8 * dtype.itemsize - 1)
 
 
 def _present(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:

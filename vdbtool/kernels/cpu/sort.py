@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from vdbtool.grid.layout import LEAF
-from vdbtool.kernels.cpu.masks import run_heads
+from vdbtool.arrays import run_heads
 from vdbtool.kernels.cpu.rows import gather
 from vdbtool.threads import blocks, in_threads, thread_count
 
@@ -49,10 +48,6 @@ def run_starts(keys: np.ndarray, count: int) -> np.ndarray:
     return np.append(np.flatnonzero(run_heads(keys)), len(keys))[: count + 1].astype(np.uint32)
 
 
-def longest_run(starts: np.ndarray) -> int:
-    return int(np.diff(starts).max(initial=0))
-
-
-def fullest_leaf(starts: np.ndarray, leaf: np.ndarray) -> int:
-    """The most points in any leaf, given each voxel's first point and the leaves' ranked words."""
-    return longest_run(np.append(starts[leaf[:: LEAF.slots // 32, 1]], starts[-1]))
+def longest_run(starts: np.ndarray, groups: np.ndarray | None = None) -> int:
+    """The length of the longest run; or, given the runs at which ``groups`` begin, of a group."""
+    return int(np.diff(starts if groups is None else starts[groups]).max(initial=0))

@@ -1,19 +1,21 @@
 """Files into columns, and grids into pieces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from vdbtool.formats.nvdb.writer import host_pieces
-from vdbtool.kernels.records import RecordRun
-from vdbtool.threads import in_threads
+from vdbtool.kernels.records import PIECE_BYTES, Records
+from vdbtool.threads import blocks, in_threads
 
 _STAGE_BYTES = 1 << 20
 
-pieces = host_pieces
+
+def pieces(data: np.ndarray) -> Iterator[np.ndarray]:
+    """A byte array on the host, in pieces that are each valid until the next."""
+    return (np.asarray(data[span]) for span in blocks(len(data), PIECE_BYTES))
 
 
-def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str, np.ndarray]:
+def read_records(run: Records, progress: Callable[[int], object]) -> dict[str, np.ndarray]:
     """The run's columns."""
     out = {name: np.empty(run.length, column.dtype) for name, column in run.columns.items()}
     stretches, size = run.stretches(_STAGE_BYTES)

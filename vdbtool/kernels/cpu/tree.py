@@ -1,4 +1,4 @@
-"""From points to ranked masks. Where the GPU sets bits, NumPy sorts one key for each point:
+"""From points to leaves. Where the GPU sets bits, NumPy sorts one key for each point:
 
     | tile: 28 bits | upper slot: 15 | lower slot: 12 | leaf slot: 9 |
 
@@ -9,13 +9,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vdbtool.arrays import run_heads
 from vdbtool.grid import layout
-from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, LOWER, TILE_SHIFT, UPPER
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, LOWER, TILE_SHIFT, UPPER, Level
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.kernels.cpu.masks import child_numbers, places, ranked_words, run_heads
+from vdbtool.grid.volume import Leaves, Parents
+from vdbtool.kernels.backend import VoxelRangeError
 from vdbtool.kernels.cpu.sort import sort_in_place
-from vdbtool.kernels.topology import Topology, VoxelRangeError
 from vdbtool.threads import blocks, in_threads
 
 _LOWER_BIT, _UPPER_BIT, _TILE_BIT = 9, 21, 36
@@ -31,21 +32,21 @@ _AXIS_PATHS = [
 
 
 class Voxelizer:
-    """Call the three ``find`` methods in order."""
+    """Finds the tree of a cloud, a level at a time. Call the three ``find`` methods in order."""
 
     def __init__(self, xyz: np.ndarray, transform: Transform) -> None:
         self._xyz, self._transform = xyz, transform
         self._keys = np.empty(len(xyz), np.uint64)
         self.dropped = 0
 
-    def find_lowers(self, allow: Callable[[NodeCounts], None]) -> NodeCounts:
-        """Find the tiles and their lower nodes. ``allow`` may refuse a count before it is met."""
+    def find_lowers(self, check: Callable[[NodeCounts], None]) -> NodeCounts:
+        """Find the tiles and their lower nodes. ``check`` may refuse a count before it is met."""
         spans = blocks(len(self._xyz))
         found = in_threads(self._make_keys, spans)
         tiles = np.concatenate([np.empty(0, np.uint64), *(tiles for tiles, _, _ in found)])
         tiles.sort()
         tiles = tiles[run_heads(tiles)]
-        allow(NodeCounts(len(tiles)))
+        check(NodeCounts(len(tiles)))
         in_threads(lambda i: self._number_tiles(spans[i], *found[i], tiles), range(len(spans)))
         self._tile_keys = tiles ^ _SIGN_BITS
         self.dropped = sum(len(dropped) for _, _, dropped in found)
@@ -61,22 +62,27 @@ class Voxelizer:
     def find_leaves(self) -> NodeCounts:
         return NodeCounts(len(self._tile_keys), len(self._lowers), len(self._leaves))
 
-    def find_voxels(self) -> Topology:
-        paths = (UPPER, self._lowers), (LOWER, self._leaves), (LEAF, self._voxels)
-        levels = [ranked_words(*level) for level in paths] + [places(*level) for level in paths[:2]]
-        counts, voxels = self.find_leaves(), len(self._voxels)
-        del self._lowers, self._leaves, self._voxels
-        self._topology = Topology._make((self._tile_keys, *levels, counts, voxels))
-        return self._topology
+    def find_voxels(self) -> Leaves:
+        origins, parents = [layout.root_origin(self._tile_keys)], np.arange(len(self._tile_keys))
+        for level, paths in ((UPPER, self._lowers.view("i8")), (LOWER, self._leaves.view("i8"))):
+            above = origins[-1].take(parents.searchsorted(paths // level.slots), axis=0)
+            origins, parents = [*origins, above + level.slot_offset(paths % level.slots)], paths
+        self._voxel_count, self._words = len(self._voxels), _ranked_words(LEAF, self._voxels)
+        del self._voxels
+        bits, ranks = self._words.reshape(-1, LEAF.slots // 32, 2).transpose(2, 0, 1)
+        masks, starts = (
+            np.ascontiguousarray(bits).view("u8"),
+            np.append(ranks[:, 0], self._voxel_count),
+        )
+        return Leaves(origins[2], masks, starts, self._voxel_count, Parents(*origins[:2]))
 
     def number_points(self) -> np.ndarray:
         """Each point's voxel number as uint32; the count of voxels for a dropped point."""
-        tree = self._topology
-        numbers = np.full(len(self._keys), tree.voxels, np.uint32)
+        numbers = np.full(len(self._keys), self._voxel_count, np.uint32)
         path = (
-            (UPPER, tree.upper, _UPPER_BIT),
-            (LOWER, tree.lower, _LOWER_BIT),
-            (LEAF, tree.leaf, 0),
+            (UPPER, _ranked_words(UPPER, self._lowers), _UPPER_BIT),
+            (LOWER, _ranked_words(LOWER, self._leaves), _LOWER_BIT),
+            (LEAF, self._words, 0),
         )
 
         def descend(span: slice) -> None:
@@ -85,7 +91,8 @@ class Voxelizer:
             node = keys >> _TILE_BIT
             for level, words, bit in path:
                 slot = (keys >> bit).astype(np.uint32) & level.slots - 1
-                node = child_numbers(level, words, node, slot)
+                word = words.take(node.astype(np.intp) * (level.slots // 32) + (slot >> 5), axis=0)
+                node = word[:, 1] + np.bitwise_count(word[:, 0] & (np.uint32(1) << (slot & 31)) - 1)
             numbers[span][kept] = node
 
         in_threads(descend, blocks(len(numbers)))
@@ -160,3 +167,17 @@ def _block_tiles(ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _distinct(ascending: np.ndarray) -> np.ndarray:
     return ascending.compress(run_heads(ascending))
+
+
+def _ranked_words(level: Level, paths: np.ndarray) -> np.ndarray:
+    """The masks of the nodes that hold distinct, ascending ``paths``, as in ``cuda/masks.cuh``."""
+    first = np.flatnonzero(run_heads(paths >> 5))  # each occupied word's first path
+    word_paths, words_per_node = paths[first] >> 5, level.slots // 32
+    new_node = run_heads(word_paths // words_per_node)
+    place = (np.cumsum(new_node) - 1) * words_per_node + (word_paths % words_per_node).view("i8")
+    words = np.zeros((np.count_nonzero(new_node) * words_per_node, 2), np.uint32)
+    if len(paths):
+        bits = np.uint32(1) << (paths.astype(np.uint32) & 31)
+        words[place, 0] = np.bitwise_or.reduceat(bits, first)
+        np.cumsum(np.bitwise_count(words[:-1, 0]), dtype=np.uint32, out=words[1:, 1])
+    return words

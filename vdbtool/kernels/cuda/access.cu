@@ -97,7 +97,7 @@ KERNEL stencil_at_points(Tree tree, Positions positions, i64 count, u64* sums) {
     const i64 row = thread_index();
     const int3 centre = voxel_of(positions, min(row, count - 1));
     const u32 split = split_axes(centre);
-    u32 listed, at = block_exclusive_sum(1 << __popc(split), listed), part = 0;
+    u32 listed, at = block_exclusive_sum(1u << __popc(split), listed), part = 0;
     do {
         parts[at++] = 8 * threadIdx.x + part;
         part = (part - split) & split;  // the next subset

@@ -22,11 +22,6 @@ struct Scalar {
     i32 bytes;
 };
 
-constexpr int ENTRY_ACTIVE = 16;
-constexpr int LEAF_COUNTS = 88;
-constexpr int LEAF_BASE = 80;
-constexpr int LEAF_STEP = 84;
-
 template <typename T>
 __device__ inline T load(const u8* at, u32 index = 0) {
     return __ldg(reinterpret_cast<const T*>(at) + index);
@@ -56,6 +51,16 @@ __device__ inline f64 load_number(const u8* array, i64 index, Scalar type) {
         case 2: return is_signed ? f64(load<i16>(at)) : f64(load<u16>(at));
         case 4: return is_signed ? f64(load<i32>(at)) : f64(load<u32>(at));
         default: return is_signed ? f64(load<i64>(at)) : f64(load<u64>(at));
+    }
+}
+
+// Copies `bytes` in the widest steps that a scalar of `scalar_bytes` is sure to be aligned for.
+__device__ inline void copy_value(u8* to, const u8* from, int bytes, int scalar_bytes) {
+    if (scalar_bytes >= 4) {
+        for (int word = 0; word < bytes / 4; ++word)
+            reinterpret_cast<u32*>(to)[word] = load<u32>(from, word);
+    } else {
+        for (int byte = 0; byte < bytes; ++byte) to[byte] = load<u8>(from, byte);
     }
 }
 
@@ -134,7 +139,6 @@ struct Tree {
     i32 code_bits;  // QUANTIZED: 0 if each leaf gives its own
     i32 entry_value, upper_table, lower_table, leaf_values, slot_bytes;
     i32 empty_tiles;  // every tile is inactive and holds 0, so the masks need not be read
-    i32 unused;
 
     __device__ bool is_active(Place place) const {
         if (place.depth == AT_LEAF) return load_bit(place.node + LEAF_MASK, place.slot);
@@ -163,9 +167,16 @@ struct Tree {
         return u16(through - points_before(place.node, place.slot));
     }
 
-    // POINTS: the row of a leaf voxel's first point, not yet checked.
-    __device__ u64 first_point(Place voxel) const {
-        return load<u64>(voxel.node + LEAF_FIRST) + points_before(voxel.node, voxel.slot);
+    // The rows of a leaf voxel's points, not yet checked. The older point grid is PLAIN, of u32.
+    __device__ void find_points(Place voxel, u64& first, u64& count) const {
+        if (leaf_kind == POINTS) {
+            first = load<u64>(voxel.node + LEAF_FIRST) + points_before(voxel.node, voxel.slot);
+            count = integer(voxel);
+            return;
+        }
+        const u32 before = voxel.slot ? load<u32>(voxel.node + LEAF_VALUES, voxel.slot - 1) : 0;
+        first = u64(load<u32>(voxel.node + LEAF_FIRST)) + before;
+        count = load<u32>(voxel.node + LEAF_VALUES, voxel.slot) - before;
     }
 
     // BITS: the value of a Mask or Bool grid.
@@ -188,6 +199,15 @@ struct Tree {
         if (leaf_kind == PLAIN) return load_number(address(place), component, scalar);
         if (leaf_kind == BITS) return bit(place);
         return leaf_kind == QUANTIZED ? f64(dequantized(place)) : f64(integer(place));
+    }
+
+    // Set a row of `values` to the decoded value, in its own type.
+    __device__ void store_value(Place place, u8* values, i64 row) const {
+        const int bytes = scalar.bytes * components;
+        if (leaf_kind == PLAIN) copy_value(values + row * bytes, address(place), bytes, scalar.bytes);
+        else if (leaf_kind == BITS) values[row] = bit(place);
+        else if (leaf_kind == QUANTIZED) reinterpret_cast<f32*>(values)[row] = dequantized(place);
+        else reinterpret_cast<u64*>(values)[row] = integer(place);
     }
 
     // One step down from a slot of an upper or lower node. Without a child there, `place` stays
@@ -261,9 +281,7 @@ class Accessor {
         const u8* node = nullptr;
         int3 voxel = {0, 0, 0};  // any one that the node holds
 
-        __device__ bool holds(int3 ijk) const {
-            return node && u32((ijk.x ^ voxel.x) | (ijk.y ^ voxel.y) | (ijk.z ^ voxel.z)) < L::SPAN;
-        }
+        __device__ bool holds(int3 ijk) const { return node && L::holds(voxel, ijk); }
     };
 
     __device__ const u8* begin(int3 ijk) {

@@ -25,6 +25,9 @@ constexpr u32 ALL_LANES = 0xFFFFFFFFu;
 constexpr i32 I32_MAX = 0x7FFFFFFF;
 constexpr i32 I32_MIN = -I32_MAX - 1;
 
+template <typename T>
+constexpr bool IS_FLOAT = T(0.5) != T(0);
+
 __device__ inline i64 thread_index() { return i64(blockIdx.x) * blockDim.x + threadIdx.x; }
 __device__ inline i64 thread_count() { return i64(gridDim.x) * blockDim.x; }
 __device__ inline int lane_index() { return threadIdx.x % WARP; }
@@ -53,21 +56,35 @@ __device__ inline T warp_max(T value) {
     return value;
 }
 
-__device__ inline u32 warp_inclusive_sum(u32 value) {
-    for (int step = 1; step < WARP; step *= 2) {
-        const u32 before = __shfl_up_sync(ALL_LANES, value, step);
-        if (lane_index() >= step) value += before;
+// The value of the lane `step` away, for a struct of whole words.
+template <typename T>
+__device__ inline T shuffled(const T& value, int step) {
+    u32 words[sizeof(T) / 4];
+    memcpy(words, &value, sizeof(T));
+    for (u32& word : words) word = __shfl_xor_sync(ALL_LANES, word, step);
+    T other;
+    memcpy(&other, words, sizeof(T));
+    return other;
+}
+
+// The sum over this lane and those before it in its team of `lanes`.
+template <typename T>
+__device__ inline T warp_inclusive_sum(T value, int lanes = WARP) {
+    for (int step = 1; step < lanes; step *= 2) {
+        const T before = __shfl_up_sync(ALL_LANES, value, step, lanes);
+        if (lane_index() % lanes >= step) value += before;
     }
     return value;
 }
 
 // The sum of `value` over the threads before this one in a block of BLOCK, and over all of them.
-__device__ inline u32 block_exclusive_sum(u32 value, u32& total) {
-    __shared__ u32 warp_totals[WARPS];
-    const u32 inclusive = warp_inclusive_sum(value);
+template <typename T>
+__device__ inline T block_exclusive_sum(T value, T& total) {
+    __shared__ T warp_totals[WARPS];
+    const T inclusive = warp_inclusive_sum(value);
     if (lane_index() == WARP - 1) warp_totals[warp_index()] = inclusive;
     __syncthreads();
-    u32 before = inclusive - value;
+    T before = inclusive - value;
     total = 0;
     for (int warp = 0; warp < WARPS; ++warp) {
         if (warp < warp_index()) before += warp_totals[warp];
@@ -75,4 +92,15 @@ __device__ inline u32 block_exclusive_sum(u32 value, u32& total) {
     }
     __syncthreads();  // the next call writes warp_totals again
     return before;
+}
+
+// The first place in [low, high) where `holds` fails, given that it fails from there on.
+template <typename Test>
+__device__ inline i64 partition_point(i64 low, i64 high, Test holds) {
+    while (low < high) {
+        const i64 middle = (low + high) / 2;
+        if (holds(middle)) low = middle + 1;
+        else high = middle;
+    }
+    return low;
 }

@@ -19,7 +19,7 @@ __device__ inline uint2 slot_counts(const Record& record, const u32* __restrict_
                                     const u32* __restrict__ counts) {
     const u32* mask = masks + i64(record.mask) * Leaf::WORDS;
     const u32 own = lane_index() < Leaf::WORDS ? mask[lane_index()] : 0;
-    const u32 before = warp_inclusive_sum(__popc(own)) - __popc(own);
+    const u32 before = warp_inclusive_sum(u32(__popc(own))) - __popc(own);
     const int word = 2 * threadIdx.x / 32, bit = 2 * threadIdx.x % 32;
     const u32 bits = __shfl_sync(ALL_LANES, own, word);
     const u32 voxel = record.first_count + __shfl_sync(ALL_LANES, before, word) +

@@ -15,6 +15,11 @@ struct Level {
                (ijk.z >> SHIFT & AXIS);
     }
 
+    // Whether two voxels are in one node.
+    __device__ static bool holds(int3 a, int3 b) {
+        return u32((a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z)) < SPAN;
+    }
+
     // The least voxel of a slot in the node whose least voxel is `origin`.
     __device__ static int3 slot_origin(int3 origin, u32 slot) {
         return make_int3(origin.x | (slot >> 2 * BITS & AXIS) << SHIFT,
@@ -42,8 +47,11 @@ __device__ inline int3 root_origin(u64 key) {
 
 // Byte offsets that hold for every grid type.
 constexpr int HEADER_BYTES = 736;
+constexpr int HEADER_MATRIX = 384;
+constexpr int HEADER_TRANSLATION = 528;
 constexpr int HEADER_WORLD_BOX = 560;
 constexpr int ROOT_TABLE_SIZE = 24;
+constexpr int ENTRY_ACTIVE = 16;
 constexpr int NODE_TILE_MASK = 32;
 constexpr int UPPER_CHILD_MASK = 4128;
 constexpr int LOWER_CHILD_MASK = 544;
@@ -51,11 +59,8 @@ constexpr int LEAF_FLAGS = 15;
 constexpr int LEAF_MASK = 16;
 constexpr int NODE_HAS_BOX = 2;
 
-// Those that hold for the types that we build: float, index and points.
-constexpr int ENTRY_BYTES = 32;
-constexpr int UPPER_TABLE = 8256;
-constexpr int UPPER_BYTES = 270400;
-constexpr int LOWER_TABLE = 1088;
-constexpr int LOWER_BYTES = 33856;
+// Those of the leaves that have such fields.
 constexpr int LEAF_FIRST = 80;
+constexpr int LEAF_BASE = 80;
+constexpr int LEAF_STEP = 84;
 constexpr int LEAF_VALUES = 96;

@@ -4,29 +4,6 @@
 // variants: CACHE=0|1|2|3
 #include "map.cuh"
 
-// Copies `bytes` in the widest steps that a scalar of `scalar_bytes` is sure to be aligned for.
-__device__ inline void copy_value(u8* to, const u8* from, int bytes, int scalar_bytes) {
-    if (scalar_bytes >= 4) {
-        for (int word = 0; word < bytes / 4; ++word)
-            reinterpret_cast<u32*>(to)[word] = load<u32>(from, word);
-    } else {
-        for (int byte = 0; byte < bytes; ++byte) to[byte] = load<u8>(from, byte);
-    }
-}
-
-__device__ inline void store_value(const Tree& tree, Place place, u8* values, i64 row) {
-    if (tree.leaf_kind == PLAIN) {
-        const int bytes = tree.scalar.bytes * tree.components;
-        copy_value(values + row * bytes, tree.address(place), bytes, tree.scalar.bytes);
-    } else if (tree.leaf_kind == BITS) {
-        values[row] = tree.bit(place);
-    } else if (tree.leaf_kind == QUANTIZED) {
-        reinterpret_cast<f32*>(values)[row] = tree.dequantized(place);
-    } else {
-        reinterpret_cast<u64*>(values)[row] = tree.integer(place);
-    }
-}
-
 // A thread for each position. With `whole`, one that is not a voxel's centre is a fault.
 KERNEL to_voxels(Positions positions, i64 count, i64 whole, i32* ijk, u64* fault) {
     const i64 row = thread_index();
@@ -52,8 +29,18 @@ KERNEL look_up(Tree tree, const int3* ijk, i64 count, i64 run, u8* depths, bool*
         depths[row] = place.depth;
         active[row] = tree.is_active(place);
         starts[row] = accessor.start;
-        store_value(tree, place, values, row);
+        tree.store_value(place, values, row);
     }
+}
+
+// A thread for each voxel of a point grid. One that is not active has no points, from row 0.
+KERNEL points_in(Tree tree, const int3* ijk, i64 count, u64* firsts, u64* counts) {
+    const i64 row = thread_index();
+    if (row >= count) return;
+    const Place place = Accessor<CACHE_NONE>(tree).find(ijk[row]);
+    firsts[row] = counts[row] = 0;
+    if (place.depth == AT_LEAF && tree.is_active(place))
+        tree.find_points(place, firsts[row], counts[row]);
 }
 
 // A thread for each row that is taken.

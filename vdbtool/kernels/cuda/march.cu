@@ -19,7 +19,7 @@ struct Rays {
     f64 forward[3], inverse[3];  // positive and finite
     i32 low[3], high[3];         // the voxels to search, inclusive
     i32 mirror[3];               // 0, or every bit
-    i32 width, height, unused;
+    i32 width, height;
 
     __device__ int3 unmirrored(i32 i, i32 j, i32 k) const {
         return make_int3(i ^ mirror[0], j ^ mirror[1], k ^ mirror[2]);

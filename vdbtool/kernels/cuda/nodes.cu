@@ -1,226 +1,319 @@
-// Write the tree in NanoVDB's layout, from its ranked masks.
+// The one writer of NanoVDB's nodes, for every type of value that is not quantized.
 //
-// In: a Topology (see masks.cuh), and a grid that is zero up to its leaves. Out: the whole tree.
-// Lower and upper nodes are large and nearly all zeros, and nothing clears memory as fast as a
-// memset, so each node only adds itself to its parent. Leaves are written whole, 16 bytes at a
-// time. A node's box comes from its children's, so the kernels run from the leaves up.
+// In: the origins of each level's nodes and tiles, in order, and a grid that is zero up to its
+// leaves. Lower and upper nodes are large and nearly all zeros, and nothing clears memory as fast
+// as a memset, so only their children and tiles are entered. Leaves are written whole. Each level
+// hands the boxes and ranges of its nodes to the next, so the kernels run from the leaves up.
+//
+// variants: VALUE=u64|f32|f64|u8|i16|u16|i32|u32|i64|f32|f64|u8 WIDTH=1|1|1|1|1|1|1|1|1|3|4|4
+#include "keys.cuh"
 #include "masks.cuh"
-#include "transform.cuh"
+#include "order.cuh"
 
-// A TreePlan: the byte offset and the count of each level's nodes.
-struct Plan {
-    i64 root, uppers, lowers, leaves;
-    i64 upper_count, lower_count, leaf_count;
-    i64 leaf_bytes;
-
-    __device__ i64 upper(i64 number) const { return uppers + number * UPPER_BYTES; }
-    __device__ i64 lower(i64 number) const { return lowers + number * LOWER_BYTES; }
-    __device__ i64 leaf(i64 number) const { return leaves + number * leaf_bytes; }
+struct Value {
+    VALUE components[WIDTH];
 };
 
-// Enter the node at byte `child` in a slot of the node at byte `parent`.
-template <int CHILD_MASK, int TABLE>
-__device__ inline void link(u8* grid, i64 parent, u32 slot, i64 child) {
-    reinterpret_cast<i64*>(grid + parent + TABLE)[slot] = child - parent;
-    atomicOr(reinterpret_cast<u32*>(grid + parent + CHILD_MASK) + slot / 32, 1u << slot % 32);
+// The size of a node of one level and the byte offsets in it, or 0 for a field that it lacks.
+struct Format {
+    i64 bytes;
+    i64 values;  // a leaf's, or the table of a node or of the root
+    i64 stride;  // from one slot or entry of a table to the next
+    i64 least;   // the greatest value follows it
+    __align__(8) u8 background[32];
+
+    __device__ Value empty() const { return *reinterpret_cast<const Value*>(background); }
+};
+
+template <typename T>
+__device__ inline T& at(u8* node, i64 offset) { return *reinterpret_cast<T*>(node + offset); }
+
+// The box and the range of a node's active voxels. A thread gathers its share, and `join`s it.
+struct Summary {
+    i32 low[3] = {I32_MAX, I32_MAX, I32_MAX};
+    i32 high[3] = {I32_MIN, I32_MIN, I32_MIN};
+    Range<VALUE> range;
+
+    __device__ bool has_box() const { return low[0] <= high[0]; }
+
+    __device__ void add(const Summary& other) {
+        for (int axis = 0; axis < 3; ++axis) {
+            low[axis] = min(low[axis], other.low[axis]);
+            high[axis] = max(high[axis], other.high[axis]);
+        }
+        range.least = min(range.least, other.range.least);
+        range.greatest = max(range.greatest, other.range.greatest);
+    }
+
+    // The first of each team of `lanes` threads, a power of two or the block, gets the team's.
+    __device__ void join(int lanes) {
+        for (int step = min(lanes, WARP) / 2; step; step /= 2) add(shuffled(*this, step));
+        if (lanes <= WARP) return;
+        __shared__ __align__(8) u8 shared[WARPS][sizeof(Summary)];
+        if (lane_index() == 0) at<Summary>(shared[warp_index()], 0) = *this;
+        __syncthreads();
+        for (int warp = 1; warp < WARPS; ++warp) add(at<Summary>(shared[warp], 0));
+    }
+};
+
+// State a range in its node, and in `out` for the level above. For an empty one the node has the
+// background, and `out` the type's top and bottom: infinities, or an integer's limits.
+__device__ inline void write_range(u8* node, const Format& format, Range<VALUE> range, VALUE* out) {
+    const VALUE background = format.empty().components[0];
+    const VALUE top = IS_FLOAT<VALUE> ? VALUE(__uint_as_float(0x7F800000)) : Keys<VALUE>::value(~0ull);
+    const VALUE bottom = Keys<VALUE>::value(~Keys<VALUE>::of(top));
+    const VALUE least = Keys<VALUE>::value(range.least), most = Keys<VALUE>::value(range.greatest);
+    at<VALUE>(node, format.least) = range.is_empty() ? background : least;
+    at<VALUE>(node, format.least + sizeof(VALUE)) = range.is_empty() ? background : most;
+    if (out) out[0] = range.is_empty() ? top : least, out[1] = range.is_empty() ? bottom : most;
 }
 
 // ---- Leaves -------------------------------------------------------------------------------------
 
-enum LeafKind { INDEX_LEAF, POINT_LEAF, FLOAT_LEAF };
-
 __device__ inline int lowest(u32 bits) { return __ffs(bits) - 1; }
-__device__ inline int extent(u32 bits) { return 31 - __clz(bits) - lowest(bits); }
+__device__ inline int highest(u32 bits) { return 31 - __clz(bits); }
 
-// A thread owns a leaf's first 96 bytes: its box, its mask, and the two words after that.
-KERNEL write_leaves(u8* grid, Plan plan, i64 kind, const u64* __restrict__ tile_keys,
-                    const i64* __restrict__ lower_places, const i64* __restrict__ leaf_places,
-                    const Word* __restrict__ leaf, const u32* __restrict__ starts) {
+// A thread owns the bytes of a leaf that precede its values, and writes them 16 at a time.
+// An index leaf's first index is from `firsts`, or else one more than its first row in `starts`.
+KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
+                    const int3* __restrict__ origins, const ulonglong2* __restrict__ masks,
+                    const i64* __restrict__ starts, const i64* __restrict__ firsts, int2* boxes) {
     const i64 number = thread_index();
-    if (number >= plan.leaf_count) return;
-    const u64 in_lower = leaf_places[number], in_upper = lower_places[in_lower / Lower::SLOTS];
-    const int3 tile = root_origin(tile_keys[in_upper / Upper::SLOTS]);
-    const int3 origin = Lower::slot_origin(Upper::slot_origin(tile, in_upper), in_lower);
-    link<LOWER_CHILD_MASK, LOWER_TABLE>(grid, plan.lower(in_lower / Lower::SLOTS),
-                                        in_lower % Lower::SLOTS, plan.leaf(number));
+    if (number >= count) return;
+    u8* leaf = leaves + number * leaf_bytes;
 
     // A mask is 8 planes of constant x. In a plane, a byte is a y and a bit of it a z.
-    const uint4* pairs = reinterpret_cast<const uint4*>(leaf + number * Leaf::WORDS);
-    u64 planes[8], flattened = 0, packed_counts = 0;
+    ulonglong2 pairs[4];
+    for (int i = 0; i < 4; ++i) pairs[i] = masks[4 * number + i];
+    u64 flattened = 0, packed_counts = 0;
     u32 xs = 0, ys = 0, zs = 0, voxels = 0;
 #pragma unroll
     for (int x = 0; x < 8; ++x) {
-        const uint4 pair = pairs[x];
-        planes[x] = u64(pair.z) << 32 | pair.x;
-        flattened |= planes[x];
-        xs |= (planes[x] != 0) << x;
-        voxels += __popcll(planes[x]);
+        const u64 plane = x % 2 ? pairs[x / 2].y : pairs[x / 2].x;
+        flattened |= plane;
+        xs |= (plane != 0) << x;
+        voxels += __popcll(plane);
         if (x < 7) packed_counts |= u64(voxels) << 9 * x;
     }
-#pragma unroll
     for (int y = 0; y < 8; ++y) {
         const u32 row = flattened >> 8 * y & 0xFF;
         ys |= (row != 0) << y;
         zs |= row;
     }
 
-    u8* node = grid + plan.leaf(number);
-    *reinterpret_cast<int4*>(node) =
-        make_int4(origin.x + lowest(xs), origin.y + lowest(ys), origin.z + lowest(zs),
-                  extent(xs) | extent(ys) << 8 | extent(zs) << 16 | NODE_HAS_BOX << 24);
-#pragma unroll
-    for (int x = 0; x < 8; x += 2)
-        reinterpret_cast<ulonglong2*>(node + LEAF_MASK)[x / 2] = {planes[x], planes[x + 1]};
-
-    const u32 first = leaf[number * Leaf::WORDS].rank;
-    ulonglong2 tail = {0, 0};  // a float leaf's statistics, which are optional
-    if (kind == INDEX_LEAF) tail = {u64(first) + 1, packed_counts};
-    if (kind == POINT_LEAF) tail = {starts[first], starts[first + voxels] - starts[first]};
-    *reinterpret_cast<ulonglong2*>(node + LEAF_FIRST) = tail;
-}
-
-// A thread owns the running totals of 8 slots. starts[v] is the first point of voxel v.
-KERNEL write_point_totals(u8* grid, Plan plan, const Word* __restrict__ leaf,
-                          const u32* __restrict__ starts) {
-    const i64 number = thread_index() / (Leaf::SLOTS / 8);
-    const int slot = thread_index() % (Leaf::SLOTS / 8) * 8;
-    if (number >= plan.leaf_count) return;
-    const Word word = leaf[number * Leaf::WORDS + slot / 32];
-    const u32 base = starts[leaf[number * Leaf::WORDS].rank];
-    u32 voxel = word.rank + __popc(bits_below(word.bits, slot % 32));
-    u32 total = starts[voxel] - base, pairs[4] = {};
-#pragma unroll
-    for (int i = 0; i < 8; ++i) {
-        if (word.bits >> (slot % 32 + i) & 1) total = starts[++voxel] - base;
-        pairs[i / 2] |= total << 16 * (i % 2);
+    const int3 origin = origins[number];
+    int4 head = {origin.x, origin.y, origin.z, 0};
+    int3 low = {I32_MAX, I32_MAX, I32_MAX}, high = {I32_MIN, I32_MIN, I32_MIN};
+    if (voxels) {
+        low = make_int3(origin.x + lowest(xs), origin.y + lowest(ys), origin.z + lowest(zs));
+        high = make_int3(origin.x + highest(xs), origin.y + highest(ys), origin.z + highest(zs));
+        const i32 sides = (high.x - low.x) | (high.y - low.y) << 8 | (high.z - low.z) << 16;
+        head = make_int4(low.x, low.y, low.z, sides | NODE_HAS_BOX << 24);
     }
-    *reinterpret_cast<uint4*>(grid + plan.leaf(number) + LEAF_VALUES + 2 * slot) =
-        make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    boxes += 3 * number;
+    boxes[0] = {low.x, low.y}, boxes[1] = {low.z, high.x}, boxes[2] = {high.y, high.z};
+    at<int4>(leaf, 0) = head;
+    for (int i = 0; i < 4; ++i) at<ulonglong2>(leaf, LEAF_MASK + 16 * i) = pairs[i];
+    const u64 first = firsts ? firsts[number] : starts ? starts[number] + 1 : 0;
+    at<ulonglong2>(leaf, LEAF_FIRST) = {first, starts ? packed_counts : 0};
+    for (int byte = LEAF_VALUES; byte < head_bytes; byte += 16) at<uint4>(leaf, byte) = {};
 }
 
-// A thread owns the values of 4 slots.
-KERNEL write_float_values(u8* grid, Plan plan, const Word* __restrict__ leaf,
-                          const f32* __restrict__ values) {
-    const i64 number = thread_index() / (Leaf::SLOTS / 4);
-    const int slot = thread_index() % (Leaf::SLOTS / 4) * 4;
-    if (number >= plan.leaf_count) return;
-    const Word word = leaf[number * Leaf::WORDS + slot / 32];
-    u32 voxel = word.rank + __popc(bits_below(word.bits, slot % 32));
-    f32 out[4];
+// A warp owns a point leaf, and a lane the running totals of 8 slots in each half of it.
+// points[v] is the first point of voxel v.
+KERNEL write_point_totals(u8* leaves, i64 count, i64 leaf_bytes, const u8* __restrict__ masks,
+                          const i64* __restrict__ starts, const u32* __restrict__ points) {
+    const i64 number = thread_index() / WARP;
+    if (number >= count) return;
+    u8* leaf = leaves + number * leaf_bytes;
+    const u32 octets[] = {masks[64 * number + lane_index()], masks[64 * number + 32 + lane_index()]};
+    const u32 own = __popc(octets[0]) | __popc(octets[1]) << 16, through = warp_inclusive_sum(own);
+    const u32 before = through - own + (__shfl_sync(ALL_LANES, through, WARP - 1) << 16);
+    points += starts[number];
+    const u32 base = points[0];
+    u32 total;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) out[i] = word.bits >> (slot % 32 + i) & 1 ? values[voxel++] : 0.f;
-    *reinterpret_cast<float4*>(grid + plan.leaf(number) + LEAF_VALUES + 4 * slot) =
-        make_float4(out[0], out[1], out[2], out[3]);
+    for (int half = 0; half < 2; ++half) {
+        u32 voxel = before >> 16 * half & 0xFFFF, pairs[4] = {};
+        total = points[voxel] - base;
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            if (octets[half] >> i & 1) total = points[++voxel] - base;
+            pairs[i / 2] |= total << 16 * (i % 2);
+        }
+        at<uint4>(leaf, LEAF_VALUES + 16 * (WARP * half + lane_index())) =
+            make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
+    }
+    if (lane_index() == WARP - 1) at<ulonglong2>(leaf, LEAF_FIRST) = {base, total};
+}
+
+// A warp owns a leaf, and a lane every 32nd slot. With `starts`, `values` has a row for each
+// active voxel; otherwise a leaf's 512 lie `stride` bytes after the last one's. A point leaf
+// repeats its last value at byte `last`. With `as_bits`, a value takes one bit.
+KERNEL write_values(u8* leaves, i64 count, const __grid_constant__ Format format,
+                    const u32* __restrict__ masks, const i64* __restrict__ starts,
+                    const u8* __restrict__ values, i64 stride, i64 last, i64 as_bits, VALUE* ranges) {
+    const i64 number = thread_index() / WARP;
+    if (number >= count) return;
+    u8* leaf = leaves + number * format.bytes;
+    const Value* rows = reinterpret_cast<const Value*>(values + number * stride);
+    rows += starts ? starts[number] : 0;
+    Range<VALUE> range;
+#pragma unroll 8
+    for (int word = 0; word < Leaf::WORDS; ++word) {
+        const u32 bits = masks[number * Leaf::WORDS + word], slot = WARP * word + lane_index();
+        const bool active = bits >> lane_index() & 1;
+        Value value = format.empty();
+        if (active || !starts) value = rows[starts ? __popc(bits_below(bits, lane_index())) : slot];
+        rows += starts ? __popc(bits) : 0;
+        if (active) range.add(value.components[0]);
+        if (as_bits) {
+            const u32 packed = __ballot_sync(ALL_LANES, value.components[0] != 0);
+            if (lane_index() == 0) at<u32>(leaf, format.values + 4 * word) = packed;
+        } else {
+            at<Value>(leaf, format.values + slot * sizeof(Value)) = value;
+        }
+        if (last && slot == Leaf::SLOTS - 1) at<Value>(leaf, last) = value;
+    }
+    if (!ranges) return;
+    range = {warp_min(range.least), warp_max(range.greatest)};
+    if (lane_index() == 0) write_range(leaf, format, range, ranges + 2 * number);
 }
 
 // ---- Lower nodes, upper nodes and the root ------------------------------------------------------
 
-struct Box {
-    i32 low[3] = {I32_MAX, I32_MAX, I32_MAX};
-    i32 high[3] = {I32_MIN, I32_MIN, I32_MIN};
-};
+// The nodes of the level below, which lie `bytes` apart from `first` bytes after the first parent.
+struct Children {
+    const int3* origins;
+    const int2* boxes;
+    const VALUE* ranges;
+    i64 count, first, bytes;
 
-// The box around the nodes from `first` to `end`. Each team of `lanes` neighbouring lanes (a power
-// of two) has a range of its own, and all of its lanes get the result.
-template <bool LEAVES>
-__device__ inline Box enclose(const u8* nodes, i64 node_bytes, u32 first, u32 end, int lanes) {
-    Box box;
-#pragma unroll 8
-    for (u32 i = first + (threadIdx.x & (lanes - 1)); i < end; i += lanes) {
-        const int4* node = reinterpret_cast<const int4*>(nodes + i * node_bytes);
-        const int4 a = node[0], b = LEAVES ? a : node[1];
-        const i32 least[3] = {a.x, a.y, a.z}, greatest[3] = {a.w, b.x, b.y};
-#pragma unroll
-        for (int axis = 0; axis < 3; ++axis) {
-            const i32 top = LEAVES ? least[axis] + (a.w >> 8 * axis & 0xFF) : greatest[axis];
-            box.low[axis] = min(box.low[axis], least[axis]);
-            box.high[axis] = max(box.high[axis], top);
-        }
+    __device__ Summary summary(i64 i) const {
+        const int2 a = boxes[3 * i], b = boxes[3 * i + 1], c = boxes[3 * i + 2];
+        Summary child = {{a.x, a.y, b.x}, {b.y, c.x, c.y}};
+        if (ranges) child.range = {Keys<VALUE>::of(ranges[2 * i]), Keys<VALUE>::of(ranges[2 * i + 1])};
+        return child;
     }
-    for (int step = lanes / 2; step; step /= 2)
-#pragma unroll
-        for (int axis = 0; axis < 3; ++axis) {
-            box.low[axis] = min(box.low[axis], __shfl_xor_sync(ALL_LANES, box.low[axis], step));
-            box.high[axis] = max(box.high[axis], __shfl_xor_sync(ALL_LANES, box.high[axis], step));
-        }
-    return box;
-}
-
-// The same from a whole block, for nodes above the leaves. Only thread 0 gets the result.
-__device__ inline Box enclose_in_block(const u8* nodes, i64 node_bytes, u32 first, u32 end) {
-    __shared__ i32 corners[WARPS][6];
-    const u32 share = (end - first + WARPS - 1) / WARPS, begin = first + warp_index() * share;
-    Box box = enclose<false>(nodes, node_bytes, begin, min(begin + share, end), WARP);
-    i32* mine = corners[warp_index()];
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis)
-        if (lane_index() == 0) mine[axis] = box.low[axis], mine[axis + 3] = box.high[axis];
-    __syncthreads();
-    for (int warp = 1; warp < WARPS && threadIdx.x == 0; ++warp)
-#pragma unroll
-        for (int axis = 0; axis < 3; ++axis) {
-            box.low[axis] = min(box.low[axis], corners[warp][axis]);
-            box.high[axis] = max(box.high[axis], corners[warp][axis + 3]);
-        }
-    return box;
-}
-
-// The 32 bytes that start a node: its box, then a node's flags or the root's table size.
-__device__ inline void write_box(u8* node, const Box& box, u32 next) {
-    int4* out = reinterpret_cast<int4*>(node);
-    out[0] = make_int4(box.low[0], box.low[1], box.low[2], box.high[0]);
-    out[1] = make_int4(box.high[1], box.high[2], next, 0);
-}
-
-// The number of a node's first child; past the last node, the count of all children.
-template <typename Node>
-__device__ inline u32 first_child(const Word* words, i64 node, i64 node_count, i64 child_count) {
-    return node < node_count ? words[node * Node::WORDS].rank : child_count;
-}
-
-// A team of `lanes` owns a lower node. In a sparse cloud most have a leaf or two, so teams are small.
-KERNEL write_lowers(u8* grid, Plan plan, const Word* __restrict__ lower,
-                    const i64* __restrict__ lower_places, i64 lanes) {
-    const i64 number = thread_index() >> (__ffs(lanes) - 1);
-    const u32 first = first_child<Lower>(lower, number, plan.lower_count, plan.leaf_count);
-    const u32 end = first_child<Lower>(lower, number + 1, plan.lower_count, plan.leaf_count);
-    const Box box = enclose<true>(grid + plan.leaves, plan.leaf_bytes, first, end, lanes);
-    if (number >= plan.lower_count || threadIdx.x & (lanes - 1)) return;
-    write_box(grid + plan.lower(number), box, NODE_HAS_BOX);
-    const u64 place = lower_places[number];
-    link<UPPER_CHILD_MASK, UPPER_TABLE>(grid, plan.upper(place / Upper::SLOTS), place % Upper::SLOTS,
-                                        plan.lower(number));
-}
-
-// A block owns an upper node, and its entry in the root table.
-KERNEL write_uppers(u8* grid, Plan plan, const Word* __restrict__ upper,
-                    const u64* __restrict__ tile_keys) {
-    const i64 number = blockIdx.x;
-    const u32 first = first_child<Upper>(upper, number, plan.upper_count, plan.lower_count);
-    const u32 end = first_child<Upper>(upper, number + 1, plan.upper_count, plan.lower_count);
-    const Box box = enclose_in_block(grid + plan.lowers, LOWER_BYTES, first, end);
-    if (threadIdx.x) return;
-    write_box(grid + plan.upper(number), box, NODE_HAS_BOX);
-    u8* entry = grid + plan.uppers - (plan.upper_count - number) * ENTRY_BYTES;
-    *reinterpret_cast<ulonglong2*>(entry) = {tile_keys[number], u64(plan.upper(number) - plan.root)};
-}
-
-struct Header {
-    uint4 bytes[HEADER_BYTES / 16];
 };
 
-// One block owns the root and the header, which it completes with the world box.
-KERNEL write_root(u8* grid, Plan plan, Lattice lattice, const __grid_constant__ Header header) {
-    if (threadIdx.x < HEADER_BYTES / 16)
-        reinterpret_cast<uint4*>(grid)[threadIdx.x] = header.bytes[threadIdx.x];
-    const Box box = enclose_in_block(grid + plan.uppers, UPPER_BYTES, 0, plan.upper_count);
-    if (threadIdx.x) return;  // the barrier in there has put the header first
-    write_box(grid + plan.root, box, plan.upper_count);
-    constexpr f64 HUGEST = 1.7976931348623157e308;
-    f64* world = reinterpret_cast<f64*>(grid + HEADER_WORLD_BOX);
-#pragma unroll
+struct Tiles {
+    const int3* origins;
+    const bool* active;
+    const Value* values;
+    i64 count;
+
+    __device__ Summary summary(i64 i, int span) const {
+        if (!active[i]) return {};
+        const int3 o = origins[i];
+        Summary tile = {{o.x, o.y, o.z}, {o.x | (span - 1), o.y | (span - 1), o.z | (span - 1)}};
+        tile.range.add(values[i].components[0]);
+        return tile;
+    }
+};
+
+// A thread owns a slot. Only a background that is not zero needs this.
+KERNEL fill_tables(u8* nodes, const __grid_constant__ Format format, i64 slots) {
+    const i64 node = thread_index() / slots, slot = thread_index() % slots;
+    at<Value>(nodes, node * format.bytes + format.values + slot * format.stride) = format.empty();
+}
+
+// A team of `lanes` threads owns a node, and finds its children and its tiles by binary search. In
+// a sparse cloud most lower nodes have a leaf or two, so teams may be small.
+template <typename Node, int CHILD_MASK, int CHILD_SPAN>
+__device__ inline void write_node(u8* nodes, const int3* origins, i64 count, const Format& format,
+                                  const Children& children, const Tiles& tiles, int lanes,
+                                  i32* boxes, VALUE* ranges) {
+    const i64 number = thread_index() >> (__ffs(lanes) - 1), offset = number * format.bytes;
+    const int lane = threadIdx.x & (lanes - 1);
+    const int3 origin = origins[min(number, count - 1)];
+    u8* node = nodes + offset;
+    const auto for_each_of = [&](const int3* members, i64 n, auto enter) {
+        for (i64 i = count_preceding(members, n, origin) + lane; number < count && i < n; i += lanes) {
+            if (!Node::holds(origin, members[i])) break;
+            const u32 slot = Node::slot(members[i]);
+            enter(i, format.values + slot * format.stride, slot / 32 * 4, 1u << slot % 32);
+        }
+    };
+    Summary summary;
+    for_each_of(children.origins, children.count, [&](i64 i, i64 entry, int word, u32 bit) {
+        summary.add(children.summary(i));
+        at<i64>(node, entry) = children.first + i * children.bytes - offset;
+        atomicOr(&at<u32>(node, CHILD_MASK + word), bit);
+    });
+    for_each_of(tiles.origins, tiles.count, [&](i64 i, i64 entry, int word, u32 bit) {
+        summary.add(tiles.summary(i, CHILD_SPAN));
+        at<Value>(node, entry) = tiles.values[i];
+        if (tiles.active[i]) atomicOr(&at<u32>(node, NODE_TILE_MASK + word), bit);
+    });
+    summary.join(lanes);
+    if (number >= count || lane) return;
+    const i32 *low = summary.low, *high = summary.high;
+    for (int axis = 0; axis < 3; ++axis)
+        boxes[6 * number + axis] = low[axis], boxes[6 * number + 3 + axis] = high[axis];
+    const bool used = summary.has_box();  // other readers take a node's origin from its box
+    at<int4>(node, 0) = used ? make_int4(low[0], low[1], low[2], high[0])
+                             : make_int4(origin.x, origin.y, origin.z, origin.x);
+    at<int4>(node, 16) = used ? make_int4(high[1], high[2], NODE_HAS_BOX, 0)
+                              : make_int4(origin.y, origin.z, 0, 0);
+    if (ranges) write_range(node, format, summary.range, ranges + 2 * number);
+}
+
+KERNEL write_lower(u8* nodes, const int3* origins, i64 count, Format format, Children children,
+                   Tiles tiles, i64 lanes, i32* boxes, VALUE* ranges) {
+    write_node<Lower, LOWER_CHILD_MASK, Leaf::SPAN>(nodes, origins, count, format, children, tiles,
+                                                    lanes, boxes, ranges);
+}
+
+KERNEL write_upper(u8* nodes, const int3* origins, i64 count, Format format, Children children,
+                   Tiles tiles, i64 lanes, i32* boxes, VALUE* ranges) {
+    write_node<Upper, UPPER_CHILD_MASK, Lower::SPAN>(nodes, origins, count, format, children, tiles,
+                                                     lanes, boxes, ranges);
+}
+
+// The header and the largest root.
+struct Head {
+    uint4 words[(HEADER_BYTES + 160) / 16];
+};
+
+// One block owns the header, the root and its table, in which nodes and tiles are in one order.
+KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Children uppers,
+                  Tiles tiles, i64 entry_value, i64 has_ranges) {
+    if (threadIdx.x < (HEADER_BYTES + format.bytes) / 16)
+        at<uint4>(grid, 16 * threadIdx.x) = head.words[threadIdx.x];
+    u8* root = grid + HEADER_BYTES;
+    Summary summary;
+    for (i64 i = threadIdx.x; i < uppers.count; i += BLOCK) {
+        const i64 place = i + count_preceding(tiles.origins, tiles.count, uppers.origins[i]);
+        at<ulonglong2>(root, format.values + place * format.stride) = {
+            root_key(uppers.origins[i]), u64(uppers.first + i * uppers.bytes)};
+        summary.add(uppers.summary(i));
+    }
+    for (i64 i = threadIdx.x; i < tiles.count; i += BLOCK) {
+        const i64 place = i + count_preceding(uppers.origins, uppers.count, tiles.origins[i]);
+        u8* entry = root + format.values + place * format.stride;
+        at<u64>(entry, 0) = root_key(tiles.origins[i]);
+        at<u32>(entry, ENTRY_ACTIVE) = tiles.active[i];
+        at<Value>(entry, entry_value) = tiles.values[i];
+        summary.add(tiles.summary(i, Upper::SPAN));
+    }
+    summary.join(BLOCK);  // its barrier also puts the head first
+    if (threadIdx.x) return;
+    at<u32>(root, ROOT_TABLE_SIZE) = uppers.count + tiles.count;
+    if (has_ranges) write_range(root, format, summary.range, nullptr);
+
+    // The world box encloses the corners of the index box, with one added to the greatest voxel.
+    const f64 *matrix = &at<f64>(grid, HEADER_MATRIX), *shift = &at<f64>(grid, HEADER_TRANSLATION);
+    f64* world = &at<f64>(grid, HEADER_WORLD_BOX);
     for (int axis = 0; axis < 3; ++axis) {
-        world[axis] = plan.upper_count ? lattice.to_world(box.low[axis], axis) : HUGEST;
-        world[axis + 3] = plan.upper_count ? lattice.to_world(box.high[axis] + 1.0, axis) : -HUGEST;
+        f64 least = 0, most = 0;
+        for (int k = 0; k < 3; ++k) {
+            const f64 m = matrix[3 * axis + k], a = summary.low[k] * m, b = (summary.high[k] + 1.0) * m;
+            least += min(a, b), most += max(a, b);
+        }
+        world[axis] = summary.has_box() ? least + shift[axis] : 1.7976931348623157e308;
+        world[axis + 3] = summary.has_box() ? most + shift[axis] : -1.7976931348623157e308;
+        at<i32>(root, 4 * axis) = summary.low[axis];
+        at<i32>(root, 12 + 4 * axis) = summary.high[axis];
     }
 }

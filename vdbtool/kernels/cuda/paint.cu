@@ -11,21 +11,6 @@ KERNEL draw_dots(const i64* pixels, const f32* dot_depths, const int3* dot_voxel
     voxels[pixels[dot]] = dot_voxels[dot];
 }
 
-// A thread for each voxel of a point grid: the row of its first point, or 0 if it has none.
-KERNEL first_points(Tree tree, const int3* ijk, i64 count, u64* rows) {
-    const i64 n = thread_index();
-    if (n >= count) return;
-    const Place place = Accessor<CACHE_NONE>(tree).find(ijk[n]);
-    if (place.depth != AT_LEAF || !tree.is_active(place)) {
-        rows[n] = 0;
-    } else if (tree.leaf_kind == POINTS) {
-        rows[n] = tree.first_point(place);
-    } else {  // the older point grid, whose fields are all u32
-        const u32 before = place.slot ? load<u32>(place.node + LEAF_VALUES, place.slot - 1) : 0;
-        rows[n] = u64(load<u32>(place.node + LEAF_FIRST)) + before;
-    }
-}
-
 enum Reading : i32 { WEIGHTED_SUM, LENGTH, COLOR };
 
 // A row for each pixel, and how to read it. For a COLOR, each level is weight * value + offset.
@@ -51,13 +36,7 @@ struct Values {
 // How many of the ascending `keys` are below `value`; for NaN, one more than all.
 __device__ inline i64 rank(const f64* keys, i64 count, f64 value) {
     if (value != value) return count + 1;
-    i64 low = 0, high = count;
-    while (low < high) {
-        const i64 middle = (low + high) / 2;
-        if (keys[middle] < value) low = middle + 1;
-        else high = middle;
-    }
-    return low;
+    return partition_point(0, count, [&](i64 i) { return keys[i] < value; });
 }
 
 // A thread for each pixel. A colour map and a list of classes are both a colour for each rank.

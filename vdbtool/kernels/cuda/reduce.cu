@@ -4,56 +4,26 @@
 // A thread walks a whole run, so the host first cuts long runs into groups (split_runs) and then
 // reduces the groups' results. That also fixes the order of every float sum.
 //
-// All but sums work on *keys*: unsigned integers that sort as the values do, with NaN last.
+// All but sums work on keys (see keys.cuh).
 //
 // variants: VALUE=u8|i8|i16|u16|i32|u32|f32|i64|u64|f64 WIDE=f64|i64|i64|i64|i64|i64|f64|i64|u64|f64
-#include "common.cuh"
+#include "keys.cuh"
 
-template <int BYTES> struct KeyOf { using Type = u32; };
-template <> struct KeyOf<8> { using Type = u64; };
-using Key = KeyOf<sizeof(VALUE)>::Type;
-
-constexpr bool HAS_NAN = VALUE(0.5) != VALUE(0);
-constexpr Key NAN_KEY = ~Key(0);
-constexpr Key SIGN = VALUE(-1) < VALUE(0) ? Key(1) << (8 * sizeof(VALUE) - 1) : 0;
+using Key = Keys<VALUE>::Key;
 
 enum Pick { MIN, MAX, FIRST, LAST };
 enum Term { NUMBERS, ONES, SUBTOTALS };  // a NaN is left out, unless a subtotal came to be one
 
-__device__ inline bool is_absent(Key key) { return HAS_NAN && key == NAN_KEY; }
-
-__device__ inline Key to_key(VALUE value) {
-    if (!HAS_NAN) return Key(value) + SIGN;
-    if (value != value) return NAN_KEY;
-    const Key bits = sizeof(VALUE) > 4 ? Key(__double_as_longlong(value)) : __float_as_uint(value);
-    return bits & SIGN ? ~bits : bits | SIGN;
-}
-
-__device__ inline VALUE from_key(Key key) {
-    if (!HAS_NAN) return VALUE(key - SIGN);
-    const Key bits = key & SIGN ? key ^ SIGN : ~key;
-    return sizeof(VALUE) > 4 ? VALUE(__longlong_as_double(bits)) : VALUE(__uint_as_float(bits));
-}
-
-// The first place in [low, high) where `holds` fails, given that it fails from there on.
-template <typename Test>
-__device__ inline i64 partition_point(i64 low, i64 high, Test holds) {
-    while (low < high) {
-        const i64 middle = (low + high) / 2;
-        if (holds(middle)) low = middle + 1;
-        else high = middle;
-    }
-    return low;
-}
+__device__ inline bool is_absent(Key key) { return IS_FLOAT<VALUE> && key == Keys<VALUE>::LAST; }
 
 KERNEL make_keys(const VALUE* __restrict__ rows, i64 n, i64 width, i64 column, Key* keys) {
     const i64 i = thread_index();
-    if (i < n) keys[i] = to_key(rows[i * width + column]);
+    if (i < n) keys[i] = Keys<VALUE>::of(rows[i * width + column]);
 }
 
 KERNEL read_keys(const Key* __restrict__ keys, i64 n, WIDE* values) {
     const i64 i = thread_index();
-    if (i < n) values[i] = from_key(keys[i]);
+    if (i < n) values[i] = Keys<VALUE>::value(keys[i]);
 }
 
 // Run r gets the groups from r + starts[r] / size on. That leaves room for all of its values, and

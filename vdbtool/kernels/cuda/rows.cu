@@ -8,9 +8,6 @@
 
 constexpr int ITEMS = 4;
 
-template <typename T>
-constexpr bool IS_FLOAT = T(0.5) != T(0);
-
 // out[row] = convert(in[order[row]]), for each number of the row.
 template <typename Convert>
 __device__ inline void reorder(const FROM* __restrict__ in, const u32* __restrict__ order,
@@ -46,12 +43,12 @@ KERNEL encode_positions(const FROM* xyz, const u32* order, i64 rows, TO* out,
 }
 
 // The whole numbers that a channel's type holds. `high` is below `low` for a float type.
-struct Range {
+struct Limits {
     i64 low;
     i64 high;
 };
 
-__device__ inline bool fit(f64 value, Range range, TO& out) {
+__device__ inline bool fit(f64 value, Limits range, TO& out) {
     if (range.low <= range.high) {
         value = rint(value);
         out = TO(value);
@@ -68,7 +65,7 @@ __device__ inline bool fit(f64 value, Range range, TO& out) {
 
 // A thread owns one number. `misfit` receives the greatest complemented index of those that do
 // not fit, which names the first of them whatever the order of the atomics.
-KERNEL store_rows(const FROM* __restrict__ in, i64 count, Range range, TO* __restrict__ out,
+KERNEL store_rows(const FROM* __restrict__ in, i64 count, Limits range, TO* __restrict__ out,
                   u64* misfit) {
     const i64 i = thread_index();
     if (i >= count) return;

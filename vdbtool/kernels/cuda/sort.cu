@@ -165,12 +165,10 @@ KERNEL find_run_starts(const u32* __restrict__ keys, i64 n, i64 count, u32* __re
 }
 
 // The most points in any of `count` spans. Span i begins at run i, or, given `firsts`, at run
-// firsts[i * stride]; the last one ends before run `run_count`.
-KERNEL find_longest_span(const u32* __restrict__ starts, i64 run_count,
-                         const u32* __restrict__ firsts, i64 stride, i64 count, u32* longest) {
-    const auto start = [&](i64 i) {
-        return starts[i >= count ? run_count : firsts ? firsts[i * stride] : i];
-    };
+// firsts[i], and ends where the next begins.
+KERNEL find_longest_span(const u32* __restrict__ starts, const i64* __restrict__ firsts, i64 count,
+                         u32* longest) {
+    const auto start = [&](i64 i) { return starts[firsts ? firsts[min(i, count)] : min(i, count)]; };
     const u32 length = warp_max(start(thread_index() + 1) - start(thread_index()));
     if (lane_index() == 0 && length > *longest) atomicMax(longest, length);
 }

@@ -19,9 +19,7 @@ __device__ inline bool nearest_voxel(f64 index, i32& voxel) {
 // Cubic, axis-aligned voxels: the transform of every grid that we build.
 struct Lattice {
     f64 origin[3];
-    f64 voxel_size;
-    f64 inverse;
+    f64 inverse;  // of the voxel size
 
     __device__ f64 to_index(f64 world, int axis) const { return (world - origin[axis]) * inverse; }
-    __device__ f64 to_world(f64 index, int axis) const { return index * voxel_size + origin[axis]; }
 };

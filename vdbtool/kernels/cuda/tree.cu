@@ -1,10 +1,11 @@
 // Find the tree of a point cloud without sorting it, then number each point's voxel.
 //
-// In: n points. Out: the tiles in order, and each level's child masks (see masks.cuh).
+// In: points, or the origins and masks of leaves to unite. Out: each level's origins in order, its
+// ranked child masks (see masks.cuh), and the leaves' masks.
 // Every pass quantizes the points afresh, which costs less than writing a key and reading it
 // back. Bits are only ever set, so no result depends on the order of the atomics.
 //
-// variants: REAL=f32|f64
+// variants: REAL=f32|f64|i32
 #include "masks.cuh"
 #include "transform.cuh"
 
@@ -19,7 +20,7 @@ struct __align__(16) Tile {
     u32 number;
 };
 
-struct Tally {
+struct Totals {
     u32 tiles;
     u32 lowers;
     u32 dropped;
@@ -33,14 +34,21 @@ struct Findings {
     u32* lowers;   // and the count of bits in that
     u32* entries;  // for each tile, in no order, its table entry
     u64* keys;     // and its key
-    Tally* tally;
+    Totals* totals;
 
     __device__ Findings(u32* buffer, i64 capacity)
         : masks(buffer),
           lowers(masks + capacity * Upper::WORDS),
           entries(lowers + capacity),
           keys(reinterpret_cast<u64*>(entries + capacity)),
-          tally(reinterpret_cast<Tally*>(keys + capacity)) {}
+          totals(reinterpret_cast<Totals*>(keys + capacity)) {}
+};
+
+struct Points {
+    const REAL* xyz;
+    const Mask* masks;  // if the points stand for leaves; those with an empty one are passed over
+    i64 count;
+    Lattice lattice;
 };
 
 struct Point {
@@ -54,11 +62,12 @@ struct Point {
 // Calls visit(Point) with whole warps. A thread's loads are all issued before the first is used,
 // and are marked as streaming, so that they do not push the masks out of the caches.
 template <typename Visit>
-__device__ inline void for_each_point(const REAL* __restrict__ xyz, i64 n, const Lattice& lattice,
-                                      Visit visit) {
+__device__ inline void for_each_point(const Points& points, Visit visit) {
+    const i64 n = points.count;
+    const Lattice& lattice = points.lattice;
     constexpr int STEP = BLOCK * POINTS_PER_THREAD;
     for (i64 base = i64(blockIdx.x) * STEP; base < n; base += i64(gridDim.x) * STEP) {
-        const REAL* block_xyz = xyz + 3 * base;
+        const REAL* block_xyz = points.xyz + 3 * base;
         const int last = min(n - base, i64(STEP)) - 1;
         REAL p[POINTS_PER_THREAD][3];
 #pragma unroll
@@ -78,6 +87,8 @@ __device__ inline void for_each_point(const REAL* __restrict__ xyz, i64 n, const
                 point.finite &= p[item][axis] - p[item][axis] == 0;
             }
             point.ijk = make_int3(voxel[0], voxel[1], voxel[2]);
+            if (!IS_FLOAT<REAL> && points.masks && point.present)
+                point.kept = point.present = points.masks[point.row].population();
             visit(point);
         }
     }
@@ -96,22 +107,22 @@ __device__ inline u32 tile_hash(int3 ijk) {
 
 // The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table proves too small.
 __device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, const Findings& found) {
-    Tally* const tally = found.tally;
+    Totals* const totals = found.totals;
     const u64 key = root_key(ijk) | OCCUPIED;
     u32 entry = __umulhi(tile_hash(ijk), capacity);
 #pragma unroll 1
     for (u32 probe = 0; probe < capacity; ++probe, entry = (entry + 1) & (capacity - 1)) {
         u64 held = table[entry].key;
         if (held == key) return entry;
-        if (probe % 4 == 3 && *static_cast<volatile u32*>(&tally->table_full)) break;
+        if (probe % 4 == 3 && *static_cast<volatile u32*>(&totals->table_full)) break;
         if (held == 0) {  // at launch every thread lands here, so one lane claims for its peers
             const u32 peers = __match_any_sync(__activemask(), entry);
             const int leader = __ffs(peers) - 1;
             if (lane_index() == leader && !(held = atomicCAS(&table[entry].key, 0ull, key))) {
-                const u32 arrival = atomicAdd(&tally->tiles, 1u);
+                const u32 arrival = atomicAdd(&totals->tiles, 1u);
                 found.entries[arrival] = entry;
                 found.keys[arrival] = held = key;
-                if (arrival >= capacity / 2) tally->table_full = 1;
+                if (arrival >= capacity / 2) totals->table_full = 1;
             }
             if (__shfl_sync(peers, held, leader) == key) return entry;
         }
@@ -129,7 +140,7 @@ __device__ inline u32 tile_number(const Tile* table, u32 capacity, int3 ijk) {
 }
 
 // The levels found so far, from the tile table down.
-struct Tree {
+struct Levels {
     const Tile* table;
     i64 capacity;
     const Word* upper;
@@ -151,16 +162,15 @@ struct Tree {
 
 // Tiles have no order yet, so each table entry has an upper mask of its own. That lets one pass
 // find both the tiles and their lower nodes.
-KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 capacity,
-                   u32* findings) {
+KERNEL mark_lowers(Points points, Tile* table, i64 capacity, u32* findings) {
     const Findings out(findings, capacity);
-    Tally* const tally = out.tally;
-    if (__any_sync(ALL_LANES, tally->table_full)) return;  // the host will try a larger table
+    Totals* const totals = out.totals;
+    if (__any_sync(ALL_LANES, totals->table_full)) return;  // the host will try a larger table
     u32 dropped = 0;
-    for_each_point(xyz, n, lattice, [&](const Point& point) {
+    for_each_point(points, [&](const Point& point) {
         if (!point.kept) {
             dropped += point.present && !point.finite;
-            if (point.present && point.finite) tally->out_of_range = 1;
+            if (point.present && point.finite) totals->out_of_range = 1;
             return;
         }
         const u32 entry = insert_tile(table, capacity, point.ijk, out);
@@ -169,18 +179,18 @@ KERNEL mark_lowers(const REAL* xyz, i64 n, Lattice lattice, Tile* table, i64 cap
         u32* word = out.masks + i64(entry) * Upper::WORDS + slot / 32;
         if (*word & bit || atomicOr(word, bit) & bit) return;
         atomicAdd(out.lowers + entry, 1u);
-        atomicAdd(&tally->lowers, 1u);
+        atomicAdd(&totals->lowers, 1u);
     });
     if (__any_sync(ALL_LANES, dropped)) {
         dropped = warp_sum(dropped);
-        if (lane_index() == 0) atomicAdd(&tally->dropped, dropped);
+        if (lane_index() == 0) atomicAdd(&totals->dropped, dropped);
     }
 }
 
 // A block owns a tile: it counts the tiles and lower nodes before it, and ranks its mask into that
 // place. Quadratic, but a tile's 270 kB node takes longer for any count that fits in memory.
-KERNEL order_tiles(Tile* table, i64 capacity, u32* findings, u64* tile_keys, Quad* upper,
-                   i64* lower_places) {
+KERNEL order_tiles(Tile* table, i64 capacity, u32* findings, Quad* upper, int3* uppers,
+                   int3* lowers_out) {
     static_assert(Upper::WORDS == 4 * BLOCK, "a thread owns a quad");
     const Findings found(findings, capacity);
     const u32 entry = found.entries[blockIdx.x];
@@ -194,29 +204,38 @@ KERNEL order_tiles(Tile* table, i64 capacity, u32* findings, u64* tile_keys, Qua
     block_exclusive_sum(lowers, first);
 
     const uint4 bits = reinterpret_cast<uint4*>(found.masks)[i64(entry) * BLOCK + threadIdx.x];
-    Quad quad{{{bits.x}, {bits.y}}, {{bits.z}, {bits.w}}};
+    Quad quad{{{bits.x}, {bits.y}, {bits.z}, {bits.w}}};
     const i64 index = i64(number) * BLOCK + threadIdx.x;
-    quad.number(index, first + block_exclusive_sum(quad.population(), unused), lower_places);
+    const int3 origin = root_origin(key);
+    first += block_exclusive_sum(quad.population(), unused);
+    quad.number<Upper>(index, first, origin, lowers_out);
     upper[index] = quad;
-    if (threadIdx.x == 0) table[entry].number = number, tile_keys[number] = key & ~OCCUPIED;
+    if (threadIdx.x == 0) table[entry].number = number, uppers[number] = origin;
 }
 
 // ---- Leaves and voxels, a pass for each ---------------------------------------------------------
 
-KERNEL mark_leaves(const REAL* xyz, i64 n, Lattice lattice, Tree tree, Word* lower) {
-    for_each_point(xyz, n, lattice, [&](const Point& point) {
+KERNEL mark_leaves(Points points, Levels tree, Word* lower) {
+    for_each_point(points, [&](const Point& point) {
         if (!point.kept) return;
         const u32 slot = Lower::slot(point.ijk);
         set_bit(&lower[i64(tree.lower_number(point.ijk)) * Lower::WORDS + slot / 32].bits, slot);
     });
 }
 
-KERNEL mark_voxels(const REAL* xyz, i64 n, Lattice lattice, Tree tree, Word* leaf) {
-    for_each_point(xyz, n, lattice, [&](const Point& point) {
+KERNEL mark_voxels(Points points, Levels tree, u32* masks) {
+    for_each_point(points, [&](const Point& point) {
         if (!point.kept) return;
         const u32 slot = Leaf::slot(point.ijk);
-        set_bit(&leaf[i64(tree.leaf_number(point.ijk)) * Leaf::WORDS + slot / 32].bits, slot);
+        set_bit(masks + i64(tree.leaf_number(point.ijk)) * Leaf::WORDS + slot / 32, slot);
     });
+}
+
+// In place of mark_voxels, to unite leaves. A thread owns a 64-bit word of one of them.
+KERNEL merge_masks(const int3* origins, const u64* words, i64 count, Levels tree, u64* masks) {
+    const i64 i = thread_index();
+    if (i < count && words[i])
+        atomicOr(masks + 8 * i64(tree.leaf_number(origins[i / 8])) + i % 8, words[i]);
 }
 
 // ---- Leaves and voxels in one pass, when lower nodes are few ------------------------------------
@@ -224,12 +243,8 @@ KERNEL mark_voxels(const REAL* xyz, i64 n, Lattice lattice, Tree tree, Word* lea
 // `volume` holds a leaf mask for every slot of every lower node, so a point needs no leaf number
 // to set its bit. Only the occupied masks are touched, and those stay in the L2 cache.
 
-struct LeafMask {
-    uint4 quarters[Leaf::WORDS / 4];
-};
-
-KERNEL mark_volume(const REAL* xyz, i64 n, Lattice lattice, Tree tree, u32* volume) {
-    for_each_point(xyz, n, lattice, [&](const Point& point) {
+KERNEL mark_volume(Points points, Levels tree, u32* volume) {
+    for_each_point(points, [&](const Point& point) {
         if (!point.kept) return;
         const i64 mask = i64(tree.lower_number(point.ijk)) * Lower::SLOTS + Lower::slot(point.ijk);
         const u32 slot = Leaf::slot(point.ijk);
@@ -238,7 +253,7 @@ KERNEL mark_volume(const REAL* xyz, i64 n, Lattice lattice, Tree tree, u32* volu
 }
 
 // A thread owns a slot of a lower node, so a warp owns a word of its mask.
-KERNEL spot_leaves(const LeafMask* __restrict__ volume, Word* lower) {
+KERNEL spot_leaves(const Mask* __restrict__ volume, Word* lower) {
     u32 any = 0;
     for (const uint4 bits : volume[thread_index()].quarters)
         any |= bits.x | bits.y | bits.z | bits.w;
@@ -247,24 +262,18 @@ KERNEL spot_leaves(const LeafMask* __restrict__ volume, Word* lower) {
 }
 
 // A thread owns a slot of a lower node, and moves its mask, if any, to the leaf's place.
-KERNEL collect_leaves(const LeafMask* __restrict__ volume, const Word* __restrict__ lower,
-                      Word* leaf) {
+KERNEL collect_leaves(const Mask* __restrict__ volume, const Word* __restrict__ lower,
+                      Mask* masks) {
     const Word word = lower[thread_index() / WARP];
     if (!(word.bits >> lane_index() & 1)) return;
-    const i64 number = word.rank + __popc(bits_below(word.bits, lane_index()));
-    uint4* pairs = reinterpret_cast<uint4*>(leaf + number * Leaf::WORDS);
-    for (const uint4 bits : volume[thread_index()].quarters) {
-        *pairs++ = make_uint4(bits.x, 0, bits.y, 0);
-        *pairs++ = make_uint4(bits.z, 0, bits.w, 0);
-    }
+    masks[word.rank + __popc(bits_below(word.bits, lane_index()))] = volume[thread_index()];
 }
 
 // ---- Each point's voxel -------------------------------------------------------------------------
 
 // A dropped point gets the number after the last voxel, so that it sorts to the end.
-KERNEL number_points(const REAL* xyz, i64 n, Lattice lattice, Tree tree, i64 voxel_count,
-                     u32* __restrict__ numbers) {
-    for_each_point(xyz, n, lattice, [&](const Point& point) {
+KERNEL number_points(Points points, Levels tree, i64 voxel_count, u32* __restrict__ numbers) {
+    for_each_point(points, [&](const Point& point) {
         const u32 number = point.kept ? tree.voxel_number(point.ijk) : u32(voxel_count);
         if (point.present) __stcs(numbers + point.row, number);
     });
@@ -272,9 +281,9 @@ KERNEL number_points(const REAL* xyz, i64 n, Lattice lattice, Tree tree, i64 vox
 
 // Atomics on one address run one at a time. So lanes in the same voxel add as one, and a voxel
 // that a warp meets twice is counted in a register until another such voxel displaces it.
-KERNEL count_points(const REAL* xyz, i64 n, Lattice lattice, Tree tree, u32* counts) {
+KERNEL count_points(Points points, Levels tree, u32* counts) {
     u32 held = NO_ENTRY, held_count = 0;
-    for_each_point(xyz, n, lattice, [&](const Point& point) {
+    for_each_point(points, [&](const Point& point) {
         const u32 number = point.kept ? tree.voxel_number(point.ijk) : NO_ENTRY;
         const u32 peers = __match_any_sync(ALL_LANES, number);
         if (!point.kept || bits_below(peers, lane_index())) return;

@@ -1,1 +1,1 @@
-"""A launcher for each kernel. Importing any of these modules imports CuPy."""
+"""A launcher for each kernel. The module of the same name in ``cpu/`` says what each gives."""

@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/access.cu``. None waits for its kernel. ``cpu/access.py`` says the rest."""
+"""Launchers for ``cuda/access.cu``. None waits for its kernel."""
 
 import cupy
 import numpy as np

@@ -1,4 +1,4 @@
-"""The arguments that ``cuda/accessor.cuh`` and ``cuda/map.cuh`` take."""
+"""The arguments that ``cuda/accessor.cuh``, ``map.cuh`` and ``transform.cuh`` take."""
 
 from enum import IntEnum
 from weakref import WeakKeyDictionary
@@ -12,27 +12,21 @@ from vdbtool.grid.buffer import GridBuffer, RootIndex
 from vdbtool.grid.layout import GridType, offset_of
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.values import value_dtype
+from vdbtool.kernels.gpu.launch import address, by_value, struct
 
 _ALL_BITS = 2**64 - 1
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
-SCALAR = np.dtype([("kind", "<i4"), ("bytes", "<i4")])
-_TREE = np.dtype(
-    [(name, "<u8") for name in ("start", "end", "background", "root_slots", "root_shift")]
-    + [("lowers", "2<u8"), ("leaves", "2<u8"), ("scalar", SCALAR)]
-    + [(name, "<i4") for name in ("components", "leaf_kind", "code_bits", "entry_value")]
-    + [(name, "<i4") for name in ("upper_table", "lower_table", "leaf_values", "slot_bytes")]
-    + [("empty_tiles", "<i4"), ("unused", "<i4")]
+SCALAR = struct(kind="i4", bytes="i4")
+TREE = struct(
+    **dict.fromkeys(("start", "end", "background"), "u8"),
+    **dict.fromkeys(("root", "lowers", "leaves"), "2u8"),
+    scalar=SCALAR,
+    **dict.fromkeys(("components", "leaf_kind", "code_bits", "entry_value", "upper_table"), "i4"),
+    **dict.fromkeys(("lower_table", "leaf_values", "slot_bytes", "empty_tiles"), "i4"),
 )
-_POSITIONS = np.dtype(
-    [
-        ("rows", "<u8"),
-        ("scalar", SCALAR),
-        ("inverse", "(3,3)<f8"),
-        ("origin", "3<f8"),
-        ("axis_aligned", "<i8"),
-    ]
-)
+POSITIONS = struct(rows="u8", scalar=SCALAR, inverse="(3,3)f8", origin="3f8", axis_aligned="i8")
+LATTICE = struct(origin="3f8", inverse="f8")
 
 
 class LeafKind(IntEnum):
@@ -62,22 +56,25 @@ def tree_argument(grid: GridBuffer) -> np.ndarray:
         table, shift = hash_root(grid.root_index)
         slots = cupy.asarray(table)
         tree = _describe(grid)
-        tree["root_slots"], tree["root_shift"] = slots.data.ptr, shift
-        _prepared[grid] = tree, slots
+        tree["root"] = address(slots), shift
+        _prepared[grid] = tree.reshape(1).view(f"V{TREE.itemsize}"), slots
     return _prepared[grid][0]
 
 
-def scalar_argument(dtype: np.dtype) -> np.ndarray:
-    """A kernel's ``Scalar``, for ``load_number``."""
-    return np.array((ord(dtype.base.kind), dtype.base.itemsize), SCALAR)
+def scalar_argument(dtype: np.dtype) -> tuple[int, int]:
+    """The fields of a kernel's ``Scalar``, for ``load_number``."""
+    return ord(dtype.base.kind), dtype.base.itemsize
+
+
+def lattice(transform: Transform) -> tuple[np.ndarray, float]:
+    """The fields of a kernel's ``Lattice``, for a transform with cubic, axis-aligned voxels."""
+    return transform.origin, transform.inverse.item(0)
 
 
 def positions_argument(positions: Array, transform: Transform) -> np.ndarray:
     """A kernel's ``Positions``, for contiguous (n, 3) numbers. Keep them alive."""
-    rows = positions.data.ptr, scalar_argument(positions.dtype)
-    return np.array(
-        (*rows, transform.inverse, transform.origin, transform.axis_aligned), _POSITIONS
-    )
+    rows = address(positions), scalar_argument(positions.dtype)
+    return by_value(POSITIONS, *rows, transform.inverse, transform.origin, transform.axis_aligned)
 
 
 class Fault:
@@ -114,10 +111,10 @@ def home_slots(keys: np.ndarray, shift: int) -> np.ndarray:
 
 
 def _describe(grid: GridBuffer) -> np.ndarray:
-    nodes, start, value = grid.layout, grid.data.data.ptr, value_dtype(grid)
+    nodes, start, value = grid.layout, address(grid.data), value_dtype(grid)
     if start % layout.ALIGNMENT:
         raise ValueError("a grid on the device must start at a multiple of 32")
-    tree = np.zeros((), _TREE)
+    tree = np.zeros((), TREE)
     tree["start"], tree["end"] = start, start + len(grid.data)
     tree["background"] = start + grid.start("root") + offset_of(nodes.root, "background")
     for field, level in (("lowers", "lower"), ("leaves", "leaf")):

@@ -33,14 +33,15 @@ def cache_folder() -> Path:
 
 def load_cubin(file: str, defines: Mapping[str, object], arch: str) -> bytes:
     """The machine code of ``file``.cu, from the cache if it is there and intact."""
-    text = repr((_with_headers(f"{file}.cu"), sorted(defines.items()), OPTIONS, cupy.__version__))
+    sources = _with_headers(f"{file}.cu")
+    text = repr((sources, sorted(defines.items()), OPTIONS, cupy.__version__))
     path = cache_folder() / f"{file}-{arch}-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
     with suppress(OSError):
         cached = path.read_bytes()
         if cached[:32] == hashlib.sha256(cached[32:]).digest():
             return cached[32:]
     _announce()
-    cubin = compile_cubin(file, defines, arch)
+    cubin = compile_source(sources[0], f"{file}.cu", defines, arch)
     with suppress(OSError, VdbtoolError):  # without a cache, the next run compiles again
         path.parent.mkdir(parents=True, exist_ok=True)
         with open_output(path) as out:
@@ -48,23 +49,22 @@ def load_cubin(file: str, defines: Mapping[str, object], arch: str) -> bytes:
     return cubin
 
 
-def compile_cubin(file: str, defines: Mapping[str, object], arch: str) -> bytes:
+def compile_source(source: str, name: str, defines: Mapping[str, object], arch: str) -> bytes:
     """Compile for an architecture such as ``sm_90``. This needs no GPU."""
     options = [*OPTIONS, f"-arch={arch}", f"-I{SOURCES}"]
-    options += [f"-D{name}={value}" for name, value in defines.items()]
-    source = SOURCES / f"{file}.cu"
+    options += [f"-D{macro}={value}" for macro, value in defines.items()]
     try:
-        program = nvrtc.createProgram(source.read_text("utf-8"), source.name, [], [])
+        program = nvrtc.createProgram(source, name, [], [])
     except RuntimeError as error:
         raise VdbtoolError(
-            f"CUDA's compiler library, NVRTC, cannot be loaded ({str(error).splitlines()[0]}); "
-            "install vdbtool with its cu12 or cu13 extra, or use --device cpu"
+            f"CUDA's compiler library, NVRTC, cannot be loaded ({str(error).splitlines()[0]})",
+            "install vdbtool with its cu12 or cu13 extra, or use `device='cpu'`",
         ) from None
     try:
         nvrtc.compileProgram(program, options)
         return nvrtc.getCUBIN(program)
     except nvrtc.NVRTCError as error:
-        raise RuntimeError(f"{source.name}: {nvrtc.getProgramLog(program)}") from error
+        raise RuntimeError(f"{name}: {nvrtc.getProgramLog(program)}") from error
     finally:
         nvrtc.destroyProgram(program)
 

@@ -1,6 +1,5 @@
 """Launch kernels. Launchers say how much work there is; only this module knows about grids."""
 
-import struct
 import threading
 from array import array as HostArray
 from functools import cache
@@ -9,25 +8,19 @@ from typing import Any
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, ceil_div
 from vdbtool.kernels.gpu.compiler import load_cubin
 
-BLOCK = 256  # as in common.cuh
+BLOCK, WARP = 256, 32  # as in common.cuh
 
 _loading = threading.Lock()  # threads that need the same file wait for one to compile it
 
-#: The names that common.cuh gives to NumPy's types, for a kernel's ``-D`` values.
-C_TYPES = {
-    np.dtype(code): f"{code[0]}{8 * int(code[1])}"
-    for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")
-}
 
-
-def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines: object) -> None:
+def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines: Any) -> None:
     """Run ``file.kernel`` on at least ``threads`` threads of the current stream.
 
     Arguments are contiguous CuPy arrays, None (a null pointer), Python ints (``i64``), Python
-    floats (``f64``), or structs, as ``by_value`` makes them or as NumPy records.
+    floats (``f64``), or structs, as ``by_value`` makes them.
     """
     if threads <= 0:
         return
@@ -35,12 +28,27 @@ def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines:
         if type(arg) is cupy.ndarray and not arg._c_contiguous:
             raise ValueError(f"{kernel} was given an array that is not contiguous")
     function = _function(kernel, tuple(defines.items()), cupy.cuda.runtime.getDevice())
-    function((-(-threads // block),), (block,), args)
+    function((ceil_div(threads, block),), (block,), args)
 
 
-def by_value(layout: str, *fields: float | bytes) -> np.ndarray:
-    """A struct argument. CuPy takes several times longer to pass a structured array."""
-    return np.frombuffer(struct.pack(layout, *fields), _opaque(layout))
+def struct(**fields: Any) -> np.dtype:
+    """The twin of a kernel's struct, laid out as C does it. A test holds the two together."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def by_value(dtype: np.dtype, *fields: object) -> np.ndarray:
+    """A struct argument, as plain bytes: CuPy takes several times longer to pass a record."""
+    return np.array([fields], dtype).view(f"V{dtype.itemsize}")
+
+
+def address(array: Any) -> int:
+    """Where a CuPy array begins, or 0 for None. Keep the array alive while that is used."""
+    return 0 if array is None else array.data.ptr
+
+
+def c_type(dtype: np.dtype) -> str:
+    """The name in ``common.cuh`` of the type that holds a NumPy type's bits."""
+    return f"{'u' if dtype.char in '?e' else dtype.kind}{8 * dtype.itemsize}"
 
 
 def resident_threads() -> int:
@@ -48,7 +56,7 @@ def resident_threads() -> int:
     return _resident_threads(cupy.cuda.runtime.getDevice())
 
 
-def read_back(array: Array, count: int) -> list[int]:
+def read_back(array: Any, count: int) -> list[int]:
     """Wait for the last ``count`` numbers of a uint32 array. Quicker than slicing and ``get``."""
     numbers = HostArray("I", bytes(4 * count))
     source = array.data + (array.nbytes - 4 * count)
@@ -57,16 +65,16 @@ def read_back(array: Array, count: int) -> list[int]:
     return numbers.tolist()
 
 
-def zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
-    array = cupy.empty(shape, dtype)
-    if array.nbytes:
-        array.data.memset_async(0, array.nbytes)
+def clear(array: Any, nbytes: int) -> Array:
+    """``array``, with its first bytes set to zero."""
+    if nbytes:
+        array.data.memset_async(0, nbytes)
     return array
 
 
-@cache
-def _opaque(layout: str) -> np.dtype:
-    return np.dtype((np.void, struct.calcsize(layout)))
+def zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
+    array = cupy.empty(shape, dtype)
+    return clear(array, array.nbytes)
 
 
 @cache

@@ -1,9 +1,9 @@
-"""Launchers for ``cuda/lookup.cu``. ``cpu/lookup.py`` says what each gives."""
+"""Launchers for ``cuda/lookup.cu``."""
 
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, ceil_div
 from vdbtool.grid.access import RUN, Cache, Found
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer, narrow
@@ -33,10 +33,18 @@ def lookup(grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found:
     )
     run = RUN if cache else 1  # with no cache to share, neighbouring threads coalesce instead
     arguments = tree_argument(grid), ijk, count, run, *found, fault.word
-    launch("lookup.look_up", -(-count // run), *arguments, CACHE=int(cache))
+    launch("lookup.look_up", ceil_div(count, run), *arguments, CACHE=int(cache))
     if fault.row() is not None:
         raise grid.stray_child()
     return found
+
+
+def points_in(grid: GridBuffer, ijk: Array) -> tuple[Array, Array]:
+    firsts, counts = cupy.empty((2, len(ijk)), np.uint64)
+    launch(
+        "lookup.points_in", len(ijk), tree_argument(grid), ijk, len(ijk), firsts, counts, CACHE=0
+    )
+    return firsts, counts
 
 
 def take_rows(grid: GridBuffer, array: BlindArray, index: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/march.cu``. ``cpu/march.py`` says what each gives."""
+"""Launchers for ``cuda/march.cu``."""
 
 import cupy
 import numpy as np

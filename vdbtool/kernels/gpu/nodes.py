@@ -1,50 +1,154 @@
-"""Launchers for nodes.cu: from ranked masks to NanoVDB's nodes."""
+"""Launchers for ``cuda/nodes.cu``."""
+
+import math
+from functools import cache
+from typing import Any
 
 import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.grid.layout import LEAF, GridType, node_layout
-from vdbtool.grid.plan import TreePlan
-from vdbtool.grid.transform import Transform
-from vdbtool.kernels.gpu.lattice import lattice
-from vdbtool.kernels.gpu.launch import BLOCK, by_value, launch
-from vdbtool.kernels.topology import Topology
+from vdbtool.grid.layout import HEADER, LEAF, LOWER, GridType, Level, node_layout, offset_of
+from vdbtool.grid.volume import Extents, GridInfo, Tiles, Volume
+from vdbtool.kernels.gpu.launch import BLOCK, WARP, address, by_value, c_type, clear, launch, struct
 
-_WARP = 32
-_LEAF_KINDS = {GridType.INDEX: 0, GridType.POINTS: 1, GridType.FLOAT: 2}
-
-
-def allocate(plan: TreePlan, size: int) -> Array:
-    """A grid's buffer, cleared up to its leaves. Kernels write every byte of the rest."""
-    data = cupy.empty(size, np.uint8)
-    data.data.memset_async(0, plan.leaf)
-    return data
+FORMAT = struct(bytes="i8", values="i8", stride="i8", least="i8", background="S32")
+CHILDREN = struct(origins="u8", boxes="u8", ranges="u8", count="i8", first="i8", bytes="i8")
+TILES = struct(origins="u8", active="u8", values="u8", count="i8")
+HEAD = struct(words=f"S{HEADER.itemsize + 160}")
 
 
-def write_nodes(data: Array, plan: TreePlan, topology: Topology, payload: Array = None) -> None:
-    """``payload`` is each voxel's first point (and the end), its float32 value, or None."""
-    (uppers, lowers, leaves), grid = plan.counts, (data, _plan(plan))
-    places = topology.tile_keys, topology.lower_places, topology.leaf_places
-    kind = _LEAF_KINDS[plan.grid_type]
-    launch("nodes.write_leaves", leaves, *grid, kind, *places, topology.leaf, payload)
-    if plan.grid_type == GridType.POINTS:
-        launch("nodes.write_point_totals", leaves * LEAF.slots // 8, *grid, topology.leaf, payload)
-    elif plan.grid_type == GridType.FLOAT:
-        launch("nodes.write_float_values", leaves * LEAF.slots // 4, *grid, topology.leaf, payload)
-    lanes = _WARP if leaves > 8 * lowers or lowers < 4096 else 4
+def allocate(size: int, cleared: int) -> Array:
+    return clear(cupy.empty(size, np.uint8), cleared)
+
+
+def write_leaves(out: Array, volume: Volume) -> Extents:
+    info, (origins, masks, starts, *_) = volume.info, volume.leaves
+    kind, leaf, count = info.grid_type, node_layout(info.grid_type).leaf, len(origins)
+    extents, format_ = _new_extents(origins, info), _format(info, "leaf")
+    has_values = leaf.itemsize > LEAF.slots
+    sizes = count, leaf.itemsize, int(_fields(kind, "leaf")[1]) if has_values else leaf.itemsize
+    numbering = starts if kind == GridType.INDEX else None, volume.firsts
+    defines = _defines(kind)
     launch(
-        "nodes.write_lowers", lowers * lanes, *grid, topology.lower, topology.lower_places, lanes
+        "nodes.write_leaves",
+        count,
+        out,
+        *sizes,
+        origins,
+        masks,
+        *numbering,
+        extents.boxes,
+        **defines,
     )
-    launch("nodes.write_uppers", uppers * BLOCK, *grid, topology.upper, topology.tile_keys)
+
+    values = volume.values if volume.active_values is None else volume.active_values
+    if values is not None and kind == GridType.POINTS and volume.values is None:
+        launch(
+            "nodes.write_point_totals",
+            count * WARP,
+            out,
+            *sizes[:2],
+            masks,
+            starts,
+            values,
+            **defines,
+        )
+    elif values is not None:
+        source = (
+            (starts, address(values), 0)
+            if volume.values is None
+            else (None, address(values), values.strides[0])
+        )
+        last = (
+            0
+            if volume.firsts is None
+            else offset_of(leaf, "max" if kind == GridType.UINT32 else "count")
+        )
+        options = last, int(kind == GridType.BOOL), extents.ranges
+        defines = defines | {"VALUE": c_type(values.dtype)}
+        launch(
+            "nodes.write_values",
+            count * WARP,
+            out,
+            count,
+            format_,
+            masks,
+            *source,
+            *options,
+            **defines,
+        )
+    return extents
 
 
-def write_root(data: Array, plan: TreePlan, transform: Transform, header: bytes) -> None:
-    """Finish the root, and write the header, to which the root's box gives the world box."""
-    head = by_value(f"{len(header)}s", header)
-    launch("nodes.write_root", BLOCK, data, _plan(plan), lattice(transform), head)
+def write_nodes(
+    out: Array,
+    info: GridInfo,
+    level: Level,
+    origins: Array,
+    children: Extents,
+    tiles: Tiles | None,
+    first_child: int,
+) -> Extents:
+    count, format_, defines = len(origins), _format(info, level.name), _defines(info.grid_type)
+    if any(_background(info)):
+        launch("nodes.fill_tables", count * level.slots, out, format_, level.slots, **defines)
+    dtypes, extents = node_layout(info.grid_type), _new_extents(origins, info)
+    is_sparse = count >= 4096 and len(children.origins) <= 8 * count and not tiles
+    lanes, child = (
+        (4 if is_sparse else WARP, dtypes.leaf) if level is LOWER else (BLOCK, dtypes.lower)
+    )
+    members = _members(children, first_child, child.itemsize, tiles)
+    arguments = out, origins, count, format_, *members, lanes, extents.boxes, extents.ranges
+    launch(f"nodes.write_{level.name}", count * lanes, *arguments, **defines)
+    return extents
 
 
-def _plan(plan: TreePlan) -> np.ndarray:
-    leaf_bytes = node_layout(plan.grid_type).leaf.itemsize
-    return by_value("8q", plan.root, plan.upper, plan.lower, plan.leaf, *plan.counts, leaf_bytes)
+def write_root(
+    out: Array, info: GridInfo, head: bytes, uppers: Extents, tiles: Tiles | None
+) -> None:
+    dtypes = node_layout(info.grid_type)
+    members = _members(uppers, len(out) - HEADER.itemsize, dtypes.upper.itemsize, tiles)
+    arguments = by_value(HEAD, head), _format(info, "root"), *members
+    options = offset_of(dtypes.entry, "value"), int(info.has_ranges)
+    launch("nodes.write_root", BLOCK, out, *arguments, *options, **_defines(info.grid_type))
+
+
+def _new_extents(origins: Array, info: GridInfo) -> Extents:
+    count, dtype = len(origins), node_layout(info.grid_type).value
+    ranges = cupy.empty((count, 2), dtype) if info.has_ranges else None
+    return Extents(origins, cupy.empty((count, 2, 3), np.int32), ranges)
+
+
+def _members(
+    children: Extents, first: int, size: int, tiles: Tiles | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """A kernel's ``Children`` and ``Tiles``."""
+    constant = (*map(address, tiles), len(tiles.origins)) if tiles else (0, 0, 0, 0)
+    nodes = *map(address, children), len(children.origins), first, size
+    return by_value(CHILDREN, *nodes), by_value(TILES, *constant)
+
+
+def _background(info: GridInfo) -> bytes:
+    return np.asarray(info.background, node_layout(info.grid_type).value.base).tobytes()
+
+
+def _format(info: GridInfo, level: str) -> np.ndarray:
+    return by_value(FORMAT, *_fields(info.grid_type, level), _background(info))
+
+
+@cache
+def _fields(kind: GridType, level: str) -> tuple[int, int, int, int]:
+    """A ``Format`` without its background."""
+    dtypes = node_layout(kind)
+    node = getattr(dtypes, level)
+    offsets = {name: offset_of(node, name) for name in node.names}
+    values = offsets.get("table") or offsets.get("values") or offsets.get("totals") or node.itemsize
+    stride = (dtypes.entry if level == "root" else dtypes.lower["table"].base).itemsize
+    return node.itemsize, values, stride, offsets.get("min", 0)
+
+
+@cache
+def _defines(kind: GridType) -> dict[str, Any]:
+    value = node_layout(kind).value
+    return {"VALUE": c_type(value.base), "WIDTH": math.prod(value.shape)}

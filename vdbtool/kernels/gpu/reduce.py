@@ -1,7 +1,4 @@
-"""Launchers for reduce.cu. ``starts`` says where each run begins, and where the last one ends.
-
-Functions that take keys also take the ``dtype`` of the values that the keys stand for.
-"""
+"""Launchers for ``cuda/reduce.cu``."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +7,7 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.kernels.gpu.launch import C_TYPES, launch, zeros
+from vdbtool.kernels.gpu.launch import c_type, launch, zeros
 from vdbtool.kernels.gpu.sort import longest_run
 from vdbtool.kernels.reductions import SUM_GROUP, Pick, key_dtype, wide_dtype
 
@@ -18,22 +15,19 @@ _NUMBERS, _ONES, _SUBTOTALS = range(3)
 
 
 def to_keys(rows: Array, column: int) -> Array:
-    """The keys of one column of (n, width) values."""
     keys = cupy.empty(len(rows), key_dtype(rows.dtype))
     _launch("make_keys", len(rows), rows.dtype, rows, len(rows), rows.shape[1], column, keys)
     return keys
 
 
 def from_keys(keys: Array, dtype: np.dtype) -> Array:
-    """The values again, in their wide type."""
     values = cupy.empty(len(keys), wide_dtype(dtype))
     _launch("read_keys", len(keys), dtype, keys, len(keys), values)
     return values
 
 
-def sum_runs(rows: Array, starts: Array, wide: np.dtype, count_only: bool = False) -> Array:
-    """(runs, width) sums that leave NaN out. With ``count_only``, every other value is 1."""
-    term = _ONES if count_only else _NUMBERS
+def sum_runs(rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> Array:
+    term = _ONES if ones else _NUMBERS
     for level in _levels(starts, len(rows), rows.dtype, wide):
         runs, width = len(level) - 1, rows.shape[1]
         sums = cupy.empty((runs, width), wide)
@@ -52,7 +46,6 @@ def pick_runs(keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array:
 
 
 def middles(keys: Array, starts: Array, dtype: np.dtype) -> tuple[Array, Array]:
-    """The two middle keys of each ascending run, which are one if its length is odd."""
     runs = len(starts) - 1
     lower, upper = cupy.empty(runs, keys.dtype), cupy.empty(runs, keys.dtype)
     _launch("find_middles", runs, dtype, keys, starts, runs, lower, upper)
@@ -60,7 +53,6 @@ def middles(keys: Array, starts: Array, dtype: np.dtype) -> tuple[Array, Array]:
 
 
 def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
-    """The commonest key of each ascending run, and the smallest of those that tie."""
     votes, elected = zeros(runs, np.uint64), cupy.empty(runs, keys.dtype)
     _launch("vote_modes", len(keys), dtype, keys, run_of, len(keys), votes)
     _launch("elect_modes", runs, dtype, keys, votes, runs, elected)
@@ -85,4 +77,4 @@ def _launch(
     kernel: str, threads: int, dtype: np.dtype, *args: Any, wide: np.dtype | None = None
 ) -> None:
     wide = wide_dtype(dtype) if wide is None else wide
-    launch("reduce." + kernel, threads, *args, VALUE=C_TYPES[dtype], WIDE=C_TYPES[wide])
+    launch("reduce." + kernel, threads, *args, VALUE=c_type(dtype), WIDE=c_type(wide))

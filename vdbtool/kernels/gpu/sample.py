@@ -1,4 +1,4 @@
-"""The launcher for ``cuda/sample.cu``. ``cpu/sample.py`` says what it gives."""
+"""The launcher for ``cuda/sample.cu``."""
 
 import math
 from collections.abc import Sequence
@@ -11,17 +11,11 @@ from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.values import sample_dtype, value_dtype
-from vdbtool.kernels.gpu.accessor import (
-    SCALAR,
-    Fault,
-    positions_argument,
-    scalar_argument,
-    tree_argument,
-)
-from vdbtool.kernels.gpu.launch import launch
+from vdbtool.kernels.gpu import accessor
+from vdbtool.kernels.gpu.launch import address, by_value, launch, struct
 
-_BOUNDS = np.dtype([("low", "3<f8"), ("high", "3<f8")])
-_SAMPLES = np.dtype([("rows", "<u8"), ("length", "<u8"), ("scalar", SCALAR), ("components", "<i8")])
+BOUNDS = struct(low="3f8", high="3f8")
+SAMPLES = struct(rows="u8", length="u8", scalar=accessor.SCALAR, components="i8")
 
 
 def linear(
@@ -32,18 +26,16 @@ def linear(
     active_only: bool,
     channels: Sequence[BlindArray | None],
 ) -> list[Array]:
-    count, results = len(positions), []
-    where = positions_argument(positions, transform), count, np.array(tuple(bounds), _BOUNDS)
+    tree, results = accessor.tree_argument(grid), []
+    points = accessor.positions_argument(positions, transform), len(positions)
+    border = by_value(BOUNDS, *bounds), int(active_only)
     for channel in channels:
         dtype = sample_dtype(channel.dtype if channel else value_dtype(grid))
-        result = cupy.empty((count, *dtype.shape), dtype.base)
-        stray_child, missing_row = Fault(), Fault()
-        launch(
-            "sample.sample_linear",
-            result.size,
-            *(tree_argument(grid), *where, int(active_only), _samples(grid, channel)),
-            *(result, dtype.base.itemsize, stray_child.word, missing_row.word),
-        )
+        result = cupy.empty((len(positions), *dtype.shape), dtype.base)
+        stray_child, missing_row = accessor.Fault(), accessor.Fault()
+        out = result, dtype.base.itemsize, stray_child.word, missing_row.word
+        samples = _samples(grid, channel)
+        launch("sample.sample_linear", result.size, tree, *points, *border, samples, *out)
         if stray_child.row() is not None:
             raise grid.stray_child()
         if channel and missing_row.row() is not None:
@@ -53,6 +45,6 @@ def linear(
 
 
 def _samples(grid: GridBuffer, channel: BlindArray | None) -> np.ndarray:
-    rows = (grid.data.data.ptr + channel.offset, channel.length) if channel else (0, 0)
+    rows = (address(grid.data) + channel.offset, channel.length) if channel else (0, 0)
     stored = channel.stored if channel else value_dtype(grid)
-    return np.array((*rows, scalar_argument(stored), math.prod(stored.shape)), _SAMPLES)
+    return by_value(SAMPLES, *rows, accessor.scalar_argument(stored), math.prod(stored.shape))

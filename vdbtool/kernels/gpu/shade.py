@@ -4,16 +4,16 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.kernels.gpu.launch import launch
+from vdbtool.kernels.gpu.launch import by_value, launch, struct
 from vdbtool.kernels.pixels import Line
 
-_IMAGE = np.dtype([("width", "<i4"), ("height", "<i4")])
-_LINE = np.dtype([(name, "<i4") for name in Line._fields])
+IMAGE = struct(width="i4", height="i4")
+LINE = struct(dx="i4", dy="i4", radius="i4")
 
 
 def spread(samples: Array, line: Line, nearest: bool) -> Array:
-    out = cupy.empty_like(samples)
-    launch("shade.spread", out.size, samples, _image(samples), _line(line), int(nearest), out)
+    out, taps = cupy.empty_like(samples), by_value(LINE, *line)
+    launch("shade.spread", out.size, samples, _image(samples), taps, int(nearest), out)
     return out
 
 
@@ -24,7 +24,7 @@ def plug(samples: Array, radius: int, drop: float) -> Array:
 
 
 def smooth(samples: Array, line: Line, weights: Array, sharpness: float) -> Array:
-    out, filter_ = cupy.empty_like(samples), (_line(line), weights, np.float32(sharpness))
+    out, filter_ = cupy.empty_like(samples), (by_value(LINE, *line), weights, np.float32(sharpness))
     launch("shade.smooth", out.size, samples, _image(samples), *filter_, out)
     return out
 
@@ -37,8 +37,4 @@ def light(samples: Array, lighting: np.ndarray, taps: Array) -> Array:
 
 
 def _image(samples: Array) -> np.ndarray:
-    return np.array(samples.shape[::-1], _IMAGE)
-
-
-def _line(line: Line) -> np.ndarray:
-    return np.array(tuple(line), _LINE)
+    return by_value(IMAGE, *samples.shape[::-1])

@@ -8,11 +8,13 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.formats.nvdb.writer import PIECE_BYTES
-from vdbtool.kernels.gpu.launch import by_value, launch
-from vdbtool.kernels.records import Column, RecordRun
+from vdbtool.kernels.gpu.launch import by_value, launch, struct
+from vdbtool.kernels.records import PIECE_BYTES, RecordField, Records
 from vdbtool.threads import blocks, in_threads, thread_count
 
+COLUMN = struct(
+    record_bytes="u4", number_bytes="u4", row_bytes="u4", big_endian="u4", offsets="3u4"
+)
 _STAGE_BYTES = 16 << 20  # pinning memory is slow, but so is taking the GIL for each piece
 
 
@@ -20,11 +22,11 @@ class _Lane(NamedTuple):
     """What one thread needs to carry a piece to the device."""
 
     host: np.ndarray
-    device: Array
+    device: cupy.ndarray
     stream: cupy.cuda.Stream
 
 
-def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str, Array]:
+def read_records(run: Records, progress: Callable[[int], object]) -> dict[str, Array]:
     """The run's columns. While some threads read, others' pieces are copied and unpacked."""
     out = {
         name: cupy.empty((run.length, *column.dtype.shape), column.dtype.base)
@@ -57,7 +59,7 @@ def read_records(run: RecordRun, progress: Callable[[int], object]) -> dict[str,
     return out
 
 
-def pieces(data: Array) -> Iterator[np.ndarray]:
+def pieces(data: cupy.ndarray) -> Iterator[np.ndarray]:
     """A byte array on the host, piece by piece. Each is copied while the one before it is used."""
     spans, stream = blocks(len(data), PIECE_BYTES), cupy.cuda.get_current_stream()
     buffers = [_pinned(span.stop - span.start) for span in spans[:2]]
@@ -80,6 +82,6 @@ def _pinned(size: int) -> np.ndarray:
     return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
 
-def _layout(run: RecordRun, column: Column) -> np.ndarray:
+def _layout(run: Records, column: RecordField) -> np.ndarray:
     sizes = run.size, column.dtype.base.itemsize, column.dtype.itemsize
-    return by_value("7I", *sizes, run.big_endian, *(*column.offsets, 0, 0)[:3])
+    return by_value(COLUMN, *sizes, run.big_endian, (*column.offsets, 0, 0)[:3])

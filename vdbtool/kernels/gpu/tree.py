@@ -1,30 +1,37 @@
-"""Launchers for tree.cu and scan.cu: from points to ranked masks, a level at a time."""
+"""Launchers for ``cuda/tree.cu``: from points to leaves, a level at a time."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
-from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level
+from vdbtool.arrays import Array, ceil_div
+from vdbtool.grid.layout import LEAF, LOWER, UPPER
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
-from vdbtool.kernels.gpu.lattice import lattice
+from vdbtool.grid.volume import Leaves, Parents
+from vdbtool.kernels.backend import VoxelRangeError
+from vdbtool.kernels.gpu.accessor import LATTICE, lattice
 from vdbtool.kernels.gpu.launch import (
     BLOCK,
-    C_TYPES,
+    address,
     by_value,
+    c_type,
     launch,
     read_back,
     resident_threads,
+    struct,
     zeros,
 )
-from vdbtool.kernels.topology import Topology, VoxelRangeError
+from vdbtool.kernels.gpu.scan import scan
+from vdbtool.kernels.gpu.walk import bit_starts
 
+POINTS = struct(xyz="u8", masks="u8", count="i8", lattice=LATTICE)
+LEVELS = struct(table="u8", capacity="i8", upper="u8", lower="u8", leaf="u8")
 _POINTS_PER_THREAD = 4
-_TALLY_WORDS = 5
-_SHORT_LEVEL = 1 << 13  # quads of words, up to which one launch is quicker than two
+_TOTALS_WORDS = 5
 _FIRST_TABLE = 4096  # entries, at most half of them used; each has a 4 kB mask
 
 #: One pass finds leaves and voxels together if a bit for every voxel of every lower node takes no
@@ -33,111 +40,101 @@ VOLUME_BYTES_PER_POINT = 8
 
 
 class Voxelizer:
-    """Call the three ``find`` methods in order. Each ends with one small read-back."""
+    """Each ``find`` ends with one small read-back. With ``masks``, the points stand for leaves."""
 
-    def __init__(self, xyz: Array, transform: Transform) -> None:
-        self._xyz, self._real = xyz, C_TYPES[xyz.dtype]
-        self._lattice = lattice(transform)
-        self._volume: Array = None
+    def __init__(self, xyz: Array, transform: Transform, masks: Array | None = None) -> None:
+        self._xyz, self._masks, self._real = xyz, masks, c_type(xyz.dtype)
+        self._points = by_value(POINTS, address(xyz), address(masks), len(xyz), lattice(transform))
+        self._volume: Array | None = None
         self.dropped = 0
 
-    def find_lowers(self, allow: Callable[[NodeCounts], None]) -> NodeCounts:
-        """Find the tiles and their lower nodes. ``allow`` may refuse a count before it is met."""
+    def find_lowers(self, check: Callable[[NodeCounts], None]) -> NodeCounts:
         capacity = _FIRST_TABLE
         while True:
             self._table = zeros((capacity, 2), np.uint64)
-            findings = zeros(capacity * (UPPER.slots // 32 + 4) + _TALLY_WORDS, np.uint32)
+            findings = zeros(capacity * (UPPER.slots // 32 + 4) + _TOTALS_WORDS, np.uint32)
             self._visit("mark_lowers", self._table, capacity, findings)
-            tally = read_back(findings, _TALLY_WORDS)
-            tiles, lowers, self.dropped, out_of_range, table_full = tally
+            totals = read_back(findings, _TOTALS_WORDS)
+            tiles, lowers, self.dropped, out_of_range, table_full = totals
             if out_of_range:
                 raise VoxelRangeError
             if not table_full:
                 break
-            allow(NodeCounts(tiles, lowers))
+            check(NodeCounts(tiles, lowers))
             capacity *= 8
 
-        self._tile_keys = cupy.empty(tiles, np.uint64)
+        self.parents = Parents(*(cupy.empty((count, 3), np.int32) for count in (tiles, lowers)))
         self._upper = cupy.empty((tiles * UPPER.slots // 32, 2), np.uint32)
-        self._lower_places = cupy.empty(lowers, np.int64)
-        ordered = self._tile_keys, self._upper, self._lower_places
-        self._launch("order_tiles", tiles * BLOCK, self._table, capacity, findings, *ordered)
-        self._descend_to(self._upper)
-        self._counts = NodeCounts(tiles, lowers)
-        return self._counts
+        found = self._table, capacity, findings
+        self._launch("order_tiles", tiles * BLOCK, *found, self._upper, *self.parents)
+        return NodeCounts(tiles, lowers)
 
     def find_leaves(self) -> NodeCounts:
-        tiles, lowers, _ = self._counts
-        slots = lowers * LOWER.slots
-        if slots * LEAF.slots // 8 <= VOLUME_BYTES_PER_POINT * len(self._xyz):
+        tiles, lowers = map(len, self.parents)
+        slots, levels = lowers * LOWER.slots, self._levels()
+        is_small = slots * LEAF.slots // 8 <= VOLUME_BYTES_PER_POINT * len(self._xyz)
+        if is_small and self._masks is None:
             self._volume = zeros((slots, LEAF.slots // 32), np.uint32)
-            self._visit("mark_volume", self._tree, self._volume)
+            self._visit("mark_volume", levels, self._volume)
             self._lower = cupy.empty((slots // 32, 2), np.uint32)
             self._launch("spot_leaves", slots, self._volume, self._lower)
         else:
             self._lower = zeros((slots // 32, 2), np.uint32)
-            self._visit("mark_leaves", self._tree, self._lower)
-        leaves, self._leaf_places = _rank(self._lower, LOWER)
-        self._descend_to(self._upper, self._lower)
-        self._counts = NodeCounts(tiles, lowers, leaves)
-        return self._counts
+            self._visit("mark_leaves", levels, self._lower)
 
-    def find_voxels(self) -> Topology:
-        shape = self._counts.leaf * LEAF.slots // 32, 2
-        if self._volume is None:
-            leaf = zeros(shape, np.uint32)
-            self._visit("mark_voxels", self._tree, leaf)
+        def outputs(most: int) -> tuple[Array, Array]:
+            return self.parents.lower, cupy.empty((min(most, len(self._xyz)), 3), np.int32)
+
+        leaves, origins = scan("quads", self._lower, len(self._lower) // 4, outputs)
+        self._origins = origins[:leaves]
+        return NodeCounts(tiles, lowers, leaves)
+
+    def find_voxels(self) -> Leaves:
+        new = zeros if self._volume is None else cupy.empty
+        masks, levels = new((len(self._origins), 8), np.uint64), self._levels(self._lower)
+        if self._masks is not None:
+            words = self._masks.size
+            self._launch("merge_masks", words, self._xyz, self._masks, words, levels, masks)
+        elif self._volume is None:
+            self._visit("mark_voxels", levels, masks)
         else:
-            leaf = cupy.empty(shape, np.uint32)
-            self._launch("collect_leaves", len(self._volume), self._volume, self._lower, leaf)
+            self._launch("collect_leaves", len(self._volume), self._volume, self._lower, masks)
             self._volume = None
-        voxels, _ = _rank(leaf, LEAF)
-        levels, places = (self._upper, self._lower, leaf), (self._lower_places, self._leaf_places)
-        self._descend_to(*levels)
-        self._topology = Topology(self._tile_keys, *levels, *places, self._counts, voxels)
-        return self._topology
+        self._leaves = Leaves(self._origins, masks, *bit_starts(masks), self.parents)
+        return self._leaves
 
     def number_points(self) -> Array:
-        """Each point's voxel number as uint32; the count of voxels for a dropped point."""
-        numbers = cupy.empty(len(self._xyz), np.uint32)
-        self._visit("number_points", self._tree, self._topology.voxels, numbers)
+        numbers, levels = (
+            cupy.empty(len(self._xyz), np.uint32),
+            self._levels(self._lower, self._leaf),
+        )
+        self._visit("number_points", levels, self._leaves.voxel_count, numbers)
         return numbers
 
     def count_points(self) -> Array:
-        """Each voxel's count of points as uint32."""
-        counts = zeros(self._topology.voxels, np.uint32)
+        counts, levels = (
+            zeros(self._leaves.voxel_count, np.uint32),
+            self._levels(self._lower, self._leaf),
+        )
         # Threads that live long are what lets a crowded voxel be counted in registers.
-        self._visit("count_points", self._tree, counts, most_threads=4 * resident_threads())
+        self._visit("count_points", levels, counts, most_threads=4 * resident_threads())
         return counts
 
-    def _descend_to(self, *levels: Array) -> None:
-        """Let kernels descend through these levels."""
-        pointers = [words.data.ptr for words in levels] + [0] * (3 - len(levels))
-        self._tree = by_value("5q", self._table.data.ptr, len(self._table), *pointers)
+    @cached_property
+    def _leaf(self) -> Array:
+        """The leaves as ranked words, which a grid with no points or channels never needs."""
+        _, masks, starts, *_ = self._leaves
+        words = cupy.empty((2 * masks.size, 2), np.uint32)
+        launch("scan.rank_voxels", masks.size, masks, masks.size, starts, words)
+        return words
+
+    def _levels(self, lower: Array | None = None, leaf: Array | None = None) -> np.ndarray:
+        words = map(address, (self._upper, lower, leaf))
+        return by_value(LEVELS, address(self._table), len(self._table), *words)
 
     def _visit(self, kernel: str, *args: Any, most_threads: int = 2**32) -> None:
-        n = len(self._xyz)
-        threads = min(-(-n // _POINTS_PER_THREAD), most_threads)
-        launch("tree." + kernel, threads, self._xyz, n, self._lattice, *args, REAL=self._real)
+        threads = min(ceil_div(len(self._xyz), _POINTS_PER_THREAD), most_threads)
+        self._launch(kernel, threads, self._points, *args)
 
     def _launch(self, kernel: str, threads: int, *args: Any) -> None:
         launch("tree." + kernel, threads, *args, REAL=self._real)
-
-
-def _rank(words: Array, level: Level) -> tuple[int, Array]:
-    """Fill in the ranks. Gives the count of children and, for lower nodes, their places."""
-    quads = len(words) // 4
-    stretch = max(1, -(-quads // resident_threads())) * BLOCK
-    blocks = -(-quads // stretch)
-    totals = cupy.empty(blocks, np.uint32)
-    scan, counted = (blocks * BLOCK, words, quads, stretch, totals), quads > _SHORT_LEVEL
-    children = 32 * len(words)  # at most
-    if counted:
-        launch("scan.count_bits", *scan)
-        children = sum(read_back(totals, blocks))
-    places, kept = (cupy.empty(children, np.int64), 32) if level is LOWER else (None, 1)
-    launch("scan.rank_words", *scan, int(counted), kept, places)
-    if not counted and quads:
-        children = read_back(totals, blocks)[0]
-        places = places if places is None else places[:children]
-    return children, places

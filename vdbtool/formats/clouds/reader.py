@@ -5,29 +5,29 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from vdbtool.formats.clouds.source import Records
+from vdbtool.kernels.records import Records
 
 #: Consecutive points, indexed by field name: a structured array, or an array for each field.
-Batch = np.ndarray | Mapping[str, np.ndarray]
+Fields = np.ndarray | Mapping[str, np.ndarray]
 
 
-class Table(ABC):
+class FieldReader(ABC):
     """Scalar fields, read in batches. ``fields.py`` decides what each of them means."""
 
     format: str
     fields: Mapping[str, np.dtype]  #: in file order and native byte order
-    count: int | None = None  #: as in ``Source``
-    crs: str | None = None
-    records: Records | None = None  #: with a column for every field
+    count: int | None = None  #: only where the file's size bears it out, so safe to allocate for
+    crs: str | None = None  #: as WKT or ``EPSG:n``
+    records: Records | None = None  #: if the file's can be copied as they are
 
     @abstractmethod
-    def sample(self, names: Collection[str]) -> Batch:
+    def sample(self, names: Collection[str]) -> Fields:
         """Some points, to judge the fields by. It consumes nothing, and precedes ``batches``."""
 
     @abstractmethod
-    def batches(self, names: Collection[str], size: int) -> Iterator[Batch]:
+    def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         """Every point, with at least the named fields. ``size`` is a hint."""
 
-    def decode(self, batch: Batch, names: Collection[str]) -> Batch:
+    def decode(self, batch: Fields, names: Collection[str]) -> Fields:
         """Finish a batch from ``batches``. This runs on other threads, while the next is read."""
         return batch

@@ -1,19 +1,38 @@
-"""How much memory a job may use, and how many points that is."""
+"""The memory and the workers that a job may use, and how many points that is."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 
 from vdbtool.builder.channel_specs import COUNT
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
-from vdbtool.kernels.device import Backend, free_host_memory
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.device import CPU
 
 LEAST_LIMIT = 10**6
 _SURELY_FREE = 64 << 20  # asking takes longer than a build of this size
-_LEAST_POOL = 256 << 20  # the kernels' tables and the transfer buffers, whatever the cloud's size
 _SPARE = 0.8  # of what is free: the rest is for the page cache and for other programs
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the user has given a job."""
+
+    memory_limit: int | None = None  #: None: what is free
+    workers: int | None = None  #: to start on this machine
+    scheduler: str | None = None  #: the address of a running Dask scheduler
+    device: str | None = None  #: as it was asked for, since a scheduler's workers choose their own
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.scheduler is not None:
+            raise UsageError("give only one of --workers and --scheduler")
+        if self.workers is not None and self.workers < 1:
+            raise UsageError(f"--workers must be at least 1, not {self.workers}")
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.workers is not None or self.scheduler is not None
 
 
 def parse_limit(text: str | None) -> int | None:
@@ -38,16 +57,7 @@ def point_bytes(row_bytes: int, options: BuildOptions, backend: Backend) -> int:
     return 2 * row_bytes + (64 if ordered else 48)
 
 
-def free_memory(backend: Backend) -> int:
-    """What a job may take on the device, or on the host if it runs there."""
-    free = backend.free_memory()
-    if backend.is_gpu:
-        pool = backend.xp.get_default_memory_pool()
-        free = min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
-    return int(_SPARE * free)
-
-
-class Memory:
+class MemoryLimits:
     """``limit`` holds for the host and for the device, each by itself."""
 
     def __init__(self, backend: Backend, limit: int | None) -> None:
@@ -61,23 +71,9 @@ class Memory:
 
     def for_parts(self) -> int:
         """The bytes that both the host and the device can give."""
-        host = int(_SPARE * free_host_memory())
+        host = int(_SPARE * CPU.free_memory())
         return max(LEAST_LIMIT, min(self._free_at_first, host, self.limit or host))
 
     @cached_property
     def _free_at_first(self) -> int:
-        return free_memory(self._backend)
-
-    @contextmanager
-    def enforced(self) -> Iterator[None]:
-        """CuPy keeps the blocks that are freed. At a limit, it gives them back before it fails."""
-        if self.limit is None or not self._backend.is_gpu:
-            yield
-            return
-        pool = self._backend.xp.get_default_memory_pool()
-        before = pool.get_limit()
-        pool.set_limit(size=min(before or 2**62, pool.used_bytes() + max(self.limit, _LEAST_POOL)))
-        try:
-            yield
-        finally:
-            pool.set_limit(size=before)
+        return int(_SPARE * self._backend.free_memory())

@@ -1,0 +1,72 @@
+"""The CPU as a back end."""
+
+import platform
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from vdbtool.arrays import Array, to_host
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.cpu import access, leaves, lookup, march, measure, nodes, paint, reduce
+
+# isort: split
+from vdbtool.kernels.cpu import rows, sample, shade, sort, transfer, tree, walk
+from vdbtool.threads import thread_count
+
+
+class CpuBackend(Backend):
+    def __init__(self) -> None:
+        self.name, self.is_gpu, self.xp = "cpu", False, np
+        self.tree, self.leaves, self.nodes, self.walk = tree, leaves, nodes, walk
+        self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
+        self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
+        self.march, self.paint, self.shade = march, paint, shade
+
+    def active(self) -> AbstractContextManager[object]:
+        """Make this the current device for a ``with`` block."""
+        return nullcontext()
+
+    def asarray(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+        """``array`` here and contiguous, copied only if it must be."""
+        return np.ascontiguousarray(to_host(array), dtype)
+
+    def synchronize(self) -> None:
+        """Wait for the work that has been started."""
+
+    def describe(self) -> dict[str, Any]:
+        """The device's ``name``, and what else ``vdbtool devices`` says of it."""
+        name = f"{platform.machine()} CPU, {thread_count()} threads"
+        return {"name": name, "threads": thread_count(), "free_bytes": self.free_memory()}
+
+    def has_room(self, size: int) -> bool:
+        return size <= self.free_memory()
+
+    def free_memory(self) -> int:
+        """The bytes that can still be allocated, under a container's limit if there is one."""
+        import psutil
+
+        free = psutil.virtual_memory().available
+        with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
+            free = min(free, int(limit.read()) - psutil.Process().memory_info().rss)
+        return free
+
+    def release_memory(self) -> None:
+        """Give back what freed arrays still hold. NumPy keeps nothing."""
+
+    def limited_to(self, size: int) -> AbstractContextManager[object]:
+        """Keep freed arrays from piling up beyond ``size`` more bytes, for a ``with`` block."""
+        return nullcontext()
+
+    def peak_bytes(self, work: Callable[[], object]) -> int:
+        """The most array memory that ``work`` held at once, its result included."""
+        import tracemalloc
+
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()

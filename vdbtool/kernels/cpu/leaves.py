@@ -1,0 +1,78 @@
+"""Sets of leaves: their union, and where the leaves or voxels of one are in another."""
+
+import numpy as np
+
+from vdbtool.arrays import run_heads, starts_of
+from vdbtool.grid.layout import LEAF, LOWER, UPPER
+from vdbtool.grid.order import first_children, order_keys
+from vdbtool.grid.volume import Leaves, Parents
+from vdbtool.kernels.cpu.masks import count_bits, running_totals
+from vdbtool.kernels.cpu.walk import bit_starts, list_bits
+
+
+def unite(origins: np.ndarray, masks: np.ndarray) -> Leaves:
+    """Any leaves, put in order. Those in one place are ORed, and empty ones are dropped."""
+    used = np.flatnonzero(count_bits(masks))
+    [keys] = order_keys(origins.take(used, axis=0))
+    order = keys.argsort(kind="stable")  # which merges the stretches that are in order
+    heads, order = run_heads(keys.take(order)), used.take(order)
+    united = masks.take(order[heads], axis=0)
+    # Most leaves come once, and NumPy is slow to reduce runs of one.
+    leaf_of = np.cumsum(heads)[~heads] - 1
+    firsts = np.flatnonzero(run_heads(leaf_of))
+    united[leaf_of[firsts]] |= np.bitwise_or.reduceat(masks.take(order[~heads], axis=0), firsts)
+    return Leaves(origins.take(order[heads], axis=0) & -LEAF.span, united, *bit_starts(united))
+
+
+def find(leaves: Leaves, origins: np.ndarray) -> np.ndarray:
+    """The int64 number of the leaf that holds each of (n, 3) voxels, or -1."""
+    keys, wanted = order_keys(leaves.origins, origins)
+    numbers = keys.searchsorted(wanted)
+    return np.where(np.append(keys, -1).take(numbers) == wanted, numbers, -1)
+
+
+def count_before(leaves: Leaves, origins: np.ndarray) -> np.ndarray:
+    """How many of ``leaves`` would come before a leaf at each of ``origins``, as int64."""
+    keys, wanted = order_keys(leaves.origins, origins)
+    return keys.searchsorted(wanted)
+
+
+def voxel_map(new: Leaves, old: Leaves) -> np.ndarray:
+    """For each active voxel of ``new``, its int64 row in ``old``, or -1."""
+    leaf = find(old, new.origins)
+    words = np.vstack([old.masks, np.zeros(8, np.uint64)]).take(leaf, axis=0)
+    counts = np.bitwise_count(words)
+    before = counts.cumsum(axis=1, dtype=np.int64) - counts + old.starts.take(leaf)[:, None]
+    positions = list_bits(new.masks)
+    word, bit = words.take(positions >> 6), np.uint64(1) << (positions & 63).view(np.uint64)
+    rows = before.take(positions >> 6) + np.bitwise_count(word & bit - 1)
+    return np.where(word & bit, rows, -1)
+
+
+def parents(ijk: np.ndarray) -> Parents:
+    """The upper and the lower nodes that hold (n, 3) voxels."""
+    lowers = ijk[first_children(ijk, LOWER)] & -LOWER.span
+    lowers = lowers[np.unique(order_keys(lowers)[0], return_index=True)[1]]
+    return Parents(lowers[first_children(lowers, UPPER)] & -UPPER.span, lowers)
+
+
+def join_points(
+    parts: Leaves, leaf_of: np.ndarray, points: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join the leaves that several batches have of one point grid. The arguments are on the host.
+
+    ``parts`` are the batches' leaves end to end, so they may repeat. Each becomes part of leaf
+    ``leaf_of`` and has so many ``points``; each of their voxels has ``counts``. Gives each leaf's
+    running totals by slot, and the points by voxel and then in input order.
+    """
+    bits = np.unpackbits(parts.masks.view(np.uint8), bitorder="little")
+    moves = (leaf_of - np.arange(len(leaf_of))) * LEAF.slots
+    slots = np.flatnonzero(bits.view(bool)) + np.repeat(moves, np.diff(parts.starts))
+    order = slots.argsort(kind="stable")
+    slots, lengths = slots.take(order), counts.take(order)
+    heads, targets = run_heads(slots), starts_of(lengths)
+    in_slots = np.zeros((leaf_of.max() + 1, LEAF.slots), np.uint16)
+    in_slots.put(slots[heads], np.diff(targets[np.append(heads, True)]))
+    rows = np.repeat(starts_of(counts).take(order) - targets[:-1], lengths)
+    rows += np.arange(len(rows))
+    return running_totals(in_slots), rows

@@ -1,0 +1,80 @@
+"""One GPU as a back end. ``cpu/backend.py`` says what each method does."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from vdbtool.arrays import Array, gpu_of
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.gpu import access, leaves, lookup, march, measure, nodes, paint, reduce
+
+# isort: split
+from vdbtool.kernels.gpu import rows, sample, shade, sort, transfer, tree, walk
+
+_LEAST_POOL = 256 << 20  # the kernels' tables and the transfer buffers, whatever the cloud's size
+
+
+class GpuBackend(Backend):
+    def __init__(self, number: int) -> None:
+        self.name, self.is_gpu, self.xp = f"cuda:{number}", True, cupy
+        self.tree, self.leaves, self.nodes, self.walk = tree, leaves, nodes, walk
+        self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
+        self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
+        self.march, self.paint, self.shade = march, paint, shade
+        self._number, self._pool = number, cupy.get_default_memory_pool()
+
+    def active(self) -> AbstractContextManager[object]:
+        return cupy.cuda.Device(self._number)
+
+    def asarray(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+        if gpu_of(array) is None:
+            return cupy.asarray(np.ascontiguousarray(array, dtype))
+        with self.active():
+            local = array if gpu_of(array) == self._number else cupy.ndarray.copy(array)
+            return cupy.ascontiguousarray(local, dtype)
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def describe(self) -> dict[str, Any]:
+        properties = cupy.cuda.runtime.getDeviceProperties(self._number)
+        return {
+            "device": self.name,
+            "name": properties["name"].decode(),
+            "total_bytes": properties["totalGlobalMem"],
+            "compute_capability": f"{properties['major']}.{properties['minor']}",
+        }
+
+    def has_room(self, size: int) -> bool:
+        return size <= self._pool.free_bytes() or size <= self.free_memory()  # asking is slow
+
+    def free_memory(self) -> int:
+        free = cupy.cuda.runtime.memGetInfo()[0] + self._pool.free_bytes()
+        return min(free, (self._pool.get_limit() or 2**62) - self._pool.used_bytes())
+
+    def release_memory(self) -> None:
+        self._pool.free_all_blocks()
+
+    @contextmanager
+    def limited_to(self, size: int) -> Iterator[None]:
+        before, wanted = self._pool.get_limit(), self._pool.used_bytes() + max(size, _LEAST_POOL)
+        self._pool.set_limit(size=min(before or wanted, wanted))
+        try:
+            yield
+        finally:
+            self._pool.set_limit(size=before)
+
+    def peak_bytes(self, work: Callable[[], object]) -> int:
+        pool, used = self._pool, [self._pool.used_bytes()]
+
+        class Watch(cupy.cuda.MemoryHook):
+            def malloc_postprocess(self, **_: object) -> None:
+                used.append(pool.used_bytes())
+
+        with Watch():
+            work()
+        return max(used) - used[0]

@@ -1,0 +1,41 @@
+"""Check a caller's arrays, and convert values to the types that a grid stores."""
+
+import numpy as np
+
+from vdbtool.arrays import Array, on_gpu, to_host
+from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.grid.blind import exact_range
+from vdbtool.kernels.backend import Backend
+
+
+def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None) -> Array:
+    """``rows`` as a contiguous (n,) or (n, 3) array. Booleans and half floats are widened."""
+    if isinstance(rows, np.ma.MaskedArray) and np.ma.is_masked(rows):
+        if rows.dtype.kind != "f":
+            raise UsageError(f"{what} has masked integers", "fill them, or make them floats")
+        rows = rows.filled(np.nan)
+    if not on_gpu(rows):
+        on_device = backend.is_gpu and hasattr(rows, "__cuda_array_interface__")
+        rows = backend.xp.asarray(rows) if on_device else np.asarray(rows)
+    if rows.dtype.kind not in "biuf" or rows.dtype.itemsize > 8:
+        raise UsageError(f"{what} must hold real numbers of at most 64 bits, not {rows.dtype}")
+    if rows.shape[1:] == (1,) and what != "points":
+        rows = rows[:, 0]
+    if not rows.ndim or rows.shape[1:] not in ((), (3,)) or length not in (None, len(rows)):
+        n = "n" if length is None else length
+        shapes = "(n, 3)" if what == "points" else f"({n},) or ({n}, 3)"
+        raise UsageError(f"{what} must have shape {shapes}, not {rows.shape}")
+    code = rows.dtype.str[1:]
+    return backend.asarray(rows, {"b1": "u1", "f2": "f4"}.get(code, code))
+
+
+def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backend) -> None:
+    """Convert ``values`` to ``dtype``, held in ``out``. One that does not fit is an error."""
+    limits = None if dtype.base.kind == "f" else exact_range(dtype)
+    misfit = backend.rows.store(values, limits, out)
+    if misfit is None:
+        return
+    value = to_host(values.ravel()[misfit : misfit + 1]).item()
+    if value != value:
+        raise VdbtoolError(f"{what}: a voxel has no value but NaN", "use float32 or float64")
+    raise VdbtoolError(f"{what}: {value} does not fit in {dtype.base}", "use a wider type")
