@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import HealthCheck, settings
 from vdbtool.kernels.device import gpu_problem, select
 
 ROOT = Path(__file__).parent.parent
-NO_GPU = "needs a GPU"
+NO_GPU, NO_DATA = "needs a GPU", "needs the outside test data"
 
 settings.register_profile(
     "seeded",
@@ -25,7 +26,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail skips, except for want of a GPU")
+    parser.addoption("--no-skips", action="store_true", help="only want of a GPU or data may skip")
 
 
 def pytest_configure():
@@ -56,9 +57,16 @@ def pytest_make_collect_report(collector):
 
 
 def _forbid_skip(report, config):
-    if report.skipped and config.getoption("--no-skips") and NO_GPU not in str(report.longrepr):
+    excused = report.skipped and any(why in str(report.longrepr) for why in (NO_GPU, NO_DATA))
+    if report.skipped and config.getoption("--no-skips") and not excused:
         report.outcome, report.longrepr = "failed", f"may not skip: {report.longrepr}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = (report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, count in Counter(reasons).items():
+        terminalreporter.write_line(f"{count} skipped: {reason.removeprefix('Skipped: ')}")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -77,7 +85,7 @@ def shared():
     """The folder of outside data: the dragon, NanoVDB's own grids and real point files."""
     folder = Path(os.environ.get("VDBTOOL_TEST_DATA", ROOT.parent / "shared"))
     if not (folder / "grids").is_dir():
-        pytest.skip("needs the outside test data in ../shared or $VDBTOOL_TEST_DATA")
+        pytest.skip(f"{NO_DATA} in ../shared or $VDBTOOL_TEST_DATA")
     return folder
 
 

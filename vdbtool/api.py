@@ -17,11 +17,10 @@ from vdbtool.builder.cloud import PointCloud, on_backend
 from vdbtool.builder.limits import warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import UsageError
-from vdbtool.formats.nvdb.endings import check_grid_ending
 from vdbtool.formats.nvdb.reader import open_grids
-from vdbtool.formats.nvdb.writer import write_grid
+from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import Codec, label
+from vdbtool.grid.layout import Codec, choose, label
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.device import backend_of, select
 from vdbtool.kernels.walk import Walk
@@ -91,11 +90,7 @@ class Grid:
         In a grid that ``build`` made, row ``i - 1`` is the voxel whose index is ``i``.
         """
         with self._backend.active():
-            batches = [cells.ijk for cells in Walk(self._buffer, self._backend).voxels()]
-            none = self._backend.xp.empty((0, 3), np.int32)
-            return (
-                batches[0] if len(batches) == 1 else self._backend.xp.concatenate([none, *batches])
-            )
+            return Walk(self._buffer, self._backend).coordinates()
 
     def with_channel(self, name: str, values: Array) -> "Grid":
         """A copy of this index grid with a channel added or replaced, in the type of ``values``.
@@ -108,11 +103,10 @@ class Grid:
 
     def save(self, path: StrPath, *, codec: str = "none", checksum: bool = False) -> None:
         """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
-        if codec.upper() not in Codec.__members__:
-            raise UsageError(f"unknown codec {codec!r}", "use none, zip or blosc")
+        chosen = choose(Codec, codec.lower())
         check_grid_ending(path)
         with self._backend.active(), open_output(path) as file:
-            write_grid(file, self._buffer, codec=Codec[codec.upper()], checksum=checksum)
+            write_grid(file, self._buffer, codec=chosen, checksum=checksum)
 
 
 def read_points(*paths: StrPath, columns: str | None = None, device: str = "cpu") -> PointCloud:

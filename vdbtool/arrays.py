@@ -1,12 +1,16 @@
 """Arrays that may be NumPy's or CuPy's, told apart without importing CuPy; and small helpers."""
 
+import math
 import sys
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 #: On either device. CuPy follows NumPy's interface, so the type checker holds both to that.
 Array: TypeAlias = np.ndarray
+Pair: TypeAlias = tuple[Array, Array]
+DTypes: TypeAlias = Mapping[str, np.dtype]  #: the type of each named column's rows
 
 
 def gpu_of(array: Any) -> int | None:
@@ -26,6 +30,10 @@ def to_host(array: Any) -> np.ndarray:
 def row_dtype(array: Array) -> np.dtype:
     """The type of one row: ``uint8`` with shape (3,) for an (n, 3) array of colours."""
     return np.dtype((array.dtype, array.shape[1:]))
+
+
+def describe_column(name: str, dtype: np.dtype) -> dict[str, Any]:
+    return {"name": name, "dtype": dtype.base.name, "components": math.prod(dtype.shape)}
 
 
 def view_rows(data: Array, offset: int, dtype: np.dtype, count: int) -> Array:
@@ -52,6 +60,10 @@ def run_heads(keys: np.ndarray) -> np.ndarray:
     heads = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=heads[1:])
     return heads
+
+
+def distinct(ascending: np.ndarray) -> np.ndarray:
+    return ascending.compress(run_heads(ascending))
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ no value ``give `voxel_size=```. The command line shows it as a flag.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 
@@ -41,3 +41,8 @@ def naming(file: str) -> Iterator[None]:
 
 def warn(message: str) -> None:
     warnings.warn(message, VdbtoolWarning, stacklevel=2)
+
+
+def check_choice(what: str, given: object, known: Collection[str]) -> None:
+    if given not in list(known):
+        raise UsageError(f"unknown {what} {given!r}", f"use {', '.join(known)}")

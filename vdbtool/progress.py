@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 
 WHOLE = 100.0
+Advance = Callable[[int], object]  #: is called with each further amount of work done
+Lap = Callable[[str], None]  #: is called with the name of each stage as it ends
 
 
 def ignore(_report: object) -> None:

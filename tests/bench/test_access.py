@@ -85,7 +85,7 @@ def faulty(name):
 
 
 def test_wrong_answers_are_never_timed():
-    with pytest.raises(VdbtoolError, match="Sequential: the timed code's answers"):
+    with pytest.raises(VdbtoolError, match="numbers of Sequential that differ"):
         list(access.measure_patterns(own("fog"), faulty("sum_runs"), lookups=99))
     for case, name in (("lookup", "index_at_points"), ("stencil", "stencil_at_points")):
         with pytest.raises(VdbtoolError, match=f"{case}: the timed code's answers"):
@@ -96,7 +96,7 @@ def test_points_must_be_in_their_grid(backend):
     grid, xyz = placed(own("index"), backend), cloud()[0]
     rows = access.measure_points(grid, backend.asarray(xyz), backend)
     assert [(row["case"], row["points"]) for row in rows] == [("lookup", 600), ("stencil", 600)]
-    with pytest.raises(VdbtoolError, match="not in an active voxel"):
+    with pytest.raises(VdbtoolError, match="points outside their own grid"):
         access.measure_points(grid, backend.asarray(xyz + 1), backend)
 
 

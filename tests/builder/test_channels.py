@@ -105,7 +105,7 @@ def test_a_type_holds_its_ends_and_refuses_what_lies_beyond(device, dtype):
     ("values", "channel", "message"),
     [
         (np.array([200, 100], np.uint8), "a:sum:uint8", "300 does not fit in uint8"),
-        ([2**62, 2**62], "a:sum", "a sum does not fit in int64"),
+        ([2**62, 2**62], "a:sum", "a sum exceeds int64"),
         ([1e300], "a:mean:float32", "1e\\+300 does not fit in float32"),
         ([np.nan], "a:mean:int32", "no value but NaN"),
     ],

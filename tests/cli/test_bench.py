@@ -8,7 +8,7 @@ import pytest
 from tests.helpers import scattered, stand_in
 from vdbtool import VdbtoolError
 from vdbtool.bench import build as bench
-from vdbtool.bench import sort, workloads
+from vdbtool.bench import sort
 from vdbtool.bench.questions import measure_questions
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
@@ -50,7 +50,7 @@ def test_a_wrong_build_is_not_timed(fault):
         positions[:] = cloud.xyz
     else:
         positions[0] = np.nextafter(positions[0], 0)
-    with pytest.raises(VdbtoolError, match="the result is wrong"):
+    with pytest.raises(VdbtoolError, match="a wrong result"):
         bench.check_build(built, cloud, keys, CPU, counts)
 
 
@@ -82,7 +82,6 @@ def test_io_builds_a_survey_in_parts(cli, tmp_path):
     assert index["host_bytes"] > 10**7 and not [*tmp_path.iterdir()]
 
 
-def test_questions_are_checked_and_timed(backend):
-    xyz = workloads.corridor(3000, backend.xp)
-    voxels, stats = measure_questions("road", xyz, 0.1, backend)
-    assert (voxels["case"], stats["case"], stats["voxels"]) == ("voxels", "stats", 3000)
+def test_questions_are_checked_and_timed(backend, shared):
+    voxels, stats = measure_questions("dragon-4t", shared / "dragon", backend)
+    assert (voxels["case"], stats["case"], stats["voxels"]) == ("voxels", "stats", 68_547)

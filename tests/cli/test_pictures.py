@@ -8,7 +8,6 @@ import pytest
 from PIL import Image
 
 from vdbtool import Grid
-from vdbtool.cli import bench_render
 from vdbtool.ops.sphere import make_sphere
 
 
@@ -43,9 +42,8 @@ def test_slice_as_text_fits_the_terminal(cli, sphere):
     assert b"\x1b[38;" in cli("slice", sphere, "--ansi", env=size).stdout
 
 
-def test_bench_render(sphere, capsys):
-    bench_render.command(str(sphere), size="16x12", as_json=True, device="cpu")
-    result = json.loads(capsys.readouterr().out)
+def test_bench_render(sphere, cli):
+    result = json.loads(cli("bench", "render", sphere, "--size", "16x12", "--json").stdout)
     assert (result["size"], result["rays"]) == ([16, 12], 192)
     assert result["ms"]["frame"] > 0
 

@@ -13,7 +13,8 @@ def test_ranges_are_exact(backend, dtype, shape):
     rows = octets.view(dtype)[..., 0]
     found = backend.measure.ranges(backend.asarray(rows))
     assert found.dtype == rows.dtype
-    assert np.array_equal(found, [np.nanmin(rows, axis=0), np.nanmax(rows, axis=0)])
+    known = [column[column == column] for column in np.atleast_2d(rows.T)]  # nanmin fails at sNaN
+    assert found.reshape(2, -1).T.tolist() == [[column.min(), column.max()] for column in known]
 
 
 def test_ranges_of_zeros_denormals_and_nothing(backend):

@@ -12,12 +12,11 @@ import numpy as np
 
 from vdbtool.arrays import Array, to_host
 from vdbtool.bench.patterns import PATTERNS, Cube, LeafVoxels, visit
-from vdbtool.bench.timing import Row, median_ms
+from vdbtool.bench.timing import Row, expect, expect_rows, median_ms
 from vdbtool.bench.workloads import make
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
-from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import RUN, Cache, Depth, cache_starts
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import label
@@ -36,8 +35,7 @@ MODES = (
     *((cache, False) for cache in (Cache.LOWER, Cache.ALL)),
 )
 
-#: In ms: NanoVDB 32.9.2 as recorded on this card, and our target there.
-RECORDED_CARD = "NVIDIA H100 80GB HBM3"
+#: In ms: NanoVDB 32.9.2 as recorded on ``workloads.RECORDED_CARD``, and our target there.
 RECORDED = {
     "dragon-6000t": {"lookup": (2.36, 0.15), "stencil": (7.09, 0.5)},
     "surface-10m": {"lookup": (0.33, 0.33), "stencil": (2.99, 1.5)},
@@ -76,7 +74,7 @@ def measure_patterns(
         ms = None
         for cache, fall_through in modes:
             if backend.is_gpu or ms is None:
-                _check(pattern, kernel(cache, fall_through), expected)
+                expect_rows(pattern, kernel(cache, fall_through), expected)
                 ms = _time_launches(partial(kernel, cache, fall_through), backend)
             tried = cache if fall_through else min(cache, Cache.LEAF)
             starts = count_depths(cache_starts(ijk, depths, tried, per_thread))
@@ -127,17 +125,11 @@ def measure_points(grid: GridBuffer, xyz: Array, backend: Backend) -> list[Row]:
     ):
         kernel = partial(timed, grid, xyz)
         results = kernel()
-        _check(case, results[::step], plain(on_host, sample))
-        if not results.all():
-            raise VdbtoolError(f"{case}: a point is not in an active voxel of its own grid")
+        expect_rows(case, results[::step], plain(on_host, sample))
+        expect("points outside their own grid", int((results == 0).sum()), 0)
         del results
         rows.append({"case": case, "points": len(xyz), "ms": median_ms(kernel, backend)})
     return rows
-
-
-def _check(what: str, results: Array, expected: np.ndarray) -> None:
-    if not np.array_equal(to_host(results), expected):
-        raise VdbtoolError(f"{what}: the timed code's answers are not those of a plain descent")
 
 
 def _time_launches(kernel: Callable[[], Array], backend: Backend) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vdbtool.arrays import Array, run_heads, to_host
+from vdbtool.arrays import Array, distinct, to_host
 from vdbtool.bench import workloads
 from vdbtool.bench.timing import Row, copy_bandwidth, expect, median_ms
 from vdbtool.builder.build import Built, build_grid
@@ -17,7 +17,7 @@ from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.limits import LeafOverflowError
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
-from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, warn
+from vdbtool.errors import TooLargeError, VdbtoolError, check_choice, warn
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
@@ -41,8 +41,8 @@ SCALING_POINTS = (10**7, 10**8, 10**9)
 
 class BuildBench:
     def __init__(self, backend: Backend, cases: Sequence[str] = ()) -> None:
-        if unknown := set(cases) - set(CASES):
-            raise UsageError(f"unknown case {unknown.pop()!r}", f"use {', '.join(CASES)}")
+        for case in cases:
+            check_choice("case", case, CASES)
         self._backend, self._cases = backend, cases
         self.hardware, self.bandwidth = backend.describe()["name"], copy_bandwidth(backend)
 
@@ -86,13 +86,9 @@ class BuildBench:
             except (TooLargeError, LeafOverflowError) as error:
                 warn(f"{name}, {case}: left out, because {error}")
                 continue
-            yield {
-                "workload": name,
-                "case": case,
-                **measured,
-                "nanovdb_ms": recorded and recorded.nanovdb_ms.get(case),
-                "nanovdb_card": workloads.RECORDED_CARD,
-            }
+            theirs = dict(zip(CASES, recorded.nanovdb_ms if recorded else (), strict=False))
+            peer = {"nanovdb_ms": theirs.get(case), "nanovdb_card": workloads.RECORDED_CARD}
+            yield {"workload": name, "case": case, **measured, **peer}
 
     def _measure(
         self, cloud: PointCloud, options: BuildOptions, known: workloads.Workload | None
@@ -105,7 +101,9 @@ class BuildBench:
         built = build()
         keys = packed_keys(cloud.xyz, built.voxel_size, backend)
         check_build(built, cloud, keys, backend, known.counts if known else None)
-        unique_ms = median_ms(partial(_unique, keys, backend), backend, 0.3)
+        # numpy.unique hashes, which is many times slower here than the sort that CuPy's does.
+        unique = backend.xp.unique if backend.is_gpu else lambda keys: distinct(np.sort(keys))
+        unique_ms = median_ms(partial(unique, keys), backend, 0.3)
         size, (nodes, voxels, points), sort = len(built.grid.data), built.totals, built.sort
         del built, keys
         ms = median_ms(build, backend)
@@ -180,14 +178,6 @@ def check_build(
             grouped = packed_keys(rows, built.voxel_size, backend)
             expect("runs of points", _changes(grouped) + 1, found[-1])
             expect("sum of the positions' bits", _bit_sum(rows), _bit_sum(cloud.xyz))
-
-
-def _unique(keys: Array, backend: Backend) -> Array:
-    """``numpy.unique`` hashes, which is many times slower here than the sort that CuPy's does."""
-    if backend.is_gpu:
-        return backend.xp.unique(keys)
-    keys = np.sort(keys)
-    return keys[run_heads(keys)]
 
 
 def _changes(keys: Array) -> int:

@@ -22,6 +22,8 @@ from vdbtool.kernels.device import CPU
 from vdbtool.wording import byte_size
 
 _RUNS = 5
+_VDBTOOL: list[object] = ["-m", "vdbtool"]
+Baseline = tuple[str, float] | None  #: what a time is held against, and its seconds
 
 
 def measure_commands(
@@ -37,20 +39,20 @@ def measure_commands(
     cloud, grid = workloads.write_ply(folder / "cloud.ply", xyz), folder / "grid.nvdb"
     sort = partial(_bare_sort, xyz, voxel_size, backend)
     voxels = int(run_heads(to_host(sort())).sum())
-    bare = (
-        None if backend.is_gpu else ("NumPy quantize, pack, sort", median_ms(sort, CPU, 3) / 1000)
-    )
+    what = "NumPy quantize, pack, sort"
+    bare = None if backend.is_gpu else (what, median_ms(sort, CPU, 3) / 1000)
     del xyz, sort
 
     def build(path: Path, size: float, kind: str) -> list[object]:
-        return ["build", path, "-s", size, "--type", kind, "-o", grid, "--device", backend.name]
+        options = "-s", size, "--type", kind, "--device", backend.name
+        return [*_VDBTOOL, "build", path, "-o", grid, *options]
 
     for kind in ("points", "index"):
         seconds, stages = _time_build(build(cloud, voxel_size, kind), voxels)
         yield timed_row(f"binary PLY to {kind} grid", points, seconds, bare) | {"stages": stages}
     if backend.is_gpu:
         cold = {name: str(folder / name) for name in ("VDBTOOL_CACHE_DIR", "CUPY_CACHE_DIR")}
-        seconds, _ = _run(build(cloud, voxel_size, "index"), cold | {"CUDA_CACHE_DISABLE": "1"})
+        seconds, _ = _run(build(cloud, voxel_size, "index"), **cold, CUDA_CACHE_DISABLE="1")
         yield timed_row("the same, compiling its kernels", points, seconds)
     if dragon_dir:
         dragon = workloads.dragon_file(dragon_dir)
@@ -68,7 +70,7 @@ def _measure_stats(backend: Backend, points: int, path: Path) -> Row:
     channels = "count", "classification", "top=z:max"
     grid = vdbtool.build(xyz, 0.1, attributes=classes, channels=channels, device=backend.name)
     grid.save(path)
-    runs = sorted(_run(["stats", path, "--json"]) for _ in range(_RUNS))
+    runs = sorted(_run([*_VDBTOOL, "stats", path, "--json"]) for _ in range(_RUNS))
     seconds, output = runs[_RUNS // 2]
     expect("statistics", json.loads(output)["grids"], [grid.stats() | {"codec": "none"}])
     return timed_row(f"stats of a grid of {byte_size(path.stat().st_size)}", points, seconds)
@@ -77,10 +79,8 @@ def _measure_stats(backend: Backend, points: int, path: Path) -> Row:
 def _measure_starts(grid: Path) -> Iterator[Row]:
     """Each run of a command follows one of the baseline, so that both meet the same noise."""
     for arguments in (["--help"], ["stats", grid], ["probe", grid, "0,0,0"]):
-        pairs = [
-            (_run(["import numpy, typer"], program=["-c"])[0], _run(arguments)[0])
-            for _ in range(2 * _RUNS)
-        ]
+        both = ["-c", "import numpy, typer"], [*_VDBTOOL, *arguments]
+        pairs = [[_run(command)[0] for command in both] for _ in range(2 * _RUNS)]
         python, seconds = map(statistics.median, zip(*pairs, strict=True))
         yield timed_row(f"vdbtool {arguments[0]}", None, seconds, ("import numpy, typer", python))
 
@@ -99,28 +99,18 @@ def _time_build(arguments: Sequence[object], voxels: int) -> tuple[float, dict[s
     return seconds, json.loads(output)["seconds"]
 
 
-def _run(
-    arguments: Sequence[object],
-    environment: dict[str, str] | None = None,
-    program: Sequence[str] = ("-m", "vdbtool"),
-) -> tuple[float, str]:
-    command = [sys.executable, *program, *map(str, arguments)]
+def _run(arguments: Sequence[object], **environment: str) -> tuple[float, str]:
+    command = [sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    done = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | (environment or {})
-    )
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     seconds = time.perf_counter() - start
     if done.returncode:
         raise VdbtoolError(f"a timed command failed: {done.stderr.strip()}")
     return seconds, done.stdout
 
 
-def timed_row(
-    case: str, points: int | None, seconds: float, baseline: tuple[str, float] | None = None
-) -> Row:
-    """A row of ``bench io``. ``baseline`` is what the time is held against, and its seconds."""
+def timed_row(case: str, points: int | None, seconds: float, baseline: Baseline = None) -> Row:
+    """A row of ``bench io``."""
     name, against = baseline or (None, None)
-    return {"case": case, "points": points, "seconds": seconds} | {
-        "baseline": name,
-        "baseline_seconds": against,
-    }
+    row = {"case": case, "points": points, "seconds": seconds}
+    return row | {"baseline": name, "baseline_seconds": against}

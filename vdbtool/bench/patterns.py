@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from vdbtool.arrays import ceil_div
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import STENCIL, Depth, SlotKind
 from vdbtool.grid.layout import LEAF, LOWER
@@ -89,7 +90,7 @@ class Cube:
 
 
 def _stencil(domain: Domain, count: int) -> np.ndarray:
-    centres = domain.in_order(-(-count // len(STENCIL)))
+    centres = domain.in_order(ceil_div(count, len(STENCIL)))
     return (centres[:, None] + STENCIL).reshape(-1, 3)
 
 

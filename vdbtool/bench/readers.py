@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from vdbtool.bench.command import timed_row
-from vdbtool.bench.timing import Row
-from vdbtool.errors import VdbtoolError
+from vdbtool.bench.timing import Row, expect_rows
+from vdbtool.bench.workloads import ply_header
 from vdbtool.formats.clouds.opening import open_cloud
 
 _REPEATS = 5
@@ -114,8 +114,7 @@ def _read(path: Path, wanted: tuple[str, ...] | None) -> None:
 def _check(case: Case, path: Path, vertices: np.ndarray) -> None:
     with open_cloud(path) as source:
         xyz = np.concatenate([np.empty((0, 3), np.float32), *(c.xyz for c in source.chunks())])
-    if not np.array_equal(xyz, _xyz(vertices)):
-        raise VdbtoolError(f"{case.name}: the points read back differ from those written")
+    expect_rows(case.name, xyz, _xyz(vertices))
 
 
 def _best_times(*readers: Callable[[], object]) -> list[float]:
@@ -130,13 +129,6 @@ def _best_times(*readers: Callable[[], object]) -> list[float]:
     return [min(taken) for taken in times]
 
 
-def _ply_header(encoding: str, count: int, colors: tuple[str, ...] = ()) -> bytes:
-    lines = ["ply", f"format {encoding} 1.0", f"element vertex {count}"]
-    lines += [f"property float {axis}" for axis in "xyz"]
-    lines += [f"property uchar {name}" for name in colors]
-    return "\n".join([*lines, "end_header", ""]).encode()
-
-
 def _write(path: Path, header: bytes, body: np.ndarray) -> None:
     with path.open("wb") as file:
         file.write(header)
@@ -144,7 +136,7 @@ def _write(path: Path, header: bytes, body: np.ndarray) -> None:
 
 
 def _write_binary_ply(order: str, path: Path, vertices: np.ndarray) -> None:
-    header = _ply_header(f"binary_{order}_endian", len(vertices), _RGB)
+    header = ply_header(f"binary_{order}_endian", len(vertices), _RGB)
     _write(path, header, vertices.astype(_RECORD.newbyteorder(">" if order == "big" else "<")))
 
 
@@ -178,7 +170,7 @@ def _rows(row: str, vertices: np.ndarray) -> bytes:
 
 def _write_ascii_ply(path: Path, vertices: np.ndarray) -> None:
     """With a space at the end of each row, as the Stanford scans and MeshLab have."""
-    path.write_bytes(_ply_header("ascii", len(vertices)) + _rows("%.7f %.7f %.7f \n", vertices))
+    path.write_bytes(ply_header("ascii", len(vertices)) + _rows("%.7f %.7f %.7f \n", vertices))
 
 
 def _write_text(row: str, between: bytes, path: Path, vertices: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.bench.timing import Row, median_ms
+from vdbtool.bench.timing import Row, expect, expect_rows, median_ms
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.backend import Backend
@@ -26,7 +26,7 @@ def measure(grid: GridBuffer, options: RenderOptions, backend: Backend) -> Row:
     hits, pixels = _first_frame(frame)
     covered = _check_hits(scene.walk.grid, hits)
     if backend.is_gpu:
-        _check_pixels(grid, pixels, _first_frame(Frame(grid, scene, options, CPU))[1])
+        expect_rows("pixels", pixels, _first_frame(Frame(grid, scene, options, CPU))[1])
     samples = frame.paint(hits, frame.look_up(hits))
 
     def whole() -> Array:
@@ -61,11 +61,5 @@ def _check_hits(grid: GridBuffer, hits: Hits) -> int:
     ijk = to_host(hits.ijk)[to_host(hits.depth) < FAR]
     if not len(ijk):
         raise VdbtoolError(f"{grid.source}: no ray hit the grid, so its time would mean nothing")
-    if wrong := np.count_nonzero(~CPU.lookup.lookup(grid, ijk).active):
-        raise VdbtoolError(f"{grid.source}: {wrong:,} rays stopped at a voxel that is not active")
+    expect("hits that are not active", np.count_nonzero(~CPU.lookup.lookup(grid, ijk).active), 0)
     return len(ijk)
-
-
-def _check_pixels(grid: GridBuffer, pixels: np.ndarray, expected: np.ndarray) -> None:
-    if wrong := np.count_nonzero((pixels != expected).any(axis=2)):
-        raise VdbtoolError(f"{grid.source}: {wrong:,} of the GPU's pixels differ from NumPy's")

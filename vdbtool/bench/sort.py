@@ -17,9 +17,7 @@ POINTS = (100_000, 10_000_000)
 TILES = (1, 2, 4, 8, 32, 128, 512, 2000, 6000)
 
 
-def measure_sorts(
-    backend: Backend, points: Iterable[int] = POINTS, tiles: Iterable[int] = TILES
-) -> Iterator[Row]:
+def measure_sorts(backend: Backend, points: Iterable[int], tiles: Iterable[int]) -> Iterator[Row]:
     """Times the sort alone: the stages before and after it are the same for every strategy."""
     for n, skewed, count in product(points, (False, True), tiles):
         if not 1 <= count <= n:

@@ -28,7 +28,7 @@ from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.backend import Backend
-from vdbtool.threads import blocks, map_in_threads, thread_count
+from vdbtool.threads import blocks, map_ahead
 
 VOXEL_SIZE = 0.25
 STRIP_POINTS = 10**7
@@ -45,11 +45,7 @@ class _Measured(NamedTuple):
 
 
 def measure_survey(
-    backend: Backend,
-    folder: Path,
-    points: int | None = None,
-    memory_limit: str | None = None,
-    repeats: int = 1,
+    backend: Backend, folder: Path, points: int | None, memory_limit: str | None, repeats: int = 1
 ) -> Iterator[Row]:
     """A row for each baseline, then one for each type. Files go into ``folder``, and stay.
 
@@ -64,17 +60,13 @@ def measure_survey(
         os.sync()  # a survey's files are at rest, and do not compete with the build for the disk
 
     def row(case: str, seconds: float, baseline: tuple[str, float] | None = None) -> Row:
-        return timed_row(case, points, seconds, baseline) | {
-            "host_bytes": None,
-            "device_bytes": None,
-        }
+        unknown = dict.fromkeys(("host_bytes", "device_bytes"))
+        return timed_row(case, points, seconds, baseline) | unknown
 
     plain = median_ms(lambda: read_plainly(files), backend, 0) / 1000
     yield row("plain read, one thread", plain)
-    yield row(
-        f"our read, to {backend.name}",
-        median_ms(lambda: _read_ours(files, backend), backend, 0) / 1000,
-    )
+    ours = median_ms(lambda: _read_ours(files, backend), backend, 0) / 1000
+    yield row(f"our read, to {backend.name}", ours)
     baseline = "the plain read", plain
     if not backend.is_gpu:
         runs = [_build(files[:1], output, backend, "--type", "index") for _ in range(5)]
@@ -103,15 +95,10 @@ def measure_survey(
 def write_survey(folder: Path, points: int, backend: Backend) -> list[Path]:
     """Binary PLY files of float32 positions. Threads write some while the next is generated."""
 
-    strips = (
-        (
-            folder / f"strip-{number:05}.ply",
-            to_host(_strip(number, span.stop - span.start, backend)),
-        )
-        for number, span in enumerate(blocks(points, min(STRIP_POINTS, ceil_div(points, 2))))
-    )
-    with map_in_threads(lambda strip: write_ply(*strip), strips, thread_count()) as paths:
-        return list(paths)
+    spans = blocks(points, min(STRIP_POINTS, ceil_div(points, 2)))
+    paths = [folder / f"strip-{number:05}.ply" for number in range(len(spans))]
+    strips = (to_host(_strip(n, span.stop - span.start, backend)) for n, span in enumerate(spans))
+    return list(map_ahead(lambda strip: write_ply(*strip), zip(paths, strips, strict=True)))
 
 
 def _strip(number: int, count: int, backend: Backend) -> Array:

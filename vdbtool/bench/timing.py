@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.backend import Backend
 
@@ -40,6 +41,9 @@ def copy_bandwidth(backend: Backend) -> float:
 
 def expect(what: str, found: object, wanted: object) -> None:
     if found != wanted:
-        raise VdbtoolError(
-            f"the result is wrong, so it was not timed: {what} {found}, not {wanted}"
-        )
+        raise VdbtoolError(f"a wrong result is not timed: {what} {found}, not {wanted}")
+
+
+def expect_rows(what: str, found: Array, wanted: np.ndarray) -> None:
+    expect(f"rows of {what}", len(found), len(wanted))
+    expect(f"numbers of {what} that differ", np.count_nonzero(to_host(found) != wanted), 0)

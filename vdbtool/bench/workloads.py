@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.errors import UsageError, VdbtoolError, check_choice
 from vdbtool.formats.stream import open_stream
 from vdbtool.formats.text.lines import Lines
 from vdbtool.output import StrPath
@@ -28,27 +28,19 @@ class Workload(NamedTuple):
     points: int
     voxel_size: float
     counts: tuple[int, int, int, int]  #: upper nodes, lower nodes, leaves, voxels
-    nanovdb_ms: dict[str, float]
-
-
-def _recorded(index: float, points: float) -> dict[str, float]:
-    return {"index": index, "points": points}
+    nanovdb_ms: tuple[float, float]  #: for an index grid and for a point grid
 
 
 WORKLOADS = {
     # Launch overhead, then two where nearly all the time goes into writing nodes.
-    "dragon-4t": Workload(100_250, 1e-3, (4, 7, 1_527, 68_547), _recorded(0.69, 0.71)),
-    "dragon-200t": Workload(437_645, 5e-6, (206, 167_720, 407_197, 432_240), _recorded(3.32, 4.74)),
-    "dragon-6000t": Workload(
-        437_645, 1e-6, (5932, 376_144, 429_263, 434_856), _recorded(7.66, 9.13)
-    ),
+    "dragon-4t": Workload(100_250, 1e-3, (4, 7, 1_527, 68_547), (0.69, 0.71)),
+    "dragon-200t": Workload(437_645, 5e-6, (206, 167_720, 407_197, 432_240), (3.32, 4.74)),
+    "dragon-6000t": Workload(437_645, 1e-6, (5932, 376_144, 429_263, 434_856), (7.66, 9.13)),
     # A dense scan in random order; the same with 64 stray returns; a 20 km road in scan order.
-    "surface-10m": Workload(10**7, 2e-4, (4, 120, 40_575, 1_966_369), _recorded(2.57, 3.15)),
-    "surface-100m": Workload(10**8, 1e-4, (4, 542, 164_749, 9_057_851), _recorded(18.4, 23.4)),
-    "outliers-10m": Workload(10**7, 2e-4, (68, 184, 40_639, 1_966_431), _recorded(38.8, 39.4)),
-    "corridor-50m": Workload(
-        5 * 10**7, 0.1, (49, 10_819, 2_086_161, 39_792_948), _recorded(19, 27.8)
-    ),
+    "surface-10m": Workload(10**7, 2e-4, (4, 120, 40_575, 1_966_369), (2.57, 3.15)),
+    "surface-100m": Workload(10**8, 1e-4, (4, 542, 164_749, 9_057_851), (18.4, 23.4)),
+    "outliers-10m": Workload(10**7, 2e-4, (68, 184, 40_639, 1_966_431), (38.8, 39.4)),
+    "corridor-50m": Workload(5 * 10**7, 0.1, (49, 10_819, 2_086_161, 39_792_948), (19, 27.8)),
 }
 
 _ROWS_AT_ONCE = 1 << 23
@@ -56,15 +48,12 @@ _ROWS_AT_ONCE = 1 << 23
 
 def make(name: str, dragon_dir: StrPath | None, xp: ModuleType = np) -> tuple[Array, float]:
     """A workload's (n, 3) float32 points, and its voxel size."""
-    if name not in WORKLOADS:
-        raise UsageError(f"unknown workload {name!r}", f"use {', '.join(WORKLOADS)}")
+    check_choice("workload", name, WORKLOADS)
     n, voxel_size = WORKLOADS[name][:2]
     if name == "corridor-50m":
         return corridor(n, xp), voxel_size
     if dragon_dir is None:
-        raise UsageError(
-            f"{name} is made from the Stanford dragon", "give its folder with --dragon"
-        )
+        raise UsageError(f"{name} is made from the Stanford dragon", "give --dragon its folder")
     if name.startswith("dragon"):
         file = SMALL_DRAGON if name == "dragon-4t" else DRAGON
         return xp.asarray(read_mesh(dragon_file(dragon_dir, file))[0]), voxel_size
@@ -88,11 +77,8 @@ def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The vertices and triangles of one of the dragon's ASCII files."""
     try:
         with open_stream(str(path)) as stream:
-            lines = (
-                text
-                for block in Lines(stream.decompressed()).take()
-                for _, text in block.numbered()
-            )
+            text = Lines(stream.decompressed()).take()
+            lines = (line for block in text for _, line in block.numbered())
             header = list(iter(lambda: next(lines).strip(), "end_header"))
             n, m = (int(line.split()[2]) for line in header if line.startswith("element"))
             vertices = np.loadtxt(islice(lines, n), np.float32)
@@ -139,12 +125,17 @@ def corridor(n: int, xp: ModuleType) -> Array:
     return points
 
 
+def ply_header(encoding: str, count: int, colors: tuple[str, ...] = ()) -> bytes:
+    lines = ["ply", f"format {encoding} 1.0", f"element vertex {count}"]
+    lines += [f"property float {axis}" for axis in "xyz"]
+    lines += [f"property uchar {name}" for name in colors]
+    return "\n".join([*lines, "end_header", ""]).encode()
+
+
 def write_ply(path: Path, xyz: Array) -> Path:
     """Binary PLY of float32 positions."""
-    properties = "".join(f"property float {axis}\n" for axis in "xyz")
-    header = f"ply\nformat binary_little_endian 1.0\nelement vertex {len(xyz)}\n{properties}"
     with path.open("wb") as file:
-        file.write(f"{header}end_header\n".encode())
+        file.write(ply_header("binary_little_endian", len(xyz)))
         file.writelines(to_host(xyz[span]).data for span in blocks(len(xyz), 1 << 22))
     return path
 

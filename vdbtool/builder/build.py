@@ -1,6 +1,5 @@
 """Build a grid in memory: find its leaves, order the points if need be, and pack it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from vdbtool.builder.channel_specs import COUNT, Channel
 from vdbtool.builder.channels import as_floats, fill_channel, new_channel, source_rows
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.contents import Contents, Totals, contents_of
-from vdbtool.builder.limits import LeafOverflowError, MemoryBudget, check_leaf_points, out_of_range
+from vdbtool.builder.limits import LeafOverflowError, MemoryBudget, check_leaf_points
 from vdbtool.builder.options import COUNT_CHANNEL, BuildOptions
 from vdbtool.builder.ordering import SortChoice
 from vdbtool.builder.sizing import choose_voxel_size
@@ -18,13 +17,12 @@ from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, warn
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, Semantic
-from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Column, Volume
-from vdbtool.kernels.backend import MAX_POINTS, Backend, VoxelRangeError
+from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.ops.convert import store
 from vdbtool.ops.pack import pack
-from vdbtool.progress import ignore
+from vdbtool.progress import Lap, ignore
 
 
 class Built(NamedTuple):
@@ -40,7 +38,7 @@ def build_grid(
     options: BuildOptions,
     backend: Backend,
     *,
-    lap: Callable[[str], None] = ignore,
+    lap: Lap = ignore,
     memory_limit: int | None = None,
 ) -> Built:
     """The grid of a cloud that is on ``backend`` already. ``lap`` is called as each stage ends."""
@@ -56,7 +54,9 @@ def build_grid(
         if options.voxel_size is None:
             lap("size")
         transform = Transform.uniform(size, options.origin)
-        voxels = find_voxels(cloud.xyz, transform, options, backend, budget.check_nodes, lap)
+        voxels = Voxels(
+            cloud.xyz, transform, backend, check=budget.check_nodes, lap=lap, options=options
+        )
         try:
             grid = _pack(contents, cloud, voxels, budget)
         except LeafOverflowError as overflow:
@@ -68,23 +68,6 @@ def build_grid(
     return Built(grid, voxels.totals, voxels.dropped, size, voxels.sort)
 
 
-def find_voxels(
-    xyz: Array,
-    transform: Transform,
-    options: BuildOptions,
-    backend: Backend,
-    check: Callable[[NodeCounts], None],
-    lap: Callable[[str], None] = ignore,
-) -> Voxels:
-    sort, threshold = options.sort, options.sort_threshold
-    try:
-        return Voxels(
-            xyz, transform, backend, check=check, lap=lap, sort=sort, sort_threshold=threshold
-        )
-    except VoxelRangeError:
-        raise out_of_range(xyz, transform, backend) from None
-
-
 def count_instead(options: BuildOptions, overflow: LeafOverflowError) -> BuildOptions:
     """What ``auto`` builds when a point grid cannot be. Any other type raises ``overflow``."""
     if options.type != "auto" or options.encoding != "auto":
@@ -93,9 +76,7 @@ def count_instead(options: BuildOptions, overflow: LeafOverflowError) -> BuildOp
     return replace(options, type="index", channels=(COUNT_CHANNEL,))
 
 
-def _pack(
-    contents: Contents, cloud: PointCloud, voxels: Voxels, budget: MemoryBudget
-) -> GridBuffer:
+def _pack(contents: Contents, cloud: PointCloud, voxels: Voxels, limit: MemoryBudget) -> GridBuffer:
     """Rows are gathered or reduced straight into the grid."""
     backend, totals, values = voxels.backend, voxels.totals, None
     info, arrays, channels, encoding = contents.placed(voxels.transform).counted(totals)
@@ -121,7 +102,7 @@ def _pack(
     columns = [Column(array, partial(fill, number)) for number, array in enumerate(arrays)]
     count = totals.points if encoding else None
     volume = Volume(info, voxels.leaves, active_values=values, columns=columns, value_count=count)
-    grid = pack(volume, backend, budget.check_size)
+    grid = pack(volume, backend, limit.check_size)
     # Last, since it waits for the device and hardly ever fails.
     if encoding and totals.points - totals.voxels + LEAF.slots > MAX_LEAF_POINTS:
         check_leaf_points(backend.sort.longest_run(voxels.ordered.starts, voxels.leaves.starts))

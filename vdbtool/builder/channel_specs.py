@@ -1,12 +1,13 @@
 """``[NAME=]SOURCE[:REDUCE[:DTYPE]]``: what a channel holds, and the defaults that suit a source."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.errors import UsageError, VdbtoolError, warn
+from vdbtool.arrays import DTypes
+from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
 from vdbtool.grid.blind import check_channel_name
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode")
@@ -64,11 +65,9 @@ def _parse(text: str) -> ChannelSpec:
     if not source or len(words) > 2:
         raise UsageError(f"channel {text!r}: write it as [NAME=]SOURCE[:REDUCE[:DTYPE]]")
     reduce, dtype = [*words, "", ""][:2]
-    for word, kind, known in ((reduce, "reduction", REDUCTIONS), (dtype, "type", DTYPES)):
-        if word and word not in known:
-            raise UsageError(
-                f"channel {text!r}: unknown {kind} {word!r}", f"use {', '.join(known)}"
-            )
+    with naming(f"channel {text!r}"):
+        check_choice("reduction", reduce or "mean", REDUCTIONS)
+        check_choice("type", dtype or "float32", DTYPES)
     if source == COUNT and reduce not in ("", "sum"):
         raise UsageError(f"channel {text!r}: a count has no {reduce}", "write count or count:DTYPE")
     name = name if named else source
@@ -76,9 +75,7 @@ def _parse(text: str) -> ChannelSpec:
     return ChannelSpec(name, source, reduce or None, np.dtype(dtype) if dtype else None)
 
 
-def resolve_channel(
-    spec: ChannelSpec, position_dtype: np.dtype, attributes: Mapping[str, np.dtype]
-) -> Channel:
+def resolve_channel(spec: ChannelSpec, position_dtype: np.dtype, attributes: DTypes) -> Channel:
     if spec.source == COUNT:
         if COUNT in attributes:
             warn(f"channel {spec.name!r} counts the points; for their attribute count, write COUNT")
@@ -100,7 +97,7 @@ def resolve_channel(
     return Channel(spec.name, spec.source, reduce, dtype, attribute, column, named_label)
 
 
-def _locate(source: str, attributes: Mapping[str, np.dtype]) -> tuple[str | None, int | None]:
+def _locate(source: str, attributes: DTypes) -> tuple[str | None, int | None]:
     vector, column = _COMPONENTS.get(source.lower(), (source, None))
     if vector == POSITION:
         return None, column
@@ -114,9 +111,8 @@ def _locate(source: str, attributes: Mapping[str, np.dtype]) -> tuple[str | None
     known = [COUNT, "x", "y", "z", POSITION]
     for name, dtype in attributes.items():
         known += [name, *(p for p, (v, _) in _COMPONENTS.items() if v == name and dtype.shape)]
-    raise VdbtoolError(
-        f"no attribute {source!r}", f"the channel sources here are {', '.join(known)}"
-    )
+    remedy = f"the channel sources here are {', '.join(known)}"
+    raise VdbtoolError(f"no attribute {source!r}", remedy)
 
 
 def _default_dtype(source: np.dtype, reduce: str, subject: str, is_label: bool) -> np.dtype:

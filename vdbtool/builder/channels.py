@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, Pair
 from vdbtool.builder.channel_specs import COUNT, Channel
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
@@ -30,9 +30,8 @@ def fill_channel(channel: Channel, rows: Array, voxels: Grouping, out: Array) ->
         return
     with np.errstate(all="ignore"):
         values = _reduce(channel, rows.reshape(len(rows), -1), voxels)
-    store(
-        values.reshape(out.shape), channel.dtype, out, f"channel {channel.name!r}", voxels.backend
-    )
+    what = f"channel {channel.name!r}"
+    store(values.reshape(out.shape), channel.dtype, out, what, voxels.backend)
 
 
 def new_channel(channel: Channel, count: int, backend: Backend) -> Array:
@@ -73,9 +72,7 @@ def _sums(channel: Channel, rows: Array, voxels: Grouping) -> Array:
         if channel.dtype.base.kind == "f":
             return backend.xp.where(wrapped, rough, sums)
         if wrapped.any():
-            raise VdbtoolError(
-                f"channel {channel.name!r}: a sum does not fit in int64", "use float64"
-            )
+            raise VdbtoolError(f"channel {channel.name!r}: a sum exceeds int64", "use float64")
     return sums
 
 
@@ -111,7 +108,7 @@ def _select(channel: Channel, rows: Array, column: int, voxels: Grouping) -> Arr
     return backend.xp.where(lower == upper, lower, lower * 0.5 + upper * 0.5)
 
 
-def _ascending_in_voxels(keys: Array, bits: int, voxels: Grouping) -> tuple[Array, Array]:
+def _ascending_in_voxels(keys: Array, bits: int, voxels: Grouping) -> Pair:
     """Voxel numbers and keys, sorted by the key and then, stably, by the voxel."""
     backend = voxels.backend
     if bits <= 32:  # each rides along as the other's value, so nothing is gathered

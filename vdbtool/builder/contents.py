@@ -1,10 +1,10 @@
 """What a new grid holds besides its tree: its class, its blind arrays and our notes."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.builder.channel_specs import COUNT, POSITION, Channel
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
 from vdbtool.grid.blind import BlindArray, new_array
@@ -70,10 +70,7 @@ class Contents(NamedTuple):
 
 
 def contents_of(
-    options: BuildOptions,
-    position_dtype: np.dtype,
-    attributes: Mapping[str, np.dtype],
-    crs: str | None,
+    options: BuildOptions, position_dtype: np.dtype, attributes: DTypes, crs: str | None
 ) -> Contents:
     """What a build with these options makes of such a cloud. It has yet to be ``placed``."""
     name = DEFAULT_NAMES[options.grid_type] if options.name is None else options.name
@@ -92,11 +89,6 @@ def contents_of(
             arrays.append(new_array(c.name, c.dtype, 0, BlindClass.CHANNEL, None, **how))
     else:
         grid_class, [c] = GridClass.FOG_VOLUME, channels
-        notes["value"] = {
-            "name": c.name,
-            "source": c.source,
-            "reduce": c.reduce,
-            "dtype": c.dtype.name,
-        }
+        notes["value"] = dict(name=c.name, source=c.source, reduce=c.reduce, dtype=c.dtype.name)
     info = GridInfo(GridType[options.grid_type.upper()], grid_class, name, INDEX_SPACE, notes=notes)
     return Contents(info, tuple(arrays), channels, encoding)

@@ -11,7 +11,7 @@ from vdbtool.errors import TooLargeError, VdbtoolError, warn
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
 from vdbtool.grid.plan import NodeCounts, level_starts
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.backend import Backend, VoxelRangeError
 from vdbtool.wording import byte_size
 
 _NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
@@ -56,11 +56,9 @@ class MemoryBudget:
 
     def _refusal(self, size: str) -> TooLargeError:
         room = min(self._backend.free_memory(), self._limit or 2**63)
-        return TooLargeError(
-            f"the grid would take {size}, and {byte_size(room)} of memory is available on "
-            f"{self._backend.name}",
-            "use a larger voxel size",
-        )
+        available = f"{byte_size(room)} of memory is available on {self._backend.name}"
+        cause = f"the grid would take {size}, and {available}"
+        return TooLargeError(cause, "use a larger voxel size")
 
 
 def finite_bounds(xyz: Array, backend: Backend) -> np.ndarray | None:
@@ -81,7 +79,7 @@ def out_of_range(xyz: Array, transform: Transform, backend: Backend) -> VdbtoolE
         voxels = nearest_voxel(transform.to_index(bounds))
     excess = np.maximum(INT32_MIN - voxels, voxels - INT32_MAX)
     worst = np.unravel_index(excess.argmax(), excess.shape)
-    return VdbtoolError(
+    return VoxelRangeError(
         f"at voxel size {transform.voxel_size[0]:g}, {'xyz'[worst[1]]} = {bounds[worst]:.10g} "
         f"has voxel index {voxels[worst]:.3g}, beyond the 32-bit range (±2.1e+09)",
         "use a larger voxel size, or an `origin=` near the points",

@@ -1,13 +1,13 @@
 """What to build, checked before any work starts."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.builder.channel_specs import COUNT, Channel, ChannelSpec, resolve_channel
-from vdbtool.errors import UsageError
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.blind import encode_name
 from vdbtool.grid.encodings import ENCODINGS, Encoding
 
@@ -37,10 +37,7 @@ class BuildOptions:
 
     def __post_init__(self) -> None:
         for what, known in (("type", TYPES), ("sort", SORTS), ("encoding", ("auto", *ENCODINGS))):
-            if getattr(self, what) not in known:
-                raise UsageError(
-                    f"unknown {what} {getattr(self, what)!r}", f"use {', '.join(known)}"
-                )
+            check_choice(what, getattr(self, what), known)
         self._check_lattice()
         if self.sort_threshold is not None and (self.sort != "auto" or self.sort_threshold < 1):
             raise UsageError("`sort_threshold=` is a count of tiles, at least 1, for `sort='auto'`")
@@ -49,23 +46,17 @@ class BuildOptions:
         if self.type == "float" and len(self.channels) > 1:
             raise UsageError("a float grid holds one channel", "use `type='index'` for several")
         if self.encoding != "auto" and self.grid_type != "points":
-            raise UsageError(
-                "`encoding=` is for point grids", "leave it out, or use `type='points'`"
-            )
+            raise UsageError("`encoding=` is for point grids", "omit it, or use `type='points'`")
         if self.name is not None:
             encode_name(self.name)
 
     def _check_lattice(self) -> None:
         size = self.voxel_size
         if (size, self.resolution, self.points_per_voxel).count(None) < 2:
-            raise UsageError(
-                "give only one of `voxel_size=`, `resolution=` and `points_per_voxel=`"
-            )
+            raise UsageError("give only one of `voxel_size=`, `resolution=`, `points_per_voxel=`")
         if size is not None and not SMALLEST <= size <= LARGEST:
-            raise UsageError(
-                f"the voxel size must be a positive number from {SMALLEST:g} to {LARGEST:g}, "
-                f"not {size:g}"
-            )
+            wanted = f"a positive number from {SMALLEST:g} to {LARGEST:g}"
+            raise UsageError(f"the voxel size must be {wanted}, not {size:g}")
         if self.resolution is not None and not 2 <= self.resolution <= 2**31:
             raise UsageError(f"`resolution=` must be from 2 to 2^31, not {self.resolution}")
         if self.points_per_voxel is not None and self.points_per_voxel < 1:
@@ -84,22 +75,18 @@ class BuildOptions:
         lossless = "world64" if position_dtype == np.float64 else "world32"
         return ENCODINGS[lossless if self.encoding == "auto" else self.encoding]
 
-    def resolve_channels(
-        self, position_dtype: np.dtype, attributes: Mapping[str, np.dtype]
-    ) -> list[Channel]:
+    def resolve_channels(self, position_dtype: np.dtype, attributes: DTypes) -> list[Channel]:
         if self.type != "float":
             return [resolve_channel(spec, position_dtype, attributes) for spec in self.channels]
         [spec] = self.channels or [COUNT_CHANNEL]
         spec = spec._replace(dtype=spec.dtype or np.dtype(np.float32))
         channel = resolve_channel(spec, position_dtype, attributes)
         if channel.dtype.shape:
-            raise UsageError(
-                f"a float grid holds one number for each voxel, and {spec.source} has three",
-                "name one of them, or use `type='index'`",
-            )
+            cause = f"a float grid holds one number for each voxel, and {spec.source} has three"
+            raise UsageError(cause, "name one of them, or use `type='index'`")
         return [channel]
 
-    def wanted(self, position_dtype: np.dtype, attributes: Mapping[str, np.dtype]) -> set[str]:
+    def wanted(self, position_dtype: np.dtype, attributes: DTypes) -> set[str]:
         """The attributes that the build reads."""
         if self.grid_type == "points":
             return set(attributes)

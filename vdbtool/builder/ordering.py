@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array, Pair, to_host
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.backend import Backend
 
@@ -33,7 +33,7 @@ def choose_sort(tiles: int, sort: str = "auto", threshold: int | None = None) ->
 
 def sort_by_voxel(
     numbers: Array, values: Array | None, leaves: Leaves, strategy: str, backend: Backend
-) -> tuple[Array, Array]:
+) -> Pair:
     """Voxel numbers in order, and uint32 ``values`` (by default, rows) along with them.
 
     A dropped point's number is the count of voxels.

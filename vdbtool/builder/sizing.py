@@ -11,7 +11,7 @@ from vdbtool.builder.options import LARGEST, SMALLEST, BuildOptions
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, VdbtoolError
-from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.plan import NodeCheck
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.backend import Backend, VoxelRangeError
 
@@ -20,7 +20,7 @@ _POINTS_PER_VOXEL = 4  # on average, which leaves few holes in a scanned surface
 
 
 def choose_voxel_size(
-    xyz: Array, options: BuildOptions, backend: Backend, check: Callable[[NodeCounts], None]
+    xyz: Array, options: BuildOptions, backend: Backend, check: NodeCheck
 ) -> float:
     if options.voxel_size is not None:
         return float(options.voxel_size)
@@ -96,11 +96,7 @@ def _round_up(size: float) -> float:
 
 
 def _size_for_points(
-    xyz: Array,
-    most: int,
-    origin: Sequence[float],
-    backend: Backend,
-    check: Callable[[NodeCounts], None],
+    xyz: Array, most: int, origin: Sequence[float], backend: Backend, check: NodeCheck
 ) -> float:
     points = distinct_positions(xyz, backend)
 
@@ -137,9 +133,8 @@ def distinct_positions(xyz: Array, backend: Backend) -> Array:
         return xyz
     # Compared as bits, once -0.0 has become 0.0.
     bits = xyz.view(f"u{xyz.itemsize}")
-    bits = backend.xp.where(
-        bits == bits.dtype.type(1 << 8 * xyz.itemsize - 1), bits.dtype.type(0), bits
-    )
+    minus_zero, zero = bits.dtype.type(1 << 8 * xyz.itemsize - 1), bits.dtype.type(0)
+    bits = backend.xp.where(bits == minus_zero, zero, bits)
     bits = backend.rows.gather(bits, order_by_words(bits, backend))
     heads = backend.xp.ones(len(bits), bool)
     heads[1:] = (bits[1:] != bits[:-1]).any(axis=1)

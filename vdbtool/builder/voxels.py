@@ -1,16 +1,17 @@
 """The occupied voxels of a cloud, and each point's voxel."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, Pair
 from vdbtool.builder.contents import Totals
+from vdbtool.builder.limits import out_of_range
+from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.ordering import SortChoice, choose_sort, sort_by_voxel
-from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.plan import NodeCheck
 from vdbtool.grid.transform import Transform
-from vdbtool.kernels.backend import Backend
-from vdbtool.progress import ignore
+from vdbtool.kernels.backend import Backend, VoxelRangeError
+from vdbtool.progress import Lap, ignore
 
 
 class PointOrder(NamedTuple):
@@ -34,7 +35,7 @@ class Grouping:
         """Each voxel's count of points."""
         return self.ordered.starts[1:] - self.ordered.starts[:-1]
 
-    def by_voxel(self, numbers: Array, values: Array | None = None) -> tuple[Array, Array]:
+    def by_voxel(self, numbers: Array, values: Array | None = None) -> Pair:
         """Sort a pair for each point by its voxel number, stably."""
         return self.backend.sort.sort_pairs(numbers, values, (self.count - 1).bit_length())
 
@@ -51,14 +52,16 @@ class Voxels(Grouping):
         transform: Transform,
         backend: Backend,
         *,
-        check: Callable[[NodeCounts], None] = ignore,
-        lap: Callable[[str], None] = ignore,
-        sort: str = "auto",
-        sort_threshold: int | None = None,
+        check: NodeCheck = ignore,
+        lap: Lap = ignore,
+        options: BuildOptions | None = None,
     ) -> None:
         self.transform, self.backend, self.lap = transform, backend, lap
         self._voxelizer = backend.tree.Voxelizer(xyz, transform)
-        check(self._voxelizer.find_lowers(check))
+        try:
+            check(self._voxelizer.find_lowers(check))
+        except VoxelRangeError:
+            raise out_of_range(xyz, transform, backend) from None
         lap("tiles")
         check(nodes := self._voxelizer.find_leaves())
         lap("leaves")
@@ -66,7 +69,7 @@ class Voxels(Grouping):
         lap("voxels")
         self.count, self.dropped = self.leaves.voxel_count, self._voxelizer.dropped
         self.totals = Totals(nodes, self.count, len(xyz) - self.dropped)
-        self._sort_options = sort, sort_threshold
+        self._sort_options = (options.sort, options.sort_threshold) if options else ()
         self.sort: SortChoice | None = None  #: set once something has needed a sort
 
     @cached_property
@@ -80,12 +83,11 @@ class Voxels(Grouping):
         """From the points' order if that is known, and otherwise without a sort."""
         return super().counts if "ordered" in vars(self) else self._voxelizer.count_points()
 
-    def by_voxel(self, numbers: Array, values: Array | None = None) -> tuple[Array, Array]:
+    def by_voxel(self, numbers: Array, values: Array | None = None) -> Pair:
         """Also leaves out the pairs of dropped points."""
         self.sort = choose_sort(self.totals.nodes.upper, *self._sort_options)
-        numbers, values = sort_by_voxel(
-            numbers, values, self.leaves, self.sort.strategy, self.backend
-        )
+        strategy = self.sort.strategy
+        numbers, values = sort_by_voxel(numbers, values, self.leaves, strategy, self.backend)
         self.lap("sort")
         kept = self.totals.points
         return (numbers[:kept], values[:kept]) if self.dropped else (numbers, values)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import islice
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.tally import Tally
 
 #: Calls its argument with each batch of positions.
-Feed = Callable[[Callable[[np.ndarray], None]], None]
+EachBatch = Callable[[Callable[[np.ndarray], None]], None]
 
 _LEVELS = np.array(Probe.LEVELS)
 _POINTS = 1 << 14  # formatted at a time
@@ -23,15 +23,14 @@ _NO_POSITIONS = np.empty((0, 3))
 
 
 def print_answers(
-    prober: Prober, feed: Feed, listed: GridBuffer | None, as_json: bool, header: bool
+    prober: Prober, each_batch: EachBatch, listed: GridBuffer | None, as_json: bool, header: bool
 ) -> None:
     """A row for each position. ``listed`` is the grid on the host, if its points are wanted."""
     points = None if listed is None else _PointLister(listed, as_json)
     pending = ""  # held back until there is an answer, so that an error comes alone
     if header and not as_json:
-        pending = (
-            rows.header(_table(prober, _NO_POSITIONS), points.columns if points else {}) + "\n"
-        )
+        answers = _table(prober, _NO_POSITIONS)
+        pending = rows.header(answers, points.columns if points else {}) + "\n"
 
     def answer(positions: np.ndarray) -> None:
         nonlocal pending
@@ -44,13 +43,13 @@ def print_answers(
         sys.stdout.flush()
         pending = ""
 
-    feed(answer)
+    each_batch(answer)
     sys.stdout.write(pending)
 
 
-def print_summary(prober: Prober, feed: Feed, as_json: bool) -> None:
+def print_summary(prober: Prober, each_batch: EachBatch, as_json: bool) -> None:
     tally = Tally(prober)
-    feed(tally.add)
+    each_batch(tally.add)
     summary = tally.summary()
     if as_json:
         console.print_json(summary)
@@ -75,17 +74,9 @@ def _table(prober: Prober, positions: np.ndarray) -> rows.NamedRows:
         whole = (prober.transform.to_index(positions) == found.ijk).all(axis=1)
         if prober.grid.grid_type not in INDEX_TYPES:
             value = _exactly(value, stored.value, whole)
-        channels = {
-            name: _exactly(channels[name], stored.channels[name], whole) for name in channels
-        }
+        channels = {n: _exactly(channels[n], stored.channels[n], whole) for n in channels}
     level = _LEVELS[found.level]
-    return {
-        "ijk": found.ijk,
-        "active": found.active,
-        "level": level,
-        "value": value,
-        "channels": channels,
-    }
+    return dict(ijk=found.ijk, active=found.active, level=level, value=value, channels=channels)
 
 
 def _exactly(sampled: np.ndarray, stored: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -109,9 +100,7 @@ class _PointLister:
         firsts, counts = CPU.lookup.points_in(self._arrays.grid, ijk)
         found = self._arrays.rows(firsts, counts, _POINTS)
         batches = (self._table(points, ijk[voxels]) for points, voxels in found)
-        lines = chain.from_iterable(
-            rows.format_rows(b, self._as_json).splitlines() for b in batches
-        )
+        lines = (line for b in batches for line in rows.format_rows(b, self._as_json).splitlines())
         no_point = ["\t" * rows.header(self.columns).count("\t")]
         for answer, count in zip(answers.splitlines(), counts.tolist(), strict=True):
             points = list(islice(lines, count))

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated, Any, Literal, get_args
-
-import typer
+from typing import Any, Literal, get_args
 
 from vdbtool.cli import console, options
+from vdbtool.cli.options import argument, flag, option
 from vdbtool.cli.report import columns, share
 from vdbtool.cli.table import Row
 from vdbtool.errors import UsageError, VdbtoolError, warn
@@ -16,37 +15,26 @@ CacheName = StrEnum("CacheName", {mode.upper(): mode for mode in get_args(option
 
 
 def command(
-    path: Annotated[
-        str | None, typer.Argument(metavar="[GRID]", help="A .nvdb file, or - for stdin.")
-    ] = None,
-    patterns: Annotated[
-        list[Pattern] | None,
-        typer.Option("--pattern", case_sensitive=False, help="Only this one. Repeatable."),
-    ] = None,
-    caches: Annotated[
-        list[CacheName] | None, typer.Option("--cache", help="Only this mode. Repeatable.")
-    ] = None,
-    miss: Annotated[
-        Literal["fall-through", "restart"] | None,
-        typer.Option(help="Only this way to go on from a leaf miss."),
-    ] = None,
-    lookups: Annotated[int, typer.Option(min=1, max=1 << 27, help="In each pattern.")] = 1 << 20,
-    per_thread: Annotated[int, typer.Option(min=1, help="Lookups that share an accessor.")] = 32,
-    domain: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=0, max=2**31 - 2, help="Visit the cube 0..N, not leaf voxels."
-        ),
-    ] = None,
-    require_leaves: Annotated[
-        bool, typer.Option("--require-leaves", help="Exit 1 if few lookups reach a leaf.")
-    ] = False,
-    dragon: options.Dragon = None,
-    workloads: options.Workloads = None,
-    as_json: options.Json = False,
-    name: options.GridName = None,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str | None = argument("[GRID]", "A .nvdb file, or - for stdin."),
+    patterns: list[Pattern] | None = option(
+        "--pattern", "Only this one. Repeatable.", case_sensitive=False
+    ),
+    caches: list[CacheName] | None = option("--cache", "Only this mode. Repeatable."),
+    miss: Literal["fall-through", "restart"] | None = option(
+        "--miss", "Only this way to go on from a leaf miss."
+    ),
+    lookups: int = option("--lookups", "In each pattern.", 1 << 20, min=1, max=1 << 27),
+    per_thread: int = option("--per-thread", "Lookups that share an accessor.", 32, min=1),
+    domain: int | None = option(
+        "--domain N", "Visit the cube 0..N, not leaf voxels.", min=0, max=2**31 - 2
+    ),
+    require_leaves: bool = flag("--require-leaves", "Exit 1 if few lookups reach a leaf."),
+    dragon: str | None = options.DRAGON,
+    workloads: list[str] | None = options.WORKLOADS,
+    as_json: bool = options.JSON,
+    name: str | None = options.GRID_NAME,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Time the accessor by pattern and cache mode, and show where its lookups ended.
 
@@ -77,14 +65,12 @@ def command(
         if dragon is not None:
             for workload in workloads or access.RECORDED:
                 at_points += access.measure_workload(workload, dragon, backend)
-    shallow = access.shallow_patterns(at_patterns)
+    shallow, hardware = access.shallow_patterns(at_patterns), backend.describe()["name"]
     if as_json:
         found = {"patterns": at_patterns, "few_leaves": shallow, "workloads": at_points}
-        console.print_json(
-            {"device": backend.name, "hardware": backend.describe()["name"], **found}
-        )
+        console.print_json({"device": backend.name, "hardware": hardware, **found})
     else:
-        print(f"{backend.name}: {backend.describe()['name']}")
+        print(f"{backend.name}: {hardware}")
         print(*_pattern_lines(at_patterns, backend.is_gpu), *_point_lines(at_points), sep="\n")
     if shallow:
         cause = (
@@ -119,7 +105,7 @@ def _pattern_lines(rows: Sequence[Row], is_gpu: bool) -> list[str]:
 
 
 def _point_lines(rows: Sequence[Row]) -> list[str]:
-    from vdbtool.bench.access import RECORDED_CARD
+    from vdbtool.bench.workloads import RECORDED_CARD
 
     table = [["workload", "case", "points", "ms", "NanoVDB", "target"]]
     for row in rows:

@@ -1,11 +1,9 @@
 """``vdbtool bench build``"""
 
 from collections.abc import Iterator
-from typing import Annotated
-
-import typer
 
 from vdbtool.cli import options
+from vdbtool.cli.options import argument, flag, option
 from vdbtool.cli.table import Headings, Row, print_rows
 from vdbtool.errors import UsageError
 
@@ -19,34 +17,20 @@ _HEADINGS: Headings = {
     "NanoVDB*": (">8.2f", lambda row: row["nanovdb_ms"]),
     "peak MB": (">7,.0f", lambda row: row["peak_bytes"] / 1e6),
     "B/point": (">7.1f", lambda row: row["scratch_bytes_per_point"]),
-    "ms by stage": (
-        "<1",
-        lambda row: " ".join(f"{s} {t:.2f}" for s, t in row["stages_ms"].items()),
-    ),
+    "ms by stage": ("<1", lambda r: " ".join(f"{s} {t:.2f}" for s, t in r["stages_ms"].items())),
 }
 
 
 def command(
-    clouds: Annotated[
-        list[str] | None, typer.Argument(metavar="[CLOUD]...", help="Your own point files.")
-    ] = None,
-    dragon: options.Dragon = None,
-    voxel_size: Annotated[
-        float | None, typer.Option("-s", "--voxel-size", metavar="S", help="For your own files.")
-    ] = None,
-    workload: options.Workloads = None,
-    case: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME", help="index, points, count, channels, or the last two -crowded."
-        ),
-    ] = None,
-    scaling: Annotated[
-        bool, typer.Option("--scaling", help="10 M, 100 M and 1 billion points instead.")
-    ] = False,
-    device: options.Device = None,
-    json: options.Json = False,
-    quiet: options.Quiet = False,
+    clouds: list[str] | None = argument("[CLOUD]...", "Your own point files."),
+    dragon: str | None = options.DRAGON,
+    voxel_size: float | None = option("-s --voxel-size S", "For your own files."),
+    workload: list[str] | None = options.WORKLOADS,
+    case: list[str] | None = option("--case NAME", "index, points, count or channels[-crowded]."),
+    scaling: bool = flag("--scaling", "10 M, 100 M and 1 billion points instead."),
+    device: str | None = options.DEVICE,
+    json: bool = options.JSON,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Check and time builds of the seven workloads, or of your own clouds.
 

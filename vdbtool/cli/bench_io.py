@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated
-
-import typer
 
 from vdbtool.cli import options
+from vdbtool.cli.options import option
 from vdbtool.cli.table import Headings, Row, print_rows
 
 _HEADINGS: Headings = {
@@ -14,10 +12,7 @@ _HEADINGS: Headings = {
     "points": ">13,",
     "seconds": ">8.3f",
     "baseline": (">8.3f", lambda row: row["baseline_seconds"]),
-    "ratio": (
-        ">6.2f",
-        lambda row: row["baseline_seconds"] and row["seconds"] / row["baseline_seconds"],
-    ),
+    "ratio": (">6.2f", lambda r: r["baseline_seconds"] and r["seconds"] / r["baseline_seconds"]),
     "host MB": (">7,.0f", lambda row: row.get("host_bytes") and row["host_bytes"] / 1e6),
     "GPU MB": (">6,.0f", lambda row: row.get("device_bytes") and row["device_bytes"] / 1e6),
     "the baseline is": ("<1", lambda row: row["baseline"]),
@@ -31,31 +26,19 @@ class Part(StrEnum):
 
 
 def command(
-    part: Annotated[
-        list[Part] | None, typer.Option(help="Repeatable.  [default: commands, readers]")
-    ] = None,
-    points: Annotated[
-        int | None,
-        typer.Option(
-            min=1000,
-            metavar="N",
-            help="[default: 10 M; on a GPU, commands 100 M; survey 200 M, on a GPU 1 billion]",
-        ),
-    ] = None,
-    memory_limit: Annotated[
-        str | None,
-        typer.Option(metavar="SIZE", help="The survey's.  [default: 4GB on a GPU, else 1GB]"),
-    ] = None,
-    repeats: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Builds of the survey for each median.")
-    ] = 1,
-    dragon: options.Dragon = None,
-    folder: Annotated[
-        str | None, typer.Option(metavar="DIR", help="For scratch files: up to 45 bytes a point.")
-    ] = None,
-    device: options.Device = None,
-    json: options.Json = False,
-    quiet: options.Quiet = False,
+    part: list[Part] | None = option("--part", "Repeatable.  [default: commands, readers]"),
+    points: int | None = option(
+        "--points N",
+        "[default: 10 M; on a GPU, commands 100 M; survey 200 M, on a GPU 1 billion]",
+        min=1000,
+    ),
+    memory_limit: str | None = option("--memory-limit SIZE", "[default: 4GB on a GPU, else 1GB]"),
+    repeats: int = option("--repeats N", "Builds of the survey for each median.", 1, min=1),
+    dragon: str | None = options.DRAGON,
+    folder: str | None = option("--folder DIR", "For scratch files: up to 45 bytes a point."),
+    device: str | None = options.DEVICE,
+    json: bool = options.JSON,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Time whole commands from file to file, each point reader, or a survey larger than memory."""
     from pathlib import Path

@@ -4,13 +4,13 @@ from vdbtool.cli import console, options, picture_options
 
 
 def command(
-    path: options.GridPath,
-    size: picture_options.Size = "1920x1080",
-    color: picture_options.Color = "auto",
-    as_json: options.Json = False,
-    grid: options.GridName = None,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str = options.GRID,
+    size: str = picture_options.SIZE("1920x1080"),
+    color: str = picture_options.COLOR,
+    as_json: bool = options.JSON,
+    grid: str | None = options.GRID_NAME,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Time a frame of render by stage. A GPU's pixels are first held against NumPy's.
 

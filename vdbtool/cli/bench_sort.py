@@ -1,10 +1,7 @@
 """``vdbtool bench sort``"""
 
-from typing import Annotated
-
-import typer
-
 from vdbtool.cli import options
+from vdbtool.cli.options import option
 from vdbtool.cli.table import Headings, print_rows
 
 _HEADINGS: Headings = {
@@ -20,15 +17,11 @@ _HEADINGS: Headings = {
 
 
 def command(
-    points: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Repeatable.  [default: 100 k and 10 M]")
-    ] = None,
-    tiles: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Repeatable.  [default: 1 to 6,000]")
-    ] = None,
-    device: options.Device = None,
-    json: options.Json = False,
-    quiet: options.Quiet = False,
+    points: list[int] | None = option("--points N", "Repeatable.  [default: 100 k and 10 M]"),
+    tiles: list[int] | None = option("--tiles N", "Repeatable.  [default: 1 to 6,000]"),
+    device: str | None = options.DEVICE,
+    json: bool = options.JSON,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Time the per-tile, segmented and automatic sorts as tiles multiply."""
     from vdbtool.bench.sort import POINTS, TILES, measure_sorts

@@ -7,20 +7,17 @@ _HEADINGS: Headings = {"workload": "<13", "case": "<6", "voxels": ">11,", "ms": 
 
 
 def command(
-    dragon: options.Dragon = None,
-    workload: options.Workloads = None,
-    device: options.Device = None,
-    json: options.Json = False,
-    quiet: options.Quiet = False,
+    dragon: str | None = options.DRAGON,
+    workload: list[str] | None = options.WORKLOADS,
+    device: str | None = options.DEVICE,
+    json: bool = options.JSON,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Time the listing of a grid's voxels, and its statistics."""
     from vdbtool.bench.questions import measure_questions
-    from vdbtool.bench.workloads import make
     from vdbtool.kernels.device import select
 
     backend, names = select(device), workload or ["surface-100m", "corridor-50m"][not dragon :]
     with backend.active():
-        rows = (
-            r for n in names for r in measure_questions(n, *make(n, dragon, backend.xp), backend)
-        )
+        rows = (row for name in names for row in measure_questions(name, dragon, backend))
         print_rows(rows, _HEADINGS, json, backend.describe()["name"])

@@ -2,12 +2,10 @@
 
 import sys
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 from vdbtool.cli import console, options
+from vdbtool.cli.options import argument, option
 from vdbtool.wording import byte_size
 
 if TYPE_CHECKING:
@@ -15,64 +13,36 @@ if TYPE_CHECKING:
 
 
 def command(
-    inputs: Annotated[
-        list[str], typer.Argument(metavar="INPUT...", help="Point files, folders, or - for stdin.")
-    ],
-    output: Annotated[
-        str | None,
-        Option("-o", "--output", metavar="OUT", help="A .nvdb file, or -.  [default: INPUT.nvdb]"),
-    ] = None,
-    voxel_size: Annotated[
-        float | None,
-        Option("-s", "--voxel-size", metavar="S", help="[default: from the points' spacing]"),
-    ] = None,
-    resolution: Annotated[
-        int | None, Option(metavar="N", help="Make the longest side N voxels long.")
-    ] = None,
-    points_per_voxel: Annotated[
-        int | None, Option(metavar="N", help="At most N distinct positions in any voxel.")
-    ] = None,
-    origin: Annotated[str, Option(metavar="X,Y,Z", help="The centre of voxel 0,0,0.")] = "0,0,0",
-    type: Annotated[
-        str,
-        options.choice("auto|points|index|float", "Keep points, or only voxels."),
-    ] = "auto",
-    encoding: Annotated[
-        str,
-        options.choice(
-            "auto|id|world64|world32|grid64|grid32|voxel32|voxel16|voxel8",
-            "How a point grid stores positions. auto loses nothing.",
-        ),
-    ] = "auto",
-    channel: Annotated[
-        list[str] | None,
-        Option(
-            metavar="[NAME=]SOURCE[:REDUCE[:DTYPE]]",
-            help="A value for each voxel, such as count, color or top=z:max. Repeatable.",
-        ),
-    ] = None,
-    sort: Annotated[
-        str, options.choice("auto|per-tile|segmented", "The result is the same.")
-    ] = "auto",
-    sort_threshold: Annotated[
-        int | None, Option(metavar="TILES", help="auto sorts segmented from this many tiles up.")
-    ] = None,
-    name: Annotated[str | None, Option("--name", metavar="NAME", help="The grid's name.")] = None,
-    columns: options.Columns = None,
-    codec: options.Codec = "none",
-    checksum: options.Checksum = False,
-    memory_limit: options.MemoryLimit = None,
-    temp_dir: options.TempDir = None,
-    workers: Annotated[
-        int | None, Option(metavar="N", help="Share the work among N local Dask workers.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Use a Dask cluster that sees the same files.")
-    ] = None,
-    device: options.Device = None,
-    json: options.Json = False,
-    verbose: options.Verbose = False,
-    quiet: options.Quiet = False,
+    inputs: list[str] = argument("INPUT...", "Point files, folders, or - for stdin."),
+    output: str | None = option("-o --output OUT", "A .nvdb file, or -.  [default: INPUT.nvdb]"),
+    voxel_size: float | None = option("-s --voxel-size S", "[default: from the points' spacing]"),
+    resolution: int | None = option("--resolution N", "Make the longest side N voxels long."),
+    points_per_voxel: int | None = option("--points-per-voxel N", "At most N places in any voxel."),
+    origin: str = option("--origin X,Y,Z", "The centre of voxel 0,0,0.", "0,0,0"),
+    type: str = option("--type auto|points|index|float", "Keep points, or only voxels.", "auto"),
+    encoding: str = option(
+        "--encoding auto|id|world64|world32|grid64|grid32|voxel32|voxel16|voxel8",
+        "How a point grid stores positions. auto loses nothing.",
+        "auto",
+    ),
+    channel: list[str] | None = option(
+        "--channel [NAME=]SOURCE[:REDUCE[:DTYPE]]",
+        "A value for each voxel, such as count, color or top=z:max. Repeatable.",
+    ),
+    sort: str = option("--sort auto|per-tile|segmented", "The result is the same.", "auto"),
+    sort_threshold: int | None = option("--sort-threshold TILES", "auto is segmented from here."),
+    name: str | None = option("--name NAME", "The grid's name."),
+    columns: str | None = options.COLUMNS,
+    codec: options.CodecName = options.CODEC,
+    checksum: bool = options.CHECKSUM,
+    memory_limit: str | None = options.MEMORY_LIMIT,
+    temp_dir: str | None = options.TEMP_DIR,
+    workers: int | None = option("--workers N", "Share the work among N local Dask workers."),
+    scheduler: str | None = option("--scheduler ADDRESS", "A Dask cluster that sees these files."),
+    device: str | None = options.DEVICE,
+    json: bool = options.JSON,
+    verbose: bool = options.VERBOSE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Turn point clouds into a NanoVDB grid.
 
@@ -83,14 +53,12 @@ def command(
     """
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.options import BuildOptions
-    from vdbtool.formats.nvdb.endings import check_grid_ending
     from vdbtool.grid.layout import Codec
     from vdbtool.jobs.build import build_file
     from vdbtool.jobs.destination import Destination, default_output
     from vdbtool.jobs.inputs import Inputs
     from vdbtool.jobs.resources import Resources, parse_limit
     from vdbtool.kernels.device import select
-    from vdbtool.output import check_output
     from vdbtool.progress import WHOLE, Progress
 
     settings = BuildOptions(
@@ -108,18 +76,14 @@ def command(
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
     files = Inputs(inputs, columns)
     path = output or default_output(inputs[0])
+    console.check_binary_output(path, files.paths)
     destination = Destination(path, Codec[codec.upper()], checksum, temp_dir)
-    console.refuse_terminal(destination.path)
-    check_output(destination.path, files.paths)
-    check_grid_ending(destination.path)
     backend = select(device)
     with ExitStack() as bars:
         if not files.rereadable:  # how much a pipe will bring is not known
             files.progress = bars.enter_context(console.progress("reading", None))
         progress = Progress(bars.enter_context(console.progress("building", WHOLE, "%")))
-        report, seconds = build_file(
-            files, settings, destination, backend, resources=resources, progress=progress
-        )
+        report, seconds = build_file(files, settings, destination, backend, resources, progress)
     summary = path != "-" or voxel_size is None
     print_report(report, seconds, path, backend.name, json=json, summary=summary, verbose=verbose)
 

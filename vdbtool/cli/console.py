@@ -7,11 +7,12 @@ import math
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
 from vdbtool.errors import UsageError, VdbtoolWarning
+from vdbtool.output import check_output
 from vdbtool.wording import printable
 
 log = logging.getLogger("vdbtool")
@@ -65,9 +66,10 @@ def _finite(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def refuse_terminal(output: str) -> None:
+def check_binary_output(output: str, inputs: Iterable[str] = ()) -> None:
     if output == "-" and sys.stdout.isatty():
         raise UsageError("will not write binary data to a terminal", "name a file with -o, or pipe")
+    check_output(output, inputs)
 
 
 @contextmanager

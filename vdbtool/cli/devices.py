@@ -6,7 +6,7 @@ from vdbtool.cli import console, options
 from vdbtool.wording import byte_size
 
 
-def command(json: options.Json = False, quiet: options.Quiet = False) -> None:
+def command(json: bool = options.JSON, quiet: bool = options.QUIET) -> None:
     """Say which GPUs and which CuPy were found, or what to install."""
     from importlib import metadata
 
@@ -25,9 +25,8 @@ def command(json: options.Json = False, quiet: options.Quiet = False) -> None:
     if json:
         console.print_json(found)
         return
-    print(
-        f"cpu     {found['cpu']['threads']} threads, {byte_size(found['cpu']['free_bytes'])} free"
-    )
+    cpu = found["cpu"]
+    print(f"cpu     {cpu['threads']} threads, {byte_size(cpu['free_bytes'])} free")
     for gpu in found["gpus"]:
         memory = byte_size(gpu["total_bytes"])
         print(f"{gpu['device']:<7} {gpu['name']}, {memory}, compute {gpu['compute_capability']}")

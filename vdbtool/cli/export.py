@@ -1,47 +1,25 @@
 """``vdbtool export``."""
 
-from typing import Annotated
-
-import typer
-
 from vdbtool.cli import console, options
+from vdbtool.cli.options import option
 
 
 def command(
-    path: options.GridPath,
-    output: Annotated[
-        str,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="OUT",
-            help="Its ending gives the format; - is stdout, as CSV.",
-        ),
-    ] = "-",
-    format: Annotated[
-        str | None, options.choice("ply|csv|npz|las|laz|vdb|nvdb", "The format.")
-    ] = None,
-    what: Annotated[
-        str | None,
-        options.choice("voxels|points", "The rows.  [default: points, if it has any]"),
-    ] = None,
-    tiles: Annotated[
-        str | None,
-        options.choice(
-            "expand|keep",
-            "A row for each voxel of an active tile, or one for the tile.  [default: expand]",
-        ),
-    ] = None,
-    scale: Annotated[
-        float | None, typer.Option(metavar="STEP", help="The step of LAS coordinates.")
-    ] = None,
-    codec: Annotated[
-        str | None, options.choice("none|zip|blosc", "How to compress a .nvdb file.")
-    ] = None,
-    checksum: options.Checksum = False,
-    grid: options.GridName = None,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str = options.GRID,
+    output: str = option(
+        "-o --output OUT", "Its ending gives the format; - is CSV on stdout.", "-"
+    ),
+    format: str | None = option("--format ply|csv|npz|las|laz|vdb|nvdb", "The format."),
+    what: str | None = option("--what voxels|points", "The rows.  [default: points, if any]"),
+    tiles: str | None = option(
+        "--tiles expand|keep", "A row for each voxel of a tile, or just one."
+    ),
+    scale: float | None = option("--scale STEP", "The step of LAS coordinates."),
+    codec: str | None = option("--codec none|zip|blosc", "How to compress a .nvdb file."),
+    checksum: bool = options.CHECKSUM,
+    grid: str | None = options.GRID_NAME,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Write a grid's voxels or points to a point file, or the grid to OpenVDB or NanoVDB.
 
@@ -53,17 +31,12 @@ def command(
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
 
+    format = (format or format_of(output)).lower()
     chosen = ExportOptions(
-        (format or format_of(output)).lower(),
-        what=what,
-        tiles=tiles,
-        scale=scale,
-        codec=codec,
-        checksum=checksum or None,
+        format, what=what, tiles=tiles, scale=scale, codec=codec, checksum=checksum or None
     )
     backend = select(device, small=True)
-    if chosen.format != "csv":
-        console.refuse_terminal(output)
-    check_output(output, [path])
+    check = check_output if chosen.format == "csv" else console.check_binary_output
+    check(output, [path])
     with backend.active(), console.progress("export", None, " rows") as advance:
         export(read_grid(path, grid), output, chosen, backend, advance)

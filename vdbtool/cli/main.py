@@ -8,29 +8,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from types import FrameType
-from typing import Annotated
 
 import typer
 
 import vdbtool
 from vdbtool.cli import console
+from vdbtool.cli.options import flag
 from vdbtool.errors import UsageError, VdbtoolError
 
 #: Each is a module here with a ``command`` function, or an ``app`` of subcommands, and perhaps
 #: ``SETTINGS`` for its context. They import the library only when run, so that help is instant.
-COMMANDS = (
-    "build",
-    "stats",
-    "probe",
-    "validate",
-    "render",
-    "slice",
-    "export",
-    "merge",
-    "make",
-    "bench",
-    "devices",
-)
+COMMANDS = "build stats probe validate render slice export merge make bench devices".split()
 
 
 class _Terminated(BaseException):
@@ -43,11 +31,7 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
-    ] = False,
-) -> None:
+def _root(version: bool = flag("--version", "Show the version.", callback=_print_version)) -> None:
     """Turn point clouds into sparse NanoVDB grids on the GPU, and inspect them.
 
     \b
@@ -92,7 +76,7 @@ def run(arguments: Sequence[str]) -> int:
         raise
     except OSError as error:
         return _fail(
-            ": ".join(map(str, filter(None, (error.filename, error.strerror or error)))), 1
+            f"{error.filename}: " * bool(error.filename) + (error.strerror or str(error)), 1
         )
     except _Terminated as stop:
         return _fail(f"stopped by {signal.Signals(stop.args[0]).name}", 128 + stop.args[0])

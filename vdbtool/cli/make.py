@@ -1,52 +1,43 @@
 """``vdbtool make``."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import typer
 
 from vdbtool.cli import console, options
+from vdbtool.cli.options import option
 
 app = typer.Typer(help="Make a test grid.", rich_markup_mode=None, add_completion=False)
 
 
 @app.command()
 def sphere(
-    radius: Annotated[float, typer.Option(metavar="R", help="In world units.")] = 100,
-    kind: Annotated[
-        Literal["fog", "level-set"], typer.Option(help="Solid, or distances near the surface.")
-    ] = "fog",
-    output: Annotated[
-        str, typer.Option("-o", "--output", metavar="OUT", help="A .nvdb file, or - for stdout.")
-    ] = "sphere.nvdb",
-    center: Annotated[str, typer.Option(metavar="X,Y,Z", help="In world units.")] = "0,0,0",
-    voxel_size: Annotated[
-        float, typer.Option("-s", "--voxel-size", metavar="S", help="In world units.")
-    ] = 1,
-    half_width: Annotated[float, typer.Option(metavar="H", help="Of the band, in voxels.")] = 3,
-    name: Annotated[
-        str | None, typer.Option(help="The grid's name.  [default: density, or surface]")
-    ] = None,
-    codec: options.Codec = "none",
-    checksum: options.Checksum = False,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    radius: float = option("--radius R", "In world units.", 100),
+    kind: Literal["fog", "level-set"] = option("--kind", "Solid, or a band of distances.", "fog"),
+    output: str = option("-o --output OUT", "A .nvdb file, or - for stdout.", "sphere.nvdb"),
+    center: str = option("--center X,Y,Z", "In world units.", "0,0,0"),
+    voxel_size: float = option("-s --voxel-size S", "In world units.", 1),
+    half_width: float = option("--half-width H", "Of the band, in voxels.", 3),
+    name: str | None = option("--name", "The grid's name.  [default: density, or surface]"),
+    codec: options.CodecName = options.CODEC,
+    checksum: bool = options.CHECKSUM,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Make NanoVDB's test sphere: fog, whose inside is active tiles, or a level set.
 
     \b
     vdbtool make sphere --radius 100 --kind fog -o - | vdbtool stats -
     """
-    from vdbtool.formats.nvdb.endings import check_grid_ending
-    from vdbtool.formats.nvdb.writer import write_grid
     from vdbtool.grid.layout import Codec
+    from vdbtool.jobs.destination import Destination
     from vdbtool.kernels.device import select
     from vdbtool.ops.sphere import make_sphere
-    from vdbtool.output import check_output, open_output
+    from vdbtool.progress import Progress
 
     select(device, small=True)  # the work is on the host, but a wrong device is still an error
-    console.refuse_terminal(output)
-    check_output(output)
-    check_grid_ending(output)
+    destination = Destination(output, Codec[codec.upper()], checksum)
+    console.check_binary_output(output)
     grid = make_sphere(
         radius,
         fog=kind == "fog",
@@ -55,5 +46,4 @@ def sphere(
         half_width=half_width,
         name=name,
     )
-    with open_output(output) as file:
-        write_grid(file, grid, codec=Codec[codec.upper()], checksum=checksum)
+    destination.save(grid, Progress())

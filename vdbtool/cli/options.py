@@ -1,7 +1,8 @@
 """Arguments and options that several commands share."""
 
 import math
-from typing import Annotated, Any, Literal
+import re
+from typing import Any, Literal
 
 import typer
 
@@ -9,52 +10,40 @@ from vdbtool.cli import console
 from vdbtool.errors import UsageError
 
 
-def choice(words: str, help: str, metavar: str | None = None) -> Any:
-    """An option of ``a|b|c``, which the shell completes and the library checks."""
-    return typer.Option(
-        metavar=metavar or words, help=help, autocompletion=lambda: words.split("|")
-    )
+def option(usage: str, help: str, default: object = None, **settings: Any) -> Any:
+    """An option as a manual writes it: ``-s --voxel-size S``. The shell completes ``a|b|c``."""
+    words = usage.split()
+    metavar = None if words[-1].startswith("-") else words.pop()
+    if metavar and "|" in metavar:
+        settings.setdefault("autocompletion", lambda: re.sub(r"\[.*?]", "", metavar).split("|"))
+    return typer.Option(default, *words, metavar=metavar, help=help, **settings)
+
+
+def flag(usage: str, help: str, **settings: Any) -> Any:
+    return option(usage, help, False, **settings)
+
+
+def argument(usage: str, help: str) -> Any:
+    """One that is ``[IN BRACKETS]`` may be left out."""
+    return typer.Argument(None if usage.startswith("[") else ..., metavar=usage, help=help)
 
 
 CacheMode = Literal["none", "leaf", "lower", "all"]
-GridPath = Annotated[str, typer.Argument(metavar="GRID", help="A .nvdb file, or - for stdin.")]
-GridName = Annotated[
-    str | None, typer.Option("--grid", metavar="NAME", help="Which grid of a file with several.")
-]
-Device = Annotated[
-    str | None,
-    choice("auto|cpu|cuda", "Where to run.  [default: $VDBTOOL_DEVICE, auto]", "auto|cpu|cuda[:N]"),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-Quiet = Annotated[
-    bool, typer.Option("-q", "--quiet", callback=console.be_quiet, help="Say nothing but errors.")
-]
-Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Say what was done, and how fast.")]
-Codec = Annotated[
-    Literal["none", "zip", "blosc"], typer.Option(help="How to compress the .nvdb file.")
-]
-Checksum = Annotated[bool, typer.Option("--checksum", help="Store NanoVDB's full checksum.")]
-Columns = Annotated[
-    str | None,
-    typer.Option(metavar="NAMES", help="Name a point file's columns, as in x,y,z,_,intensity."),
-]
-Dragon = Annotated[
-    str | None, typer.Option(metavar="DIR", help="The folder of the Stanford dragon's PLY files.")
-]
-Workloads = Annotated[
-    list[str] | None,
-    typer.Option("--workload", metavar="NAME", help="Only this standard cloud. Repeatable."),
-]
-MemoryLimit = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SIZE", help="Work in parts to stay within this.  [default: what is free]"
-    ),
-]
-TempDir = Annotated[
-    str | None,
-    typer.Option(metavar="FOLDER", help="Where parts are kept meanwhile.  [default: beside OUT]"),
-]
+CodecName = Literal["none", "zip", "blosc"]
+
+GRID = argument("GRID", "A .nvdb file, or - for stdin.")
+GRID_NAME = option("--grid NAME", "Which grid of a file with several.")
+DEVICE = option("--device auto|cpu|cuda[:N]", "Where to run.  [default: $VDBTOOL_DEVICE, auto]")
+JSON = flag("--json", "Print JSON.")
+QUIET = flag("-q --quiet", "Say nothing but errors.", callback=console.be_quiet)
+VERBOSE = flag("-v --verbose", "Say what was done, and how fast.")
+CODEC = option("--codec", "How to compress the .nvdb file.", "none")
+CHECKSUM = flag("--checksum", "Store NanoVDB's full checksum.")
+COLUMNS = option("--columns NAMES", "Name a point file's columns, as in x,y,z,_,intensity.")
+DRAGON = option("--dragon DIR", "The folder of the Stanford dragon's PLY files.")
+WORKLOADS = option("--workload NAME", "Only this standard cloud. Repeatable.")
+MEMORY_LIMIT = option("--memory-limit SIZE", "Work in parts within this.  [default: what is free]")
+TEMP_DIR = option("--temp-dir FOLDER", "Where parts are kept meanwhile.  [default: beside OUT]")
 
 
 def parse_triple(text: str, option: str) -> tuple[float, float, float]:

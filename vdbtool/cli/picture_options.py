@@ -1,36 +1,24 @@
 """Options that ``render``, ``slice`` and ``bench render`` share."""
 
 import re
-from typing import Annotated
+from functools import partial
 
-import typer
-
-from vdbtool.cli import options
+from vdbtool.cli.options import option
 from vdbtool.errors import UsageError
 
-Size = Annotated[str, typer.Option(metavar="WxH", help="The picture's size in pixels.")]
-Color = Annotated[
-    str,
-    typer.Option(
-        "--color",
-        "--channel",
-        metavar="NAME",
-        help="A channel or attribute, or value, height, level (where lookups end) or none.",
-    ),
-]
-Colormap = Annotated[
-    str | None,
-    options.choice(
-        "spectrum|viridis|magma|diverging|gray|classes",
-        "The colours for numbers.  [default: to suit the values]",
-    ),
-]
-Range = Annotated[
-    str | None,
-    typer.Option("--range", metavar="LOW,HIGH", help="The values at the colour map's ends."),
-]
-Legend = Annotated[bool, typer.Option("--legend/--no-legend", help="Say what the colours mean.")]
-Background = Annotated[str, options.choice("dark|light|none", "What lies behind.")]
+SIZE = partial(option, "--size WxH", "The picture's size in pixels.")
+COLOR = option(
+    "--color --channel NAME",
+    "A channel or attribute, or value, height, level (where lookups end) or none.",
+    "auto",
+)
+COLORMAP = option(
+    "--colormap spectrum|viridis|magma|diverging|gray|classes",
+    "The colours for numbers.  [default: to suit the values]",
+)
+RANGE = option("--range LOW,HIGH", "The values at the colour map's ends.")
+LEGEND = option("--legend/--no-legend", "Say what the colours mean.", True)
+BACKGROUND = option("--background dark|light|none", "What lies behind.", "dark")
 
 
 def parse_size(text: str) -> tuple[int, int]:

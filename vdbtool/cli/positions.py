@@ -24,7 +24,7 @@ class PositionSource(NamedTuple):
     batches: Iterable[Positions]
     is_large: bool = False
 
-    def feed(self, consume: Callable[[np.ndarray], None], check: Callable[[], None]) -> None:
+    def each_batch(self, consume: Callable[[np.ndarray], None], check: Callable[[], None]) -> None:
         """Hand over the positions up to the first with no voxel. ``check`` precedes each batch."""
         for positions, place, number in self.batches:
             check()

@@ -3,59 +3,37 @@
 import os
 import re
 from functools import partial
-from typing import Annotated, Literal
-
-import typer
+from typing import Literal
 
 from vdbtool.cli import options
+from vdbtool.cli.options import argument, flag, option
 from vdbtool.errors import UsageError, warn
 
 #: A run of unknown length reads a grid of up to so many bytes whole, so that nothing done to its
 #: file can harm a lookup that is under way.
 _WORTH_COPYING = 1 << 28
 
+Border = Literal["background", "clamp", "active"]
 SETTINGS = {"ignore_unknown_options": True}  # so that -1,2,3 is a coordinate
 
 
 def command(
-    path: options.GridPath,
-    coordinates: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[I,J,K]...", help="With none, a line each from stdin."),
-    ] = None,
-    cloud: Annotated[
-        str | None, typer.Option("--from", metavar="FILE", help="Probe a point file's positions.")
-    ] = None,
-    world: Annotated[
-        bool, typer.Option("--world", help="Coordinates are world positions, not voxels.")
-    ] = False,
-    sample: Annotated[
-        Literal["nearest", "linear"] | None,
-        typer.Option(help="Allow fractions; linear interpolates 8 voxels."),
-    ] = None,
-    border: Annotated[
-        Literal["background", "clamp", "active"],
-        typer.Option(help="What linear sampling takes outside the data."),
-    ] = "background",
-    channels: Annotated[
-        list[str] | None,
-        typer.Option("--channel", metavar="NAME", help="Only this channel. Repeatable."),
-    ] = None,
-    points: Annotated[
-        bool, typer.Option("--points", help="List each voxel's points, with their attributes.")
-    ] = False,
-    cache: Annotated[
-        options.CacheMode, typer.Option(help="The levels that the accessor remembers.")
-    ] = "all",
-    summary: Annotated[
-        bool, typer.Option("--summary", help="Print only where lookups ended, and cache hits.")
-    ] = False,
-    as_json: options.Json = False,
-    no_header: Annotated[bool, typer.Option("--no-header", help="Leave out the header.")] = False,
-    name: options.GridName = None,
-    columns: options.Columns = None,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str = options.GRID,
+    coordinates: list[str] | None = argument("[I,J,K]...", "With none, a line each from stdin."),
+    cloud: str | None = option("--from FILE", "Probe a point file's positions."),
+    world: bool = flag("--world", "Coordinates are world positions, not voxels."),
+    sample: Literal["nearest", "linear"] | None = option("--sample", "Allow fractional positions."),
+    border: Border = option("--border", "What linear takes outside the data.", "background"),
+    channels: list[str] | None = option("--channel NAME", "Only this channel. Repeatable."),
+    points: bool = flag("--points", "List each voxel's points, with their attributes."),
+    cache: options.CacheMode = option("--cache", "The levels that the accessor remembers.", "all"),
+    summary: bool = flag("--summary", "Print only where lookups ended, and cache hits."),
+    as_json: bool = options.JSON,
+    no_header: bool = flag("--no-header", "Leave out the header."),
+    name: str | None = options.GRID_NAME,
+    columns: str | None = options.COLUMNS,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Look up or sample a grid: one answer for each coordinate, in order.
 
@@ -63,15 +41,13 @@ def command(
     vdbtool probe knot.nvdb 0,0,0 -12,40,7
     vdbtool probe knot.nvdb --world --from samples/knot.ply --summary
     """
-    for argument in (path, *(coordinates or ())):
-        if re.match(r"--|-[A-Za-z]+$", argument):
-            raise UsageError(f"No such option: {argument}", "see --help")
+    for word in (path, *(coordinates or ())):
+        if re.match(r"--|-[A-Za-z]+$", word):
+            raise UsageError(f"No such option: {word}", "see --help")
     if coordinates and cloud:
         raise UsageError("give coordinates or --from, not both")
     if path == "-" and not coordinates and cloud in (None, "-"):
-        raise UsageError(
-            "the grid comes from stdin", "give coordinates as arguments or with --from"
-        )
+        raise UsageError("the grid comes from stdin", "give coordinates as arguments, or --from")
     if columns and not cloud:
         raise UsageError("--columns is for a point file", "name one with --from, or use --from -")
     if points and summary:
@@ -88,12 +64,12 @@ def command(
         is_small = os.path.isfile(path) and os.path.getsize(path) <= _WORTH_COPYING
         file = open_grids(path, mapped=bool(coordinates) or not is_small)
         grid, backend = file.one(name), select(device, small=not source.is_large)
-        feed = partial(source.feed, check=file.check_unchanged)
+        each_batch = partial(source.each_batch, check=file.check_unchanged)
         prober = Prober(
             grid, backend, world=world, sample=sample, border=border, channels=channels, cache=cache
         )
         if summary:
-            answers.print_summary(prober, feed, as_json)
+            answers.print_summary(prober, each_batch, as_json)
         else:
             listed = grid if points else None
-            answers.print_answers(prober, feed, listed, as_json, header=not no_header)
+            answers.print_answers(prober, each_batch, listed, as_json, header=not no_header)

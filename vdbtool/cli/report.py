@@ -1,22 +1,23 @@
 """The reports that ``stats`` prints for people."""
 
+import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import Any
 
 from vdbtool.wording import byte_size, printable
 
 _BAR_WIDTH = 40
+_TILE_SIDES = {"root": 4096, "upper": 128, "lower": 8}
 
 
 def grid_report(stats: dict[str, Any], bars: bool) -> str:
     kind = stats["type"] + ("" if stats["class"] == "unknown" else f", {stats['class']}")
-    title = (
-        f"{printable(stats['name'])}: {kind} (NanoVDB {stats['version']}, codec {stats['codec']})"
-    )
+    title = f"{stats['name']}: {kind} (NanoVDB {stats['version']}, codec {stats['codec']})"
     sections = [
-        [title, *_facts(_grid_facts(stats))],
+        [printable(title), *_facts(_grid_facts(stats))],
         columns(_levels(stats)),
         _arrays("channel", stats["channels"]),
         _arrays("attribute", stats["attributes"]),
@@ -50,13 +51,9 @@ def share(part: float, whole: float) -> str:
     """A percentage that is 0% or 100% only if it is exactly that."""
     if part in (0, whole):
         return "100%" if part else "0%"
-    return (
-        "<0.1%"
-        if part < whole / 1000
-        else ">99.9%"
-        if part > whole * 0.999
-        else f"{part / whole:.1%}"
-    )
+    if part < whole / 1000:
+        return "<0.1%"
+    return ">99.9%" if part > whole * 0.999 else f"{part / whole:.1%}"
 
 
 def _facts(facts: Any) -> list[str]:
@@ -65,22 +62,16 @@ def _facts(facts: Any) -> list[str]:
 
 def _grid_facts(stats: dict[str, Any]) -> Iterator[tuple[str, str]]:
     sizes, active = stats["voxel_size"], stats["active_voxels"]
-    turned = any(
-        cell for i, row in enumerate(stats["matrix"]) for j, cell in enumerate(row) if i != j
-    )
+    turned = any(stats["matrix"][i][j] for i, j in permutations(range(3), 2))
     yield "voxel size", _number(sizes[0] if len(set(sizes)) == 1 else sizes) + " (rotated)" * turned
     yield "origin", _number(stats["origin"], 10)
     if box := stats["index_bbox"]:
         sides = " x ".join(f"{high - low + 1:,}" for low, high in zip(*box, strict=True))
         yield "index box", f"{_span(*box)} ({sides})"
     yield from _place(stats["world_bbox"], stats["crs"])
-    leaves, tiles = (
-        share(stats[f"active_voxels_in_{part}"], active) for part in ("leaves", "tiles")
-    )
-    yield (
-        "active voxels",
-        f"{active:,}" + f": {leaves} in leaves, {tiles} in active tiles" * bool(active),
-    )
+    leaves, tiles = (share(stats[f"active_voxels_in_{p}"], active) for p in ("leaves", "tiles"))
+    shares = f": {leaves} in leaves, {tiles} in active tiles" if active else ""
+    yield "active voxels", f"{active:,}{shares}"
     if slots := stats["leaf_slots"]:
         yield "leaf slots", f"{slots:,}: {share(stats['active_voxels_in_leaves'], slots)} active"
     if stats["points"] is not None:
@@ -88,9 +79,7 @@ def _grid_facts(stats: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "points", f"{stats['points']:,}{stored}"
     if stats["min"] is not None:
         meaning = "points a voxel" if stats["type"] == "points" else _meaning(stats["value"] or {})
-        background = (
-            "" if stats["type"] == "points" else f"; background {_number(stats['background'])}"
-        )
+        background = f"; background {_number(stats['background'])}" * (stats["type"] != "points")
         yield "values", f"{_span(stats['min'], stats['max'])} {meaning}".rstrip() + background
     per_voxel = f": {stats['bytes_per_voxel']:,.4g} bytes an active voxel" if active else ""
     yield "size", byte_size(stats["bytes"]["total"]) + per_voxel
@@ -107,16 +96,11 @@ def _place(box: list[list[float]] | None, crs: str | None) -> Iterator[tuple[str
 
 def _levels(stats: dict[str, Any]) -> list[list[str]]:
     nodes, tiles, sizes = {"root": 1, **stats["nodes"]}, stats["active_tiles"], stats["bytes"]
-    voxels = {
-        level: tiles[level] * side**3
-        for level, side in (("root", 4096), ("upper", 128), ("lower", 8))
-    }
+    voxels = {level: n * _TILE_SIDES[level] ** 3 for level, n in tiles.items()}
     voxels["leaf"] = stats["active_voxels_in_leaves"]
     rows = [["level", "nodes", "active tiles", "active voxels", "bytes", "of size"]]
     for level in (*nodes, *["arrays"] * bool(sizes["arrays"])):
-        counts = (
-            f"{table[level]:,}" if level in table else "" for table in (nodes, tiles, voxels, sizes)
-        )
+        counts = (f"{n[level]:,}" if level in n else "" for n in (nodes, tiles, voxels, sizes))
         rows.append([level, *counts, share(sizes[level], sizes["total"])])
     return rows
 
@@ -132,13 +116,9 @@ def _arrays(kind: str, arrays: list[dict[str, Any]]) -> list[str]:
 
 def _meaning(notes: dict[str, Any]) -> str:
     source, reduce = notes.get("source"), notes.get("reduce")
-    return (
-        f"({reduce} of {source})"
-        if reduce and source != "count"
-        else f"({source})"
-        if source
-        else ""
-    )
+    if reduce and source != "count":
+        return f"({reduce} of {source})"
+    return f"({source})" if source else ""
 
 
 def _histogram(name: str, bins: list[dict[str, int]], bars: bool) -> list[str]:
@@ -147,7 +127,7 @@ def _histogram(name: str, bins: list[dict[str, int]], bars: bool) -> list[str]:
     rows = [[name.replace("_", " "), "count", "share", ""]]
     for row in bins:
         low, high, count = row["from"], row["to"], row["count"]
-        bar = block * -(-count * _BAR_WIDTH // max(counts)) if bars else ""
+        bar = block * math.ceil(count * _BAR_WIDTH / max(counts)) if bars else ""
         span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
         rows.append([span, f"{count:,}", share(count, sum(counts)), bar])
     return columns(rows, text=(3,))

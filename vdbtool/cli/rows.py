@@ -52,9 +52,8 @@ def _text_template(table: NamedRows, cells: list[list[Any]], nested: bool = Fals
             continue
         components = _components(column)
         cells += map(_text_cells, components)
-        parts.append(
-            ("\t" if name in _SPREAD and not nested else ",").join(["%s"] * len(components))
-        )
+        gap = "\t" if name in _SPREAD and not nested else ","
+        parts.append(gap.join(["%s"] * len(components)))
     return "\t".join(filter(None, parts))
 
 

@@ -3,40 +3,30 @@
 import os
 import shutil
 import sys
-from typing import Annotated
-
-import typer
+from functools import partial
 
 from vdbtool.cli import console, options, picture_options
+from vdbtool.cli.options import flag, option
 
 _WIDEST_TEXT = 1000
 
 
 def command(
-    path: options.GridPath,
-    axis: Annotated[str, options.choice("x|y|z", "The axis across the plane.")] = "z",
-    at: Annotated[
-        float | None,
-        typer.Option(metavar="K", help="The plane's voxel index.  [default: the middle]"),
-    ] = None,
-    world: Annotated[bool, typer.Option("--world", help="--at is a world position.")] = False,
-    output: Annotated[
-        str | None,
-        typer.Option("-o", "--output", metavar="OUT.png", help="A picture, and not text."),
-    ] = None,
-    color: picture_options.Color = "auto",
-    colormap: picture_options.Colormap = None,
-    limits: picture_options.Range = None,
-    size: picture_options.Size = "1024x768",
-    legend: picture_options.Legend = True,
-    background: picture_options.Background = "dark",
-    ansi: Annotated[
-        bool | None,
-        typer.Option("--ansi/--no-ansi", help="Colour the text.  [default: on a terminal]"),
-    ] = None,
-    grid: options.GridName = None,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str = options.GRID,
+    axis: str = option("--axis x|y|z", "The axis across the plane.", "z"),
+    at: float | None = option("--at K", "The plane's voxel index.  [default: the middle]"),
+    world: bool = flag("--world", "--at is a world position."),
+    output: str | None = option("-o --output OUT.png", "A picture, and not text."),
+    color: str = picture_options.COLOR,
+    colormap: str | None = picture_options.COLORMAP,
+    limits: str | None = picture_options.RANGE,
+    size: str = picture_options.SIZE("1024x768"),
+    legend: bool = picture_options.LEGEND,
+    background: str = picture_options.BACKGROUND,
+    ansi: bool | None = option("--ansi/--no-ansi", "Colour the text.  [default: on a terminal]"),
+    grid: str | None = options.GRID_NAME,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Show one plane of a grid, in the terminal or as a picture.
 
@@ -44,29 +34,23 @@ def command(
     vdbtool make sphere --radius 60 --kind fog -o - | vdbtool slice - --color level
     """
     from vdbtool.formats.nvdb.reader import read_grid
-    from vdbtool.output import check_output
     from vdbtool.render import blocks, canvas, slices
 
-    chosen = slices.SliceOptions(
-        axis, at, world, color, colormap, picture_options.parse_range(limits)
-    )
+    ends = picture_options.parse_range(limits)
+    chosen = slices.SliceOptions(axis, at, world, color=color, colormap=colormap, limits=ends)
     if output is None:
         if ansi is None:
             ansi = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
         plane = slices.cut(read_grid(path, grid), chosen, _terminal_room(ansi), device)
         true_color = os.environ.get("COLORTERM") in ("truecolor", "24bit")
-        lines = (
-            blocks.colored_lines(plane, true_color, legend)
-            if ansi
-            else blocks.plain_lines(plane, legend)
-        )
+        draw = partial(blocks.colored_lines, true_color=true_color) if ansi else blocks.plain_lines
+        lines = draw(plane, legend=legend)
         sys.stdout.buffer.write("".join(f"{line}\n" for line in lines).encode())
         return
     pixels, theme = picture_options.parse_size(size), canvas.find_theme(background)
     canvas.check_size(pixels)
     picture_options.check_png_name(output)
-    console.refuse_terminal(output)
-    check_output(output, [path])
+    console.check_binary_output(output, [path])
     plane = slices.cut(read_grid(path, grid), chosen, slices.plane_room(pixels, legend), device)
     canvas.save_png(slices.draw_plane(plane, pixels, theme, legend), output)
 

@@ -1,28 +1,24 @@
 """``vdbtool stats``."""
 
 import os
-from typing import Annotated, Literal
-
-import typer
+from typing import Literal
 
 from vdbtool.cli import console, options
+from vdbtool.cli.options import argument, flag, option
 from vdbtool.errors import UsageError, VdbtoolError
+
+Listing = Literal["tiles", "lower", "leaves", "active-tiles"]
 
 
 def command(
-    path: Annotated[
-        str, typer.Argument(metavar="GRID", help="A .nvdb file or a point file, or - for stdin.")
-    ],
-    listing: Annotated[
-        Literal["tiles", "lower", "leaves", "active-tiles"] | None,
-        typer.Option("--list", help="Print a row for each of these instead."),
-    ] = None,
-    as_json: options.Json = False,
-    no_header: Annotated[bool, typer.Option("--no-header", help="For --list.")] = False,
-    name: options.GridName = None,
-    columns: options.Columns = None,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str = argument("GRID", "A .nvdb file or a point file, or - for stdin."),
+    listing: Listing | None = option("--list", "Print a row for each of these instead."),
+    as_json: bool = options.JSON,
+    no_header: bool = flag("--no-header", "For --list."),
+    name: str | None = options.GRID_NAME,
+    columns: str | None = options.COLUMNS,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Describe a grid, or a point file and the grid that it would give.
 
@@ -51,7 +47,6 @@ def command(
         else:
             return descriptions.print_cloud(stream, columns, backend, as_json)
     if listing:
-        return descriptions.print_rows(
-            file.one(name), listing, device, as_json, not (no_header or as_json)
-        )
+        header = not (no_header or as_json)
+        return descriptions.print_rows(file.one(name), listing, device, as_json, header)
     return descriptions.print_grids(file.pick(name), device, as_json)

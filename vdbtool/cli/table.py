@@ -8,7 +8,7 @@ from typing import Any
 from vdbtool.cli import console
 from vdbtool.wording import printable
 
-Row = Mapping[str, Any]
+Row = Mapping[str, Any]  #: one measurement
 
 #: For each heading, a format such as ``>8.2f``, and how to get a value that rows lack.
 Headings = Mapping[str, str | tuple[str, Callable[[Row], Any]]]

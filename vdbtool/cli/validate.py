@@ -5,11 +5,11 @@ from vdbtool.wording import printable
 
 
 def command(
-    path: options.GridPath,
-    name: options.GridName = None,
-    as_json: options.Json = False,
-    device: options.Device = None,
-    quiet: options.Quiet = False,
+    path: str = options.GRID,
+    name: str | None = options.GRID_NAME,
+    as_json: bool = options.JSON,
+    device: str | None = options.DEVICE,
+    quiet: bool = options.QUIET,
 ) -> None:
     """Check a grid's structure, counts, boxes and checksum. Exit 1 names the first fault.
 

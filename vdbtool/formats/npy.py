@@ -66,13 +66,9 @@ class NpyArray:
         size = self.dtype.itemsize
         whole = np.dtype([("point", np.void, size * self.width)])
         records.RecordReader(self.stream, "npy", whole, self.count)  # checks the file's size
-        planes = [
-            FieldPlane(
-                name, _stored(self.dtype), self.stream.position + index * self.count * size, size
-            )
-            for index, name in enumerate(fields)
-            if name
-        ]
+        starts = (self.stream.position + index * self.count * size for index in range(self.width))
+        named = ((name, start) for name, start in zip(fields, starts, strict=False) if name)
+        planes = [FieldPlane(name, _stored(self.dtype), start, size) for name, start in named]
         return PlaneReader("npy", planes, self.count, self.stream.read_at)
 
     def _scalars(self) -> list[tuple[str, np.dtype, int]]:
@@ -122,9 +118,8 @@ def read_array(stream: Stream) -> NpyArray | None:
     *image, width = shape
     planar = fortran_order and width > 1
     stream = stream.on_disk() if planar else stream
-    return NpyArray(
-        stream, dtype, math.prod(image), width, planar, fortran_order and len(image) > 1
-    )
+    by_columns = fortran_order and len(image) > 1
+    return NpyArray(stream, dtype, math.prod(image), width, planar=planar, by_columns=by_columns)
 
 
 def _read_header(stream: Stream) -> tuple[tuple[int, ...], bool, np.dtype]:

@@ -51,12 +51,8 @@ def _arrays(stream: Stream) -> dict[str, npy.NpyArray]:
         raise stream.fault(f"the archive is damaged ({error})", "copy it again") from None
     if not files:
         raise stream.fault("a zip archive with no NumPy arrays", "unpack the point files in it")
-    arrays = {
-        name.removesuffix(".npy"): npy.read_array(
-            Stream(f"{stream.source}: {name}", file, stream.cleanup)
-        )
-        for name, file in files.items()
-    }
+    streams = {n: Stream(f"{stream.source}: {n}", f, stream.cleanup) for n, f in files.items()}
+    arrays = {name.removesuffix(".npy"): npy.read_array(part) for name, part in streams.items()}
     if other := [name for name, array in arrays.items() if array is None]:
         stream.warn(f"left out the arrays that are not numbers: {', '.join(other)}")
     return {name: array for name, array in arrays.items() if array is not None}
@@ -68,10 +64,8 @@ def _main_array(stream: Stream, arrays: dict[str, npy.NpyArray]) -> str:
     named = names.find(names.POSITION, arrays) or names.find(zip(names.POSITION_ARRAYS), wide)
     if named or len(wide) == 1:
         return (named or wide)[0]
-    raise stream.fault(
-        f"cannot tell which array holds the positions (found {', '.join(arrays) or 'none'})",
-        "save them as an n x 3 array named points",
-    )
+    cause = f"cannot tell which array holds the positions (found {', '.join(arrays) or 'none'})"
+    raise stream.fault(cause, "save them as an n x 3 array named points")
 
 
 class _Joined(FieldReader):

@@ -116,11 +116,9 @@ def _compressed_reader(stream: Stream, fields: list[_Field], count: int) -> Fiel
     if len(data) != count * sum(field.size for field in fields):
         fields = [field for field in fields if not field.is_padding]
     if len(data) != (expected := count * sum(field.size for field in fields)):
-        raise stream.fault(
-            f"{count:,} points declared ({expected:,} bytes), but the compressed block holds "
-            f"{len(data):,} bytes",
-            "correct the header",
-        )
+        declared = f"{count:,} points declared ({expected:,} bytes)"
+        cause = f"{declared}, but the compressed block holds {len(data):,} bytes"
+        raise stream.fault(cause, "correct the header")
     point_size, tail = sum(field.size for field in fields), stream.peek(BLOCK_BYTES)
     records.refuse_more(stream, f"{count:,} points", point_size, tail, stream.position)
     planes = []
@@ -145,7 +143,7 @@ def _decompress(stream: Stream) -> bytes:
     while piece := stream.read(min(BLOCK_BYTES, packed_size - len(block))):
         block += piece
     if len(block) < packed_size:
-        raise stream.fault(f"truncated: {at} ends after {len(block):,} bytes", "copy it again")
+        raise stream.truncated(f"{at} ends after {len(block):,} bytes")
     try:
         data = lzf.decompress(bytes(block), size) if 0 < size <= _LZF_RATIO * len(block) else None
     except ValueError:

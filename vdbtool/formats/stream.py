@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 
 from vdbtool.errors import VdbtoolError, warn
-from vdbtool.progress import ignore
+from vdbtool.progress import Advance, ignore
 from vdbtool.wording import printable
 
 BLOCK_BYTES = 1 << 20
@@ -33,6 +33,9 @@ class Stream:
 
     def fault(self, cause: str, remedy: str | None = None) -> VdbtoolError:
         return VdbtoolError(printable(f"{self.source}: {cause}"), remedy)
+
+    def truncated(self, cause: str) -> VdbtoolError:
+        return self.fault(f"truncated: {cause}", "copy it again")
 
     def warn(self, message: str) -> None:
         warn(printable(f"{self.source}: {message}"))
@@ -122,7 +125,7 @@ class Stream:
         except (VdbtoolError, MemoryError, CancelledError):
             raise
         except EOFError:
-            raise self.fault("truncated: the compressed data ends early", "copy it again") from None
+            raise self.truncated("the compressed data ends early") from None
         except Exception as error:  # each decompressor has errors of its own
             if cause := getattr(error, "strerror", None):
                 raise self.fault(cause) from None
@@ -137,7 +140,7 @@ def _recoded(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 @contextmanager
-def open_stream(path: str, progress: Callable[[int], object] = ignore) -> Iterator[Stream]:
+def open_stream(path: str, progress: Advance = ignore) -> Iterator[Stream]:
     """Open a file, a named pipe or, for ``-``, standard input."""
     source = "stdin" if path == "-" else printable(path)
     try:
@@ -161,7 +164,7 @@ def refuse_typing(path: str, wanted: str) -> None:
 class _Metered(io.RawIOBase):
     """Reports the bytes read, up to the file's size: an index may be read more than once."""
 
-    def __init__(self, file: io.FileIO, progress: Callable[[int], object]) -> None:
+    def __init__(self, file: io.FileIO, progress: Advance) -> None:
         self._file, self._progress = file, progress
         self._unreported = os.fstat(file.fileno()).st_size if file.seekable() else sys.maxsize
 

@@ -10,10 +10,12 @@ from urllib.parse import quote
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.errors import VdbtoolError, warn
 
-Batch: TypeAlias = Mapping[str, np.ndarray]
+TableRows: TypeAlias = Mapping[str, np.ndarray]
 
+RowSource = Callable[[Collection[str]], Iterator[TableRows]]  #: the named columns; may be run again
 _STEM = 26  # characters kept before a number, so that a name still fits LAS
 _COMPONENTS = {
     "xyz": ("x", "y", "z"),
@@ -29,13 +31,24 @@ class Table:
 
     source: str  #: what messages call it
     count: int
-    columns: Mapping[str, np.dtype]  #: a vector's type has a shape
-    batches: Callable[[Collection[str]], Iterator[Batch]]  #: the named columns; may be run again
+    columns: DTypes  #: a vector's type has a shape
+    batches: RowSource
     voxel_size: float
     crs: str | None = None
 
+    def scalar_fields(self, spell: Callable[[str], str]) -> "dict[str, Field]":
+        """Every scalar, under a name of its own that ``spell`` has made fit for the format."""
+        fields: dict[str, Field] = {}
+        for column, dtype in self.columns.items():
+            parts = (
+                enumerate(_components(column, *dtype.shape)) if dtype.shape else [(None, column)]
+            )
+            for component, name in parts:
+                fields[free_name(name, fields, spell)] = Field(column, component, dtype.base)
+        return fields
+
     def misfit(self, name: str, value: object, holder: str, remedy: str) -> VdbtoolError:
-        return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}", f"{remedy}")
+        return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}", remedy)
 
 
 class Field(NamedTuple):
@@ -45,19 +58,9 @@ class Field(NamedTuple):
     component: int | None
     dtype: np.dtype
 
-    def take(self, batch: Batch) -> np.ndarray:
+    def take(self, batch: TableRows) -> np.ndarray:
         values = batch[self.column]
         return values if self.component is None else values[:, self.component]
-
-
-def scalar_fields(table: Table, spell: Callable[[str], str]) -> dict[str, Field]:
-    """Every scalar, under a name of its own that ``spell`` has made fit for the format."""
-    fields: dict[str, Field] = {}
-    for column, dtype in table.columns.items():
-        parts = enumerate(_components(column, *dtype.shape)) if dtype.shape else [(None, column)]
-        for component, name in parts:
-            fields[free_name(name, fields, spell)] = Field(column, component, dtype.base)
-    return fields
 
 
 def _components(column: str, count: int) -> Iterable[str]:

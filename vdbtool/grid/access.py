@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, Pair
 from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level
+from vdbtool.grid.transform import Transform
 
 RUN = 32  # the consecutive lookups that share one accessor, and so one cache
 STENCIL = np.indices((3, 3, 3), np.int32).reshape(3, -1).T - 1  #: a voxel's 27 offsets
@@ -60,7 +61,7 @@ class Slots(NamedTuple):
     def level(self) -> Level:
         return LEVELS.get(self.depth, LEAF)
 
-    def split(self) -> tuple[Array, Array]:
+    def split(self) -> Pair:
         """Each position's node and slot."""
         return self.positions >> 3 * self.level.bits, self.positions & self.level.slots - 1
 
@@ -82,12 +83,20 @@ class Border(IntEnum):
     ACTIVE = 2  #: only active neighbours have weight
 
 
+class Sampling(NamedTuple):
+    """How positions are sampled. One with no active corner takes its nearest voxel's value."""
+
+    transform: Transform
+    bounds: np.ndarray  #: (2, 3), in index space: positions are first moved into them
+    active_only: bool  #: whether inactive corners have no weight
+
+
 class Found(NamedTuple):
     """A row for each lookup."""
 
     depth: Array  #: uint8, a ``Depth``
     active: Array  #: bool
-    value: Array  #: of ``values.value_dtype``
+    value: Array  #: of the grid's ``value_dtype``
     start: Array  #: uint8, the ``Depth`` of the cached node where the descent began, or the root's
 
 

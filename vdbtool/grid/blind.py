@@ -21,9 +21,8 @@ _SEMANTICS = {"position": Semantic.POSITION, "color": Semantic.COLOR, "normal": 
 #: Types that the format lacks are stored in a wider one, so that any reader sees the right
 #: numbers. 64-bit integers have none: their values must lie within ``exact_range``.
 _WIDER_SCALAR = {"int8": "int16", "uint16": "uint32", "uint64": "int64"}
-_WIDER_VECTOR = {"int8": "float32", "int16": "float32"} | dict.fromkeys(
-    ("int32", "uint32", "int64", "uint64"), "float64"
-)
+_WIDER_VECTOR = dict.fromkeys(("int8", "int16"), "float32")
+_WIDER_VECTOR |= dict.fromkeys(("int32", "uint32", "int64", "uint64"), "float64")
 
 
 class BlindArray(NamedTuple):
@@ -82,10 +81,8 @@ def exact_range(dtype: np.dtype) -> tuple[int, int]:
 def encode_name(name: str) -> bytes:
     encoded = name.encode(errors="surrogateescape")
     if len(encoded) > MAX_NAME_BYTES or b"\0" in encoded:
-        raise VdbtoolError(
-            f"the name {name[:40]!r} cannot be stored",
-            f"use at most {MAX_NAME_BYTES} bytes (it has {len(encoded)}) and no NUL",
-        )
+        remedy = f"use at most {MAX_NAME_BYTES} bytes (it has {len(encoded)}) and no NUL"
+        raise VdbtoolError(f"the name {name[:40]!r} cannot be stored", remedy)
     return encoded
 
 
@@ -101,9 +98,8 @@ def decode_name(raw: bytes) -> str:
 
 def encode_notes(notes: Mapping[str, Any], arrays: list[Mapping[str, Any]]) -> bytes:
     """``arrays`` has an entry for each blind array before the notes, in their order."""
-    return json.dumps(
-        {**notes, "version": NOTES_VERSION, "arrays": arrays}, sort_keys=True
-    ).encode()
+    whole = {**notes, "version": NOTES_VERSION, "arrays": arrays}
+    return json.dumps(whole, sort_keys=True).encode()
 
 
 def decode_notes(raw: bytes) -> dict[str, Any]:

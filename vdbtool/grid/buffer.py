@@ -46,9 +46,8 @@ class GridBuffer:
 
     def check_span(self, what: str, offset: int, nbytes: int) -> None:
         if offset < 0 or offset + nbytes > len(self.data):
-            raise self.fault(
-                f"{what} would take bytes {offset:,} to {offset + nbytes:,} of {len(self.data):,}"
-            )
+            span = f"bytes {offset:,} to {offset + nbytes:,} of {len(self.data):,}"
+            raise self.fault(f"{what} would take {span}")
 
     def read(self, what: str, offset: int, dtype: np.dtype, count: int = 1) -> np.ndarray:
         """``count`` items on the host: a view, or a copy if the grid is on the device."""
@@ -76,9 +75,8 @@ class GridBuffer:
         if header["magic"] not in layout.GRID_MAGICS:
             raise self.fault("it does not start with NanoVDB's magic")
         if major != 32:
-            raise VdbtoolError(
-                f"{self.source}: NanoVDB version {major}.{minor}.{patch} is not supported, only 32"
-            )
+            cause = f"NanoVDB version {major}.{minor}.{patch} is not supported, only 32"
+            raise VdbtoolError(f"{self.source}: {cause}")
         if header["grid_size"] != len(self.data):
             raise self.fault(f"it claims {header['grid_size']:,} bytes and has {len(self.data):,}")
         return header
@@ -89,10 +87,8 @@ class GridBuffer:
         if number not in layout.TREE_TYPES:
             raise VdbtoolError(f"{self.source}: grid type {number} is not supported")
         if number == GridType.DENSE_INDEX and self.header["version"] < _SIZED_RECORDS:
-            raise VdbtoolError(
-                f"{self.source}: index grids from before NanoVDB 32.6 are not supported",
-                "write it again with a newer NanoVDB",
-            )
+            cause = f"{self.source}: index grids from before NanoVDB 32.6 are not supported"
+            raise VdbtoolError(cause, "write it again with a newer NanoVDB")
         return GridType(number)
 
     @property
@@ -104,6 +100,12 @@ class GridBuffer:
     @property
     def layout(self) -> "layout.NodeLayout":
         return layout.node_layout(self.grid_type)
+
+    @property
+    def value_dtype(self) -> np.dtype:
+        """The type of one decoded value. An index, and a voxel's number of points, are uint64."""
+        is_bool = self.grid_type in (GridType.MASK, GridType.BOOL)
+        return np.dtype(bool) if is_bool else self.layout.value
 
     @cached_property
     def name(self) -> str:
@@ -234,12 +236,6 @@ class GridBuffer:
         """A view of an array's rows, in their stored type, wherever the grid is."""
         return view_rows(self.data, array.offset, array.stored, array.length)
 
-    def take(self, array: BlindArray, index: np.ndarray) -> np.ndarray:
-        """An array's rows at ``index``, in their true type. Host only."""
-        if len(index) and index.max() >= array.length:
-            raise self.missing_row(array)
-        return narrow(self.rows(array)[index], array)
-
     def missing_row(self, array: BlindArray) -> VdbtoolError:
         return self.fault(f"a voxel refers past the {array.length:,} rows of {array.name!r}")
 
@@ -264,9 +260,7 @@ class GridBuffer:
         if stored is None:  # opaque items are rows of bytes
             stored = np.dtype(("u1", (item_size,) if item_size > 1 else ()))
         if item_size != stored.itemsize:
-            raise self.fault(
-                f"array {name!r} has items of {item_size} bytes, not {stored.itemsize}"
-            )
+            raise self.fault(f"array {name!r} has {item_size}-byte items, not {stored.itemsize}")
         offset += position
         self.check_span(f"array {name!r}", offset, count * item_size)
         if offset % stored.base.itemsize:

@@ -10,10 +10,10 @@ from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, Semantic
 from vdbtool.grid.values import has_points
+from vdbtool.threads import blocks
 
 _WIDEST_ROW = 32  # bytes: four doubles
 _BRIGHTEST_FRACTION = 16  # float colours may overshoot 1, and 8-bit ones this dim are all but black
-_BATCH = 1 << 20  # rows
 
 
 def value_name(grid: GridBuffer) -> str:
@@ -21,11 +21,9 @@ def value_name(grid: GridBuffer) -> str:
         return "count"
     if grid.grid_type == GridType.RGBA8:
         return "color"
-    return (
-        "index"
-        if grid.grid_type in INDEX_TYPES
-        else grid.notes.get("value", {}).get("name", "value")
-    )
+    if grid.grid_type in INDEX_TYPES:
+        return "index"
+    return grid.notes.get("value", {}).get("name", "value")
 
 
 def named_arrays(grid: GridBuffer) -> dict[str, BlindArray]:
@@ -52,8 +50,9 @@ def is_color(array: BlindArray) -> bool:
 
 
 def white_of(grid: GridBuffer, array: BlindArray) -> int:
-    rows = grid.rows(array)
-    return white_level(array.dtype, (rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)))
+    return white_level(
+        array.dtype, (grid.rows(array)[rows] for rows in blocks(array.length, 1 << 20))
+    )
 
 
 def white_level(dtype: np.dtype, batches: Iterable[Array]) -> int:

@@ -9,10 +9,13 @@ A grid is one flat little-endian buffer, each part starting at a multiple of 32:
 
 from enum import IntEnum, IntFlag
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from vdbtool.errors import check_choice
+
+Member = TypeVar("Member", bound=IntEnum)
 MAGIC = b"NanoVDB0"  # starts both files and grids, and is the one that every reader accepts
 GRID_MAGICS = (MAGIC, b"NanoVDB1")
 SEGMENT_MAGICS = (MAGIC, b"NanoVDB2")
@@ -124,6 +127,12 @@ def label(member: IntEnum) -> str:
     return member.name.lower().replace("_", "-")
 
 
+def choose(choices: type[Member], name: str) -> Member:
+    """The member that has this ``label``."""
+    check_choice(choices.__name__.lower(), name, [*map(label, choices)])
+    return choices[name.upper().replace("-", "_")]
+
+
 NODE_HAS_BOX = 2  # the one node flag that a writer needs
 
 
@@ -171,9 +180,7 @@ def root_origin(key: np.ndarray) -> np.ndarray:
 
 def _struct(size: int, **fields: tuple[int, Any]) -> np.dtype:
     offsets, formats = zip(*fields.values(), strict=True)
-    return np.dtype(
-        {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size}
-    )
+    return np.dtype(dict(names=list(fields), formats=formats, offsets=offsets, itemsize=size))
 
 
 _INDEX_BOX, _WORLD_BOX = ("<i4", (2, 3)), ("<f8", (2, 3))
@@ -348,14 +355,8 @@ def _leaf(grid_type: GridType, value: np.dtype, statistics: dict[str, Any], end:
     else:
         size = end + LEAF.slots * value.itemsize
         fields = {**statistics, "values": (end, (value.base, (LEAF.slots, *value.shape)))}
-    return _struct(
-        size,
-        box_min=(0, "3<i4"),
-        box_extent=(12, "3u1"),
-        flags=(15, "u1"),
-        mask=(16, "8<u8"),
-        **fields,
-    )
+    box = {"box_min": (0, "3<i4"), "box_extent": (12, "3u1")}
+    return _struct(size, **box, flags=(15, "u1"), mask=(16, "8<u8"), **fields)
 
 
 def offset_of(struct: np.dtype, field: str) -> int:

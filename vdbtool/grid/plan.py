@@ -1,6 +1,6 @@
 """Lay out a new grid: where each part goes, and every byte that is not a node or an array."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,9 @@ class NodeCounts(NamedTuple):
     upper: int
     lower: int = 0
     leaf: int = 0
+
+
+NodeCheck = Callable[[NodeCounts], None]  #: raises if the nodes are too many
 
 
 def level_starts(grid_type: GridType, counts: NodeCounts, root_tiles: int = 0) -> list[int]:

@@ -34,11 +34,9 @@ class Transform:
         return cls(_IDENTITY * voxel_size, _IDENTITY * (1 / voxel_size), np.array(origin, float))
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Transform)
-            and np.array_equal(self.matrix, other.matrix)
-            and np.array_equal(self.origin, other.origin)
-        )
+        if not isinstance(other, Transform):
+            return False
+        return bool((self.matrix == other.matrix).all() and (self.origin == other.origin).all())
 
     @property
     def axis_aligned(self) -> bool:

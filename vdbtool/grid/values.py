@@ -22,12 +22,6 @@ def places_of(slots: Slots) -> Places:
     return Places(slots.depth, slots.nodes.offsets.take(node), slot)
 
 
-def value_dtype(grid: GridBuffer) -> np.dtype:
-    """The type of one decoded value. An index, and a voxel's number of points, are uint64."""
-    is_bool = grid.grid_type in (GridType.MASK, GridType.BOOL)
-    return np.dtype(bool) if is_bool else grid.layout.value
-
-
 def sample_dtype(dtype: np.dtype) -> np.dtype:
     """The type of a value that is interpolated between values of ``dtype``."""
     is_narrow_float = dtype.base.kind == "f" and dtype.base.itemsize <= 4
@@ -83,7 +77,7 @@ def read_values(grid: GridBuffer, places: Places) -> np.ndarray:
         values = read_field(grid, "entry", places.node, "value")
     else:
         values = grid.gather(slot_offsets(grid, places), grid.layout.value)
-    return values.astype(value_dtype(grid).base, copy=False)
+    return values.astype(grid.value_dtype.base, copy=False)
 
 
 def point_counts(grid: GridBuffer, voxels: Places) -> np.ndarray:

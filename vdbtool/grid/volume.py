@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from vdbtool.arrays import Array
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.layout import GridClass, GridType
+from vdbtool.grid.layout import GridClass, GridType, Level
 from vdbtool.grid.transform import Transform
 
 
@@ -86,3 +86,13 @@ class Extents(NamedTuple):
     origins: Array
     boxes: Array  #: (n, 2, 3) int32: the least and the greatest active voxel
     ranges: Array | None  #: (n, 2): the least and the greatest active value, if a grid has ranges
+
+
+class Branches(NamedTuple):
+    """Some upper or lower nodes, and all the children and tiles that they hold."""
+
+    level: Level
+    origins: Array
+    children: Extents
+    tiles: Tiles | None
+    first_child: int  #: the bytes from the first of these nodes to its first child

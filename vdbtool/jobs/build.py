@@ -1,6 +1,5 @@
 """A whole build, from point files to a grid file: in memory if it fits, and otherwise in parts."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -16,8 +15,7 @@ from vdbtool.jobs.inputs import Inputs
 from vdbtool.jobs.report import BuildReport
 from vdbtool.jobs.resources import MemoryLimits, Resources, point_bytes
 from vdbtool.kernels.backend import MAX_POINTS, Backend
-from vdbtool.output import open_output
-from vdbtool.progress import Progress, Stopwatch
+from vdbtool.progress import Lap, Progress, Stopwatch
 
 _READ_SHARE = 0.45  # of a build, at least
 
@@ -27,7 +25,6 @@ def build_file(
     options: BuildOptions,
     destination: Destination,
     backend: Backend,
-    *,
     resources: Resources | None = None,
     progress: Progress | None = None,
 ) -> tuple[BuildReport, dict[str, float]]:
@@ -35,12 +32,13 @@ def build_file(
     resources, clock = resources or Resources(), Stopwatch(backend.synchronize)
     memory = MemoryLimits(backend, resources.memory_limit)
     with backend.active(), backend.limited_to(resources.memory_limit or 2**62), inputs:
-        reader = ChunkReader(
-            inputs, wanted_attributes(inputs, options), backend, progress or Progress()
-        )
+        wanted = wanted_attributes(inputs, options)
+        reader = ChunkReader(inputs, wanted, backend, progress or Progress())
         built = None if resources.on_cluster else _try_in_memory(reader, options, memory, clock.lap)
         if built:
-            report = _save(built, destination, reader.progress)
+            destination.save(built.grid, reader.progress)
+            report = BuildReport.of(built.grid, built.totals)
+            report = report._replace(dropped=built.dropped, sort=built.sort)
             clock.lap("write")
         else:
             from vdbtool.jobs.out_of_core.build import build_in_parts
@@ -66,7 +64,7 @@ def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
 
 
 def _try_in_memory(
-    reader: ChunkReader, options: BuildOptions, memory: MemoryLimits, lap: Callable[[str], None]
+    reader: ChunkReader, options: BuildOptions, memory: MemoryLimits, lap: Lap
 ) -> Built | None:
     """None if the points or the grid do not fit, whether that is foreseen or found."""
     each = point_bytes(reader.row_bytes, options, reader.backend)
@@ -91,10 +89,3 @@ def _try_in_memory(
         reader.release()
         return built
     return None
-
-
-def _save(built: Built, destination: Destination, progress: Progress) -> BuildReport:
-    destination.check_room(len(built.grid.data))
-    with open_output(destination.path) as file:
-        destination.write(file, built.grid, progress, destination.temp_dir)
-    return BuildReport.of(built.grid, built.totals)._replace(dropped=built.dropped, sort=built.sort)

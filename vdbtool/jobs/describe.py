@@ -1,15 +1,15 @@
 """Describe a point file before any build: what it holds, and the grid that it would give."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from vdbtool.builder.build import find_voxels
+from vdbtool.arrays import describe_column
 from vdbtool.builder.contents import contents_of
 from vdbtool.builder.limits import MemoryBudget, finite_bounds, join_bounds
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
+from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.clouds.fields import CloudFile
 from vdbtool.grid.layout import GridType
@@ -46,10 +46,7 @@ def describe_cloud(source: CloudFile, backend: Backend) -> dict[str, Any]:
         "points": points,
         "dropped": rows - points,
         "bbox": None if bounds is None else bounds.tolist(),
-        "attributes": [
-            {"name": name, "dtype": dtype.base.name, "components": math.prod(dtype.shape)}
-            for name, dtype in source.attributes.items()
-        ],
+        "attributes": [describe_column(*column) for column in source.attributes.items()],
         "crs": source.crs,
         "suggested": suggested,
     }
@@ -58,7 +55,7 @@ def describe_cloud(source: CloudFile, backend: Backend) -> dict[str, Any]:
 def _default_grid(xyz: np.ndarray, source: CloudFile, backend: Backend) -> dict[str, Any]:
     xyz, check = backend.asarray(xyz), MemoryBudget(backend, GridType.INDEX).check_nodes
     size = choose_voxel_size(xyz, BuildOptions(), backend, check)
-    totals = find_voxels(xyz, Transform.uniform(size), BuildOptions(), backend, check).totals
+    totals = Voxels(xyz, Transform.uniform(size), backend, check=check).totals
     columns = xyz.dtype, source.attributes, source.crs
     contents = {t: contents_of(BuildOptions(type=t), *columns) for t in ("index", "points")}
     return {

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from vdbtool.errors import VdbtoolError
-from vdbtool.formats.nvdb.writer import write_grid
+from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec
 from vdbtool.jobs.out_of_core.spill import check_room, default_parent, is_file
+from vdbtool.output import open_output
 from vdbtool.progress import Progress
 
 REMEDY = "make room, or use a larger voxel size"
@@ -24,6 +25,7 @@ class Destination:
     temp_dir: str | None = None
 
     def __post_init__(self) -> None:
+        check_grid_ending(self.path)
         if self.temp_dir is not None and not os.path.isdir(self.temp_dir):
             raise VdbtoolError(f"{self.temp_dir}: no such folder", "create it first")
 
@@ -52,6 +54,11 @@ class Destination:
                 check_room(folder, grid_bytes + spill_bytes, both, _ELSEWHERE)
         if spill_bytes:
             check_room(folder, spill_bytes, f"{folder}: a temporary copy of {what}", _ELSEWHERE)
+
+    def save(self, grid: GridBuffer, progress: Progress) -> None:
+        self.check_room(len(grid.data))
+        with open_output(self.path) as file:
+            self.write(file, grid, progress, self.temp_dir)
 
     def write(
         self, file: BinaryIO, grid: GridBuffer, progress: Progress, temp_dir: str | None

@@ -2,14 +2,14 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import BinaryIO
 
-from vdbtool.errors import UsageError
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.formats.nvdb.writer import write_grid
-from vdbtool.formats.table import Batch, Table
+from vdbtool.formats.table import Table, TableRows
 from vdbtool.formats.vdb.writer import write_vdb
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec
@@ -18,7 +18,7 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.output import StrPath, open_output
-from vdbtool.progress import ignore
+from vdbtool.progress import Advance
 from vdbtool.query.rows import point_table, voxel_table
 
 TABLE_FORMATS = ("ply", "csv", "npz", "las", "laz")
@@ -46,8 +46,7 @@ class ExportOptions:
     checksum: bool | None = None
 
     def __post_init__(self) -> None:
-        if self.format not in FORMATS:
-            raise UsageError(f"unknown format {self.format!r}", f"use one of {', '.join(FORMATS)}")
+        check_choice("format", self.format, FORMATS)
         for name, (formats, words) in _OPTIONS.items():
             if (value := getattr(self, name)) is None:
                 continue
@@ -63,19 +62,13 @@ def format_of(path: StrPath) -> str:
     """The format that a file's name ends with. Standard output takes CSV."""
     ending = "csv" if path == "-" else os.path.splitext(path)[1][1:].lower()
     if ending not in FORMATS:
-        raise UsageError(
-            f"{path}: cannot tell the format",
-            f"end the name with one of .{', .'.join(FORMATS)}, or give --format",
-        )
+        remedy = f"end the name with one of .{', .'.join(FORMATS)}, or give --format"
+        raise UsageError(f"{path}: cannot tell the format", remedy)
     return ending
 
 
 def export(
-    grid: GridBuffer,
-    path: StrPath,
-    options: ExportOptions,
-    backend: Backend,
-    advance: Callable[[float], object] = ignore,
+    grid: GridBuffer, path: StrPath, options: ExportOptions, backend: Backend, advance: Advance
 ) -> None:
     """Write a grid in another format. ``advance`` is called with the rows of each batch."""
     with open_output(path) as file:
@@ -94,10 +87,10 @@ def _table(walk: Walk, options: ExportOptions) -> Table:
     return voxel_table(walk, expand_tiles=options.tiles != "keep")
 
 
-def _watched(table: Table, advance: Callable[[float], object]) -> Table:
+def _watched(table: Table, advance: Advance) -> Table:
     """Rows are counted in the pass that reads the last column, which is a writer's last."""
 
-    def batches(wanted: Collection[str]) -> Iterator[Batch]:
+    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
         last = list(table.columns)[-1]
         for batch in table.batches(wanted):
             yield batch

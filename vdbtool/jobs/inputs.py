@@ -9,15 +9,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.builder.cloud import PointCloud, concatenate
 from vdbtool.errors import UsageError, warn
-from vdbtool.formats.clouds.fields import CHUNK_POINTS, CloudFile
+from vdbtool.formats.clouds.fields import CHUNK_POINTS, Chunk, CloudFile
 from vdbtool.formats.clouds.folders import find_clouds
 from vdbtool.formats.clouds.opening import open_cloud
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.records import Records
 from vdbtool.output import StrPath
-from vdbtool.progress import ignore
+from vdbtool.progress import Advance, ignore
 from vdbtool.threads import even_blocks
 
 _KEPT_OPEN = 4  # files that stay open between their header and their points; others reopen
@@ -35,19 +36,15 @@ class Inputs:
     """A job's point files. Every header is read on entry, so that a bad one is found at once.
 
     ``attributes`` are those that all files have, each in a type that holds every file's values.
-    ``progress`` is told of the bytes read.
+    ``progress`` is called with each further number of bytes read.
     """
 
-    def __init__(
-        self,
-        paths: Sequence[StrPath],
-        columns: str | None = None,
-        progress: Callable[[int], object] = ignore,
-    ) -> None:
+    def __init__(self, paths: Sequence[StrPath], columns: str | None = None) -> None:
         self.paths = find_clouds([os.fspath(path) for path in paths])
         if not self.paths or self.paths.count("-") > 1:
             raise UsageError("give at least one input, and - at most once")
-        self.columns, self.progress = columns, progress
+        self.columns = columns
+        self.progress: Advance = ignore
         self.rereadable = all(map(_is_plain_file, self.paths))
         self._open: dict[int, CloudFile] = {}
 
@@ -55,7 +52,7 @@ class Inputs:
         with ExitStack() as stack:
             headers = [self._read_header(number, stack) for number in range(len(self.paths))]
             self._stack = stack.pop_all()
-        self._take_stock(headers)
+        self._set_headers(headers)
         headers = [header for header in headers if header.points != 0] or headers
         self.position_dtype = np.result_type(*{header.position_dtype for header in headers})
         self.attributes, self.partial = _common_attributes(headers)
@@ -70,15 +67,15 @@ class Inputs:
             lacking = ", ".join(f"{name} (not in {file})" for name, file in self.partial.items())
             warn(f"attributes that only some inputs have are left out: {lacking}")
 
-    def some(self, files: slice, progress: Callable[[int], object] = ignore) -> Self:
+    def some(self, files: slice, progress: Advance = ignore) -> Self:
         """Plain files, in the types that all have in common, for a thread or a process to read."""
         some = copy.copy(self)
         some.paths = [os.path.abspath(path) for path in self.paths[files]]
         some.progress, some._open, some._stack = progress, {}, ExitStack()
-        some._take_stock(self._headers[files])
+        some._set_headers(self._headers[files])
         return some
 
-    def _take_stock(self, headers: list[_FileHeader]) -> None:
+    def _set_headers(self, headers: list[_FileHeader]) -> None:
         first, others, counts = headers[0], len(headers) - 1, [h.points for h in headers]
         self._headers = headers
         self.name = f"{first.name} and {others:,} more" if others else first.name
@@ -104,11 +101,11 @@ class Inputs:
                     held += length
         if not parts:
             empty = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
-            parts.append(self._conform(np.empty((0, 3)), empty, dtypes, backend))
+            parts.append(self._conform(Chunk(np.empty((0, 3)), empty), dtypes, backend))
         yield drain(parts, backend)
 
     def _parts(
-        self, source: CloudFile, dtypes: dict[str, np.dtype], backend: Backend, size: int
+        self, source: CloudFile, dtypes: DTypes, backend: Backend, size: int
     ) -> Iterator[tuple[int, Callable[[], PointCloud]]]:
         """Each part's length, and a function that brings it to the back end."""
         records = source.records({"position": np.dtype((self.position_dtype, 3)), **dtypes})
@@ -116,7 +113,7 @@ class Inputs:
             present = [name for name in dtypes if name in source.attributes]
             for chunk in source.chunks(present, min(size, CHUNK_POINTS)):
                 if len(chunk.xyz):
-                    yield len(chunk.xyz), partial(self._conform, *chunk, dtypes, backend)
+                    yield len(chunk.xyz), partial(self._conform, chunk, dtypes, backend)
             return
 
         def fetch(part: Records) -> PointCloud:
@@ -127,13 +124,8 @@ class Inputs:
             length, offset = rows.stop - rows.start, records.offset + rows.start * records.size
             yield length, partial(fetch, records._replace(offset=offset, length=length))
 
-    def _conform(
-        self,
-        xyz: np.ndarray,
-        attributes: dict[str, np.ndarray],
-        dtypes: dict[str, np.dtype],
-        backend: Backend,
-    ) -> PointCloud:
+    def _conform(self, chunk: Chunk, dtypes: DTypes, backend: Backend) -> PointCloud:
+        xyz, attributes = chunk
         if "color" in dtypes:
             attributes["color"] = _deepen(attributes["color"], dtypes["color"].base)
         columns = {name: backend.asarray(attributes[name], d.base) for name, d in dtypes.items()}
@@ -173,9 +165,7 @@ def _common_attributes(headers: list[_FileHeader]) -> tuple[dict[str, np.dtype],
     common, lacking = {}, {}
     for name in {name: None for header in headers for name in header.attributes}:
         shape = next(h.attributes[name].shape for h in headers if name in h.attributes)
-        unlike = [
-            h for h in headers if name not in h.attributes or h.attributes[name].shape != shape
-        ]
+        unlike = [h for h in headers if getattr(h.attributes.get(name), "shape", None) != shape]
         if unlike:
             lacking[name] = unlike[0].name
         else:

@@ -35,10 +35,8 @@ def merge_files(
     """Merge the grids named ``grid``, or each file's only one. Also gives each stage's seconds."""
     if not paths or list(paths).count("-") > 1:
         raise UsageError("give at least one grid, and - at most once")
-    clock, executor = (
-        Stopwatch(CPU.synchronize),
-        ThreadExecutor(CPU, MemoryLimits(CPU, memory_limit).for_parts()),
-    )
+    clock = Stopwatch(CPU.synchronize)
+    executor = ThreadExecutor(CPU, MemoryLimits(CPU, memory_limit).for_parts())
     piped = {p: open_grids(p) for p in paths if p == "-" or not os.path.isfile(p)}
 
     def opened() -> Iterator[tuple[GridFile, GridBuffer]]:
@@ -46,9 +44,8 @@ def merge_files(
         files = (piped.get(path) or open_grids(path) for path in paths)
         return ((file, file.one(grid)) for file in files)
 
-    rules = MergeRules(
-        next((g for _, g in opened() if g.counts.leaf), None) or next(opened())[1], name
-    )
+    model = next((each for _, each in opened() if each.counts.leaf), None) or next(opened())[1]
+    rules = MergeRules(model, name)
     for _, each in opened():
         rules.add(each)
     with spill_folder(destination.spill_parent) as folder:

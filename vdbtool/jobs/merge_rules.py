@@ -26,7 +26,7 @@ class MergeRules:
         self.source, self.grid_type, self.transform = model.source, model.grid_type, model.transform
         self.name = model.name if name is None else name
         encode_name(self.name)
-        self.arrays, self._notes = model.arrays, dict(model.notes)
+        self.arrays, self._channels, self._notes = model.arrays, model.channels, dict(model.notes)
         self._class = model.grid_class
         self._traits = _traits(model)
         self.backgrounds = [_background(model, array) for array in model.channels]
@@ -85,17 +85,15 @@ class MergeRules:
     def _values(self) -> dict[str, tuple[Mapping[str, Any], np.dtype]]:
         """The notes on each channel, or on a float grid's values, and its true type."""
         if self.grid_type != GridType.FLOAT:
-            return {a.name: (a.notes, a.dtype) for a in self.arrays if _is_channel(a)}
+            return {a.name: (a.notes, a.dtype) for a in self._channels}
         notes = self._notes.get("value", {})
         dtype = notes["dtype"] if notes.get("dtype") in DTYPES else "float32"
         return {notes.get("name", "value"): (notes, np.dtype(dtype))}
 
     def _check_same(self, grid: GridBuffer, what: str, found: str, wanted: str) -> None:
         if found != wanted:
-            raise VdbtoolError(
-                f"{grid.source}: its {what} is {found}, and that of {self.source} is {wanted}",
-                "build the grids with the same options",
-            )
+            cause = f"{grid.source}: its {what} is {found}, and that of {self.source} is {wanted}"
+            raise VdbtoolError(cause, "build the grids with the same options")
 
 
 def _obstacle(notes: Mapping[str, Any], dtype: np.dtype) -> str | None:
@@ -114,9 +112,8 @@ def _obstacle(notes: Mapping[str, Any], dtype: np.dtype) -> str | None:
 def _check_kind(grid: GridBuffer) -> None:
     kind = grid.grid_type
     if kind not in (GridType.POINTS, GridType.INDEX, GridType.FLOAT):
-        raise VdbtoolError(
-            f"{grid.source}: {label(kind)} grids cannot be merged, only points, index and float"
-        )
+        cause = f"{label(kind)} grids cannot be merged, only points, index and float"
+        raise VdbtoolError(f"{grid.source}: {cause}")
     if kind == GridType.FLOAT and grid.root["background"] != 0:
         raise VdbtoolError(
             f"{grid.source}: its background is {grid.root['background']:g}, so its inactive "
@@ -150,14 +147,10 @@ def _traits(grid: GridBuffer) -> dict[str, str]:
     for array in arrays:
         words = [array.notes.get("source"), array.notes.get("reduce"), array.dtype.base.name]
         text = ":".join(filter(None, words)) + "".join(f"[{n}]" for n in array.dtype.shape)
-        if _is_channel(array) and (background := _background(grid, array)).any():
+        if array in grid.channels and (background := _background(grid, array)).any():
             text += f" with background {background[0].tolist()}"
-        traits[f"{'channel' if _is_channel(array) else 'attribute'} {array.name!r}"] = text
+        traits[f"{'channel' if array in grid.channels else 'attribute'} {array.name!r}"] = text
     return traits
-
-
-def _is_channel(array: BlindArray) -> bool:
-    return array.blind_class == BlindClass.CHANNEL
 
 
 def _background(grid: GridBuffer, channel: BlindArray) -> np.ndarray:

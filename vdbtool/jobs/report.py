@@ -24,5 +24,5 @@ class BuildReport(NamedTuple):
 
     @classmethod
     def of(cls, grid: GridBuffer, totals: Totals) -> Self:
-        size = float(grid.transform.voxel_size[0])
-        return cls(grid.grid_type, totals, size, len(grid.data), grid.header["world_box"])
+        size, box = float(grid.transform.voxel_size[0]), grid.header["world_box"]
+        return cls(grid.grid_type, totals, size, len(grid.data), box)

@@ -10,32 +10,31 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from vdbtool.arrays import Array
-from vdbtool.grid.access import Cache, Depth, Found, SlotKind, Slots
+from vdbtool.arrays import Array, Pair
+from vdbtool.errors import VdbtoolError
+from vdbtool.grid.access import Cache, Depth, Found, Sampling, SlotKind, Slots
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import Level
-from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.plan import NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
-from vdbtool.grid.volume import Extents, GridInfo, Leaves, Parents, Tiles, Volume
+from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.records import Records
 from vdbtool.kernels.reductions import Pick
+from vdbtool.progress import Advance
 
 #: Points in one build in memory. A point's row and a voxel's number are both uint32.
 MAX_POINTS = 2**32 - 2
 
-Pair = tuple[Array, Array]
 
-
-class VoxelRangeError(Exception):
+class VoxelRangeError(VdbtoolError):
     """A finite point's voxel index does not fit in int32."""
 
 
 class TreeBuilder(Protocol):
     dropped: int
 
-    def find_lowers(self, check: Callable[[NodeCounts], None]) -> NodeCounts: ...
+    def find_lowers(self, check: NodeCheck) -> NodeCounts: ...
     def find_leaves(self) -> NodeCounts: ...
     def find_voxels(self) -> Leaves: ...
     def number_points(self) -> Array: ...
@@ -58,16 +57,7 @@ class LeavesStage(Protocol):
 class NodesStage(Protocol):
     def allocate(self, size: int, cleared: int) -> Array: ...
     def write_leaves(self, out: Array, volume: Volume) -> Extents: ...
-    def write_nodes(
-        self,
-        out: Array,
-        info: GridInfo,
-        level: Level,
-        origins: Array,
-        children: Extents,
-        tiles: Tiles | None,
-        first_child: int,
-    ) -> Extents: ...
+    def write_nodes(self, out: Array, info: GridInfo, branches: Branches) -> Extents: ...
     def write_root(
         self, out: Array, info: GridInfo, head: bytes, uppers: Extents, tiles: Tiles | None
     ) -> None: ...
@@ -126,9 +116,7 @@ class SampleStage(Protocol):
         self,
         grid: GridBuffer,
         positions: Array,
-        transform: Transform,
-        bounds: np.ndarray,
-        active_only: bool,
+        how: Sampling,
         channels: Sequence[BlindArray | None],
     ) -> list[Array]: ...
 
@@ -158,7 +146,7 @@ class ShadeStage(Protocol):
 
 
 class TransferStage(Protocol):
-    def read_records(self, run: Records, progress: Callable[[int], object]) -> dict[str, Array]: ...
+    def read_records(self, run: Records, progress: Advance) -> dict[str, Array]: ...
     def pieces(self, data: Array) -> Iterator[np.ndarray]: ...
 
 

@@ -93,10 +93,8 @@ def depth_of(samples: Array) -> Array:
 
 def measured(values: np.ndarray, measure: Measure) -> np.ndarray:
     """One float64 for each row."""
-    total, is_length = (
-        np.full(len(values), float(measure.offset)),
-        measure.reading == Reading.LENGTH,
-    )
+    total = np.full(len(values), float(measure.offset))
+    is_length = measure.reading == Reading.LENGTH
     with np.errstate(all="ignore"):
         for c, component in enumerate(np.atleast_2d(values.T).astype(np.float64)):
             total += component * (component if is_length else measure.weights[c])

@@ -45,9 +45,8 @@ class Records(NamedTuple):
 
     def stretches(self, stage_bytes: int) -> tuple[list[slice], int]:
         """The rows for each turn of a thread, and its buffer's size: at most ``stage_bytes``."""
-        share = max(
-            ceil_div(self.length, thread_count()), min(self.length, _LEAST_STAGE // self.size)
-        )
+        least = min(self.length, _LEAST_STAGE // self.size)
+        share = max(ceil_div(self.length, thread_count()), least)
         step = max(1, min(stage_bytes // self.size, share))
         turn = max(step, min(share, _TURN_BYTES // self.size))
         return blocks(self.length, turn), step * self.size

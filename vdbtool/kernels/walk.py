@@ -112,13 +112,18 @@ class Walk:
             edges = np.unique(to_host(found) - 1).tolist()
         for first, end in pairwise([*edges, len(masks)]):
             nodes = Nodes(offsets[first:end], origins[first:end])
-            yield Cells(
-                self, Slots(depth, nodes, stage.list_bits(masks[first:end])), slice(first, end)
-            )
+            positions = stage.list_bits(masks[first:end])
+            yield Cells(self, Slots(depth, nodes, positions), slice(first, end))
 
     def voxels(self, size: int | None = None) -> Iterator[Cells]:
         """The active voxels of the leaves."""
         return self.cells(Depth.LEAF, size)
+
+    def coordinates(self) -> Array:
+        """(n, 3) int32: all the active voxels of the leaves."""
+        xp = self.backend.xp
+        batches = [cells.ijk for cells in self.voxels()] or [xp.empty((0, 3), np.int32)]
+        return batches[0] if len(batches) == 1 else xp.concatenate(batches)
 
     def tiles(self, size: int | None = None) -> Iterator[Cells]:
         """The active tiles of the root, then of the upper nodes, then of the lower nodes."""

@@ -24,11 +24,10 @@ def with_channel(grid: GridBuffer, name: str, values: Array, backend: Backend) -
     check_channel_name(name)
     values, length = as_rows(values, "a channel", backend), int(grid.header["value_count"])
     if len(values) not in (length, length - 1):
-        raise UsageError(
-            f"channel {name!r} has {len(values):,} rows",
-            f"give {length - 1:,}, one for each index from 1 up, or {length:,} to set the "
-            "background too",
+        remedy = (
+            f"give {length - 1:,}, one for each index from 1 up, or {length:,} with a background"
         )
+        raise UsageError(f"channel {name!r} has {len(values):,} rows", remedy)
 
     def fill(out: Array) -> None:
         out[:1] = 0

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from vdbtool.arrays import put_bytes, view_rows
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import LOWER, UPPER
 from vdbtool.grid.plan import GridPlan, NodeCounts
-from vdbtool.grid.volume import Parents, Volume
+from vdbtool.grid.volume import Branches, Parents, Volume
 from vdbtool.kernels.backend import Backend
+from vdbtool.progress import ignore
 
 
 def pack(
-    volume: Volume, backend: Backend, check_size: Callable[[int], object] = lambda _: None
+    volume: Volume, backend: Backend, check_size: Callable[[int], None] = ignore
 ) -> GridBuffer:
     """The grid of a volume that is on ``backend``. ``check_size`` may refuse its bytes."""
     info, leaves, tiles = volume.info, volume.leaves, volume.tiles
@@ -31,11 +31,12 @@ def pack(
     data = backend.nodes.allocate(plan.size, cleared=plan.leaf)
 
     extents = backend.nodes.write_leaves(data[plan.leaf : plan.tree_end], volume)
-    for level, origins, out, own_tiles in (
-        (LOWER, lowers, data[plan.lower : plan.leaf], tiles.get(Depth.LOWER)),
-        (UPPER, uppers, data[plan.upper : plan.lower], tiles.get(Depth.UPPER)),
+    for depth, origins, out in (
+        (Depth.LOWER, lowers, data[plan.lower : plan.leaf]),
+        (Depth.UPPER, uppers, data[plan.upper : plan.lower]),
     ):
-        extents = backend.nodes.write_nodes(out, info, level, origins, extents, own_tiles, len(out))
+        branches = Branches(LEVELS[depth], origins, extents, tiles.get(depth), first_child=len(out))
+        extents = backend.nodes.write_nodes(out, info, branches)
     for array, (_, rows) in zip(plan.arrays, volume.columns, strict=True):
         out = view_rows(data, array.offset, array.stored, array.length)
         if callable(rows):

@@ -117,14 +117,10 @@ def _checked(
     if not 1 <= half_width < math.inf:
         raise UsageError(f"the half width must be at least 1 voxel, not {half_width}")
     if not all((abs(c) + radius) / voxel_size + half_width < _EXACT_LIMIT for c in center):
-        raise UsageError(
-            f"the sphere must lie within {_EXACT_LIMIT:,} voxels of the origin",
-            "use a larger voxel size",
-        )
-    in_voxels = np.array([radius / voxel_size, *(c / voxel_size for c in center)], np.float32)
-    sphere = _Sphere(
-        in_voxels[0], in_voxels[1:], np.float32(half_width), np.float32(voxel_size), fog
-    )
+        cause = f"the sphere must lie within {_EXACT_LIMIT:,} voxels of the origin"
+        raise UsageError(cause, "use a larger voxel size")
+    middle, real = np.divide(center, voxel_size).astype(np.float32), np.float32
+    sphere = _Sphere(real(radius / voxel_size), middle, real(half_width), real(voxel_size), fog)
     inner_radius = max(0.0, float(sphere.radius) - half_width)
     band = 4 / 3 * math.pi * (sphere.outer_radius**3 - inner_radius**3)
     shell = 4 * math.pi * sphere.outer_radius**2 * LEAF.span
@@ -134,10 +130,8 @@ def _checked(
 
 def _check_memory(size: float) -> None:
     if size > (free := CPU.free_memory()):
-        raise TooLargeError(
-            f"the sphere needs at least {byte_size(size)} and {byte_size(free)} is free",
-            "use a smaller radius or a larger voxel size",
-        )
+        cause = f"the sphere needs at least {byte_size(size)} and {byte_size(free)} is free"
+        raise TooLargeError(cause, "use a smaller radius or a larger voxel size")
 
 
 def _divide(sphere: _Sphere, origins: np.ndarray, depth: Depth) -> tuple[np.ndarray, Tiles]:
@@ -148,9 +142,8 @@ def _divide(sphere: _Sphere, origins: np.ndarray, depth: Depth) -> tuple[np.ndar
         # Outside, fog is 0, which is not its background; but its root has no entry there.
         is_tile = ~child if sphere.fog and depth != Depth.ROOT else inside
         places = [np.nonzero(chosen) for chosen in (child, is_tile)]
-        found.append(
-            [*(origins[rows][n] + level.slot_offset(s) for n, s in places), inside[is_tile]]
-        )
+        children, corners = (origins[rows][n] + level.slot_offset(s) for n, s in places)
+        found.append((children, corners, inside[is_tile]))
     children, corners, inside = map(np.concatenate, zip(*found, strict=True))
     return children, Tiles(corners, inside & sphere.fog, sphere.tile_values(inside).astype("f4"))
 

@@ -7,7 +7,7 @@ from vdbtool.grid import layout
 from vdbtool.grid.access import Depth, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import CODE_BITS, INDEX_TYPES, LEAF, GridFlag, GridType
-from vdbtool.grid.values import has_points, value_dtype
+from vdbtool.grid.values import has_points
 from vdbtool.grid.volume import Column, GridInfo, Tiles, Volume
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.walk import Cells, Walk
@@ -56,7 +56,7 @@ def _values(walk: Walk) -> Array | None:
     if kind not in (GridType.BOOL, *CODE_BITS):
         return _leaf_field(walk, "totals" if kind == GridType.POINTS else "values")
     leaves = walk.nodes(Depth.LEAF)
-    values = xp.empty(len(leaves.offsets) * LEAF.slots, value_dtype(walk.grid))
+    values = xp.empty(len(leaves.offsets) * LEAF.slots, walk.grid.value_dtype)
     for span in blocks(len(values), 1 << 22):
         slots = Slots(Depth.LEAF, leaves, xp.arange(span.start, span.stop))
         values[span] = Cells(walk, slots).value

@@ -31,13 +31,7 @@ def list_nodes(walk: Walk, depth: Depth) -> Iterator[dict[str, np.ndarray]]:
 
 def list_active_tiles(walk: Walk) -> Iterator[dict[str, np.ndarray]]:
     """``level`` is that of the node that holds the tile. The first batch is empty."""
-    yield {"ijk": np.empty((0, 3), np.int32)} | dict.fromkeys(
-        ("level", "size", "value"), np.empty(0)
-    )
+    yield {"ijk": np.empty((0, 3)), **dict.fromkeys(("level", "size", "value"), np.empty(0))}
     for tiles in walk.tiles(_ROWS):
-        yield {
-            "ijk": to_host(tiles.ijk),
-            "level": np.full(len(tiles), label(tiles.depth)),
-            "size": np.full(len(tiles), tiles.span),
-            "value": to_host(tiles.value),
-        }
+        level, size = np.full(len(tiles), label(tiles.depth)), np.full(len(tiles), tiles.span)
+        yield dict(ijk=to_host(tiles.ijk), level=level, size=size, value=to_host(tiles.value))

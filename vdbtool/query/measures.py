@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +29,8 @@ def count_points(walk: Walk) -> PointCounts | None:
     """For a point grid, or a grid that stores the ``count`` of its voxels' points."""
     grid, backend, starts = walk.grid, walk.backend, walk.leaves.starts
     channels = grid.channels if grid.grid_type == GridType.INDEX else []
-    channel = next((c for c in channels if _is_count(c.notes) and not c.dtype.shape), None)
+    counted = (c for c in channels if c.notes.get("source") == "count" and not c.dtype.shape)
+    channel, value = next(counted, None), grid.notes.get("value", {})
     batches: Iterable[tuple[slice, Array]]
     if has_points(grid):
         batches = ((v.nodes, backend.walk.points_at(grid, v.slots)[1]) for v in walk.voxels())
@@ -38,7 +39,7 @@ def count_points(walk: Walk) -> PointCounts | None:
     elif channel:
         take = backend.lookup.take_rows
         batches = ((v.nodes, take(grid, channel, v.value)) for v in walk.voxels())
-    elif grid.grid_type == GridType.FLOAT and _is_count(grid.notes.get("value", {})):
+    elif grid.grid_type == GridType.FLOAT and value.get("source") == "count":
         batches = ((v.nodes, v.value) for v in walk.voxels())
     else:
         return None
@@ -101,7 +102,3 @@ def _by_length(vectors: Array, backend: Backend) -> Array:
     unknown = np.isnan(lengths)
     ends = np.where(unknown, np.inf, lengths).argmin(), np.where(unknown, -1, lengths).argmax()
     return vectors[[*map(int, ends)]]
-
-
-def _is_count(notes: Any) -> bool:
-    return notes.get("source") == "count"

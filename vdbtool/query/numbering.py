@@ -62,10 +62,8 @@ def check_points(walk: Walk) -> None:
     follows = first == np.cumsum(count) - count
     require_of_nodes(walk, Depth.LEAF, follows, "has points that do not follow the last leaf's")
     points = int(count.sum())
-    for stored in (
-        points if is_legacy else grid.header["value_count"],
-        grid.notes.get("points", points),
-    ):
+    in_header = points if is_legacy else grid.header["value_count"]
+    for stored in (in_header, grid.notes.get("points", points)):
         if stored != points:
             raise grid.fault(f"it counts {stored:,} points and its leaves hold {points:,}")
     attributes = [a for a in grid.arrays if a.blind_class == BlindClass.ATTRIBUTE]
@@ -85,9 +83,7 @@ def _check_tiles(walk: Walk, rows: int, inactive_too: bool) -> None:
                 read_field(grid, label(depth), offsets[first : first + step], field)
                 for field in ("table", "tile_mask", "child_mask")
             )
-            sound = unpack_bits(child) | (
-                table["value"] < limits[unpack_bits(active).view(np.uint8)]
-            )
+            sound = unpack_bits(child) | (table["value"] < limits[unpack_bits(active).view("u1")])
             cause = "has a tile with a number that it should not"
             require_of_nodes(walk, depth, sound.all(axis=1), cause, first)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, Pair
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
@@ -28,15 +28,11 @@ class PointArrays:
         self.count = self.positions.length
         self.attributes = [a for a in grid.arrays[1:] if a.blind_class == BlindClass.ATTRIBUTE]
 
-    def check(self, firsts: Array, counts: Array) -> Array:
-        """``counts`` as int64, once the rows that they stand for are known to exist."""
+    def rows(self, firsts: Array, counts: Array, size: int) -> Iterator[Pair]:
+        """The rows of some voxels' points and each one's voxel, at most ``size`` at a time."""
         if ((firsts > self.count) | (firsts + counts > self.count)).any():
             raise self.grid.missing_row(self.positions)
-        return counts.view(np.int64)
-
-    def rows(self, firsts: Array, counts: Array, size: int) -> Iterator[tuple[Array, Array]]:
-        """The rows of some voxels' points and each one's voxel, at most ``size`` at a time."""
-        counts = self.check(firsts, counts)
+        counts = counts.view(np.int64)
         ends = counts.cumsum()
         moves = firsts.view(np.int64) + counts - ends
         for span in blocks(int(counts.sum()), size):
@@ -44,7 +40,7 @@ class PointArrays:
             voxels = ends.searchsorted(numbers, "right")
             yield numbers + moves[voxels], voxels
 
-    def all_rows(self, walk: Walk, size: int) -> Iterator[tuple[Array, Array]]:
+    def all_rows(self, walk: Walk, size: int) -> Iterator[Pair]:
         """The rows of all the points and each one's (n, 3) voxel, at most ``size`` at a time."""
         seen = 0
         for voxels in walk.voxels(size):
@@ -70,9 +66,8 @@ class PointArrays:
         with np.errstate(all="ignore"):
             if stored.dtype.kind != "f":
                 index = index / np.iinfo(stored.dtype).max - 0.5
-            return self.grid.transform.to_world(
-                index + ijk if self.encoding.space == Semantic.VOXEL else index
-            )
+            index = index + ijk if self.encoding.space == Semantic.VOXEL else index
+            return self.grid.transform.to_world(index)
 
 
 def _positions(grid: GridBuffer) -> tuple[BlindArray, Encoding]:

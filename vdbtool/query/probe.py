@@ -2,21 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
 from vdbtool.arrays import Array, on_gpu, to_host
-from vdbtool.errors import UsageError, VdbtoolError
-from vdbtool.grid.access import Border, Cache, Depth, Found
+from vdbtool.errors import UsageError, VdbtoolError, check_choice
+from vdbtool.grid.access import Border, Cache, Depth, Found, Sampling
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import INDEX_TYPES, label
+from vdbtool.grid.layout import INDEX_TYPES, choose, label
 from vdbtool.grid.transform import INDEX_SPACE
 from vdbtool.kernels.backend import Backend
-
-Choice = TypeVar("Choice", bound=IntEnum)
 
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 
@@ -56,8 +53,7 @@ class Prober:
         channels: Sequence[str] | None = None,
         cache: str = "none",
     ) -> None:
-        if sample not in (None, "nearest", "linear"):
-            raise UsageError(f"unknown sampling {sample!r}", "use nearest or linear")
+        check_choice("sampling", "nearest" if sample is None else sample, ("nearest", "linear"))
         self.backend = backend
         self.linear = sample == "linear"
         self.border, self.cache = choose(Border, border), choose(Cache, cache)
@@ -97,14 +93,9 @@ class Prober:
         box = self.grid.root["box"].astype(np.float64)
         clamps = self.border == Border.CLAMP and (box[0] <= box[1]).all()
         is_index = self.grid.grid_type in INDEX_TYPES
-        sampled = self.backend.sample.linear(
-            self.grid,
-            positions,
-            self.transform,
-            bounds=box if clamps else _EVERYWHERE,
-            active_only=self.border == Border.ACTIVE,
-            channels=self.channels if is_index else [None],
-        )
+        bounds, channels = box if clamps else _EVERYWHERE, self.channels if is_index else [None]
+        how = Sampling(self.transform, bounds, active_only=self.border == Border.ACTIVE)
+        sampled = self.backend.sample.linear(self.grid, positions, how, channels)
         return [found.value, *sampled] if is_index else sampled
 
     def _numbers(self, positions: Array) -> Array:
@@ -126,21 +117,11 @@ class Prober:
         return f"{text} is outside the voxel coordinates that a grid can have (int32)", None
 
 
-def choose(choices: type[Choice], name: str) -> Choice:
-    """The member that users call ``name``."""
-    members = {label(member): member for member in choices}
-    if name not in members:
-        raise UsageError(
-            f"unknown {choices.__name__.lower()} {name!r}", f"use {', '.join(members)}"
-        )
-    return members[name]
-
-
 def _pick_channels(grid: GridBuffer, names: Sequence[str] | None) -> list[BlindArray]:
     present = {c.name: c for c in grid.channels} if grid.grid_type in INDEX_TYPES else {}
     wanted = list(present) if names is None else [names] if isinstance(names, str) else names
     for name in wanted:
         if name not in present:
             remedy = f"choose from {', '.join(present)}" if present else "it has no channels"
-            raise UsageError(f"{grid.source}: has no channel named {name!r}", f"{remedy}")
+            raise UsageError(f"{grid.source}: has no channel named {name!r}", remedy)
     return [present[name] for name in dict.fromkeys(wanted)]

@@ -1,20 +1,20 @@
 """A grid's voxels or points as a table, whose rows are worked out where the grid is."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array, DTypes, to_host
 from vdbtool.errors import VdbtoolError, warn
-from vdbtool.formats.table import Batch, Table, free_name
+from vdbtool.formats.table import RowSource, Table, TableRows, free_name
 from vdbtool.grid.access import voxels_covered
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import named_arrays, value_name
 from vdbtool.grid.layout import GridType, Semantic
-from vdbtool.grid.values import has_points, value_dtype
+from vdbtool.grid.values import has_points
 from vdbtool.kernels.walk import Walk
 from vdbtool.query.points import PointArrays
 from vdbtool.threads import blocks
@@ -43,9 +43,7 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
         "ijk": _VoxelColumn(np.dtype("3i4"), lambda cubes: cubes.ijk),
     }
     if not expand_tiles:
-        columns["size"] = _VoxelColumn(
-            np.dtype("i4"), lambda c: np.full(len(c.ijk), c.span, np.int32)
-        )
+        columns["size"] = _VoxelColumn(np.dtype("i4"), lambda c: np.full(len(c.ijk), c.span, "i4"))
     channels = {} if has_points(grid) else named_arrays(grid)
     for name, array in channels.items():
         name = "xyz" if _holds_positions(name, array) else free_name(name, columns)
@@ -55,7 +53,7 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
         column = _VoxelColumn(dtype, lambda cubes: cubes.value.astype(dtype.base, copy=False))
         columns[free_name(value_name(grid), columns)] = column
 
-    def batches(wanted: Collection[str]) -> Iterator[Batch]:
+    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
         for cubes in _cubes(walk, expand_tiles):
             yield {name: to_host(columns[name].read(cubes)) for name in wanted}
 
@@ -77,7 +75,7 @@ def point_table(walk: Walk) -> Table:
         name = free_name(name, columns)
         attributes[name], columns[name] = array, array.dtype
 
-    def batches(wanted: Collection[str]) -> Iterator[Batch]:
+    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
         for rows, ijk in stored.all_rows(walk, _BATCH):
             found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
             found |= {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else {}
@@ -86,12 +84,7 @@ def point_table(walk: Walk) -> Table:
     return _table(grid, stored.count, columns, batches)
 
 
-def _table(
-    grid: GridBuffer,
-    count: int,
-    columns: Mapping[str, np.dtype],
-    batches: Callable[[Collection[str]], Iterator[Batch]],
-) -> Table:
+def _table(grid: GridBuffer, count: int, columns: DTypes, batches: RowSource) -> Table:
     size = float(grid.transform.voxel_size.min())
     return Table(grid.source, count, columns, batches, size, grid.notes.get("crs"))
 
@@ -106,7 +99,7 @@ def _holds_positions(name: str, array: BlindArray) -> bool:
 def _value_dtype(grid: GridBuffer) -> np.dtype:
     if has_points(grid):
         return np.dtype(np.uint32)
-    return np.dtype(np.uint8) if value_dtype(grid).kind == "b" else value_dtype(grid)
+    return np.dtype(np.uint8) if grid.value_dtype.kind == "b" else grid.value_dtype
 
 
 def _centres(grid: GridBuffer, cubes: _Cubes) -> np.ndarray:

@@ -1,13 +1,12 @@
 """Describe a grid as someone tuning it wants it. Counts come from the masks, not the header."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from vdbtool.arrays import to_host
+from vdbtool.arrays import describe_column, to_host
 from vdbtool.grid import layout
 from vdbtool.grid.access import Depth, voxels_covered
 from vdbtool.grid.blind import BlindArray
@@ -36,10 +35,14 @@ def walking(grid: GridBuffer, device: str | None) -> Iterator[Walk]:
 def grid_stats(walk: Walk) -> dict[str, Any]:
     """Plain Python values, under the keys that docs/inspect.md lists for ``stats --json``."""
     grid, totals, points = walk.grid, walk.active_totals, count_points(walk)
-    active = voxels_covered(totals)
+    active, number = voxels_covered(totals), int(grid.header["grid_class"])
+    held = int(points.per_leaf.sum()) if points and has_points(grid) else grid.notes.get("points")
     low, high = _range(walk) if active else (None, None)
     return {
-        **_identity(grid),
+        "name": grid.name,
+        "type": label(grid.grid_type),
+        "class": label(GridClass(number if number <= max(GridClass) else 0)),
+        "version": ".".join(map(str, layout.unpack_version(int(grid.header["version"])))),
         **_placement(grid, active),
         "nodes": grid.counts._asdict(),
         "active_tiles": {label(d): totals[d] for d in (Depth.ROOT, Depth.UPPER, Depth.LOWER)},
@@ -47,7 +50,7 @@ def grid_stats(walk: Walk) -> dict[str, Any]:
         "active_voxels_in_leaves": totals[Depth.LEAF],
         "active_voxels_in_tiles": active - totals[Depth.LEAF],
         "leaf_slots": grid.counts.leaf * layout.LEAF.slots,
-        "points": _points(grid, points),
+        "points": held,
         "background": grid.root["background"].tolist(),
         "min": low,
         "max": high,
@@ -55,16 +58,6 @@ def grid_stats(walk: Walk) -> dict[str, Any]:
         "bytes_per_voxel": len(grid.data) / active if active else None,
         **_contents(walk, totals),
         "histograms": _histograms(walk, points),
-    }
-
-
-def _identity(grid: GridBuffer) -> dict[str, Any]:
-    number = int(grid.header["grid_class"])
-    return {
-        "name": grid.name,
-        "type": label(grid.grid_type),
-        "class": label(GridClass(number if number <= max(GridClass) else 0)),
-        "version": ".".join(map(str, layout.unpack_version(int(grid.header["version"])))),
     }
 
 
@@ -90,10 +83,6 @@ def _range(walk: Walk) -> list[Any]:
     if is_stated and kind not in (GridType.RGBA8, GridType.BOOL, GridType.POINTS):
         return [grid.root["min"].tolist(), grid.root["max"].tolist()]
     return value_range(walk).tolist()
-
-
-def _points(grid: GridBuffer, points: PointCounts | None) -> int | None:
-    return int(points.per_leaf.sum()) if points and has_points(grid) else grid.notes.get("points")
 
 
 def _bytes(walk: Walk) -> dict[str, int]:
@@ -131,12 +120,7 @@ def _contents(walk: Walk, totals: list[int]) -> dict[str, Any]:
 
 
 def _column(array: BlindArray) -> dict[str, Any]:
-    return {
-        "name": array.name,
-        "dtype": array.dtype.base.name,
-        "components": math.prod(array.dtype.shape),
-        "bytes": array.nbytes,
-    }
+    return describe_column(array.name, array.dtype) | {"bytes": array.nbytes}
 
 
 def _histograms(walk: Walk, points: PointCounts | None) -> dict[str, Any]:

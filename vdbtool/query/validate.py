@@ -10,7 +10,7 @@ from vdbtool.formats.nvdb import checksum
 from vdbtool.grid import layout
 from vdbtool.grid.access import LEVELS, Depth, SlotKind, voxels_covered
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import HEADER, GridClass, GridFlag, GridType, label
+from vdbtool.grid.layout import BLIND_RECORD, HEADER, GridClass, GridFlag, GridType, label
 from vdbtool.grid.plan import stored_world_box
 from vdbtool.grid.values import has_points, read_field
 from vdbtool.kernels.device import CPU
@@ -95,6 +95,7 @@ def _sizes(walk: Walk, depth: Depth) -> np.ndarray:
 def _check_parts(walk: Walk) -> None:
     """The parts of the buffer come in their order, and none overlaps the next."""
     grid, records = walk.grid, int(walk.grid.header["blind_count"])
+    arrays = sorted(grid.records, key=lambda array: array.offset)
     parts = [
         ("the header", 0, HEADER.itemsize),
         ("the root", grid.start("root"), grid.layout.root.itemsize + grid.root_table.nbytes),
@@ -102,20 +103,11 @@ def _check_parts(walk: Walk) -> None:
             (f"the {level.name} nodes", grid.start(level.name), int(_sizes(walk, depth).sum()))
             for depth, level in reversed(LEVELS.items())
         ),
-        (
-            "the blind records",
-            int(grid.header["blind_offset"]),
-            records * layout.BLIND_RECORD.itemsize,
-        ),
-        *(
-            (f"array {a.name!r}", a.offset, a.nbytes)
-            for a in sorted(grid.records, key=lambda a: a.offset)
-        ),
+        ("the blind records", int(grid.header["blind_offset"]), records * BLIND_RECORD.itemsize),
+        *((f"array {a.name!r}", a.offset, a.nbytes) for a in arrays),
     ]
     for (before, start, size), (name, offset, _) in pairwise(part for part in parts if part[2]):
-        _require(
-            grid, offset >= start + size, f"the offset of {name} is before the end of {before}"
-        )
+        _require(grid, offset >= start + size, f"the offset of {name} lies within {before}")
         _require(grid, offset % layout.ALIGNMENT == 0, f"the offset of {name} is not aligned")
 
 
@@ -148,9 +140,8 @@ def _check_boxes(walk: Walk) -> None:
     _require(grid, np.array_equal(stored, box), cause)
     if box.max() < layout.INT32_MAX:  # there NanoVDB's own world box overflows
         expected = stored_world_box(grid.transform, box)
-        close = np.allclose(
-            grid.header["world_box"], expected, 1e-6, grid.transform.voxel_size.max() / 100
-        )
+        slack = grid.transform.voxel_size.max() / 100
+        close = np.allclose(grid.header["world_box"], expected, 1e-6, slack)
         _require(grid, close, "its world box is not its index box transformed")
 
 
@@ -161,10 +152,8 @@ def _active_boxes(walk: Walk) -> list[np.ndarray]:
         tiles = Cells(walk, walk.slots(depth, SlotKind.ACTIVE))
         spans = tiles.ijk[:, None] + np.array([[0], [tiles.span - 1]], np.int32)
         found = empty.repeat(len(walk.nodes(depth).offsets), axis=0)
-        for slots, members in (
-            (walk.slots(depth, SlotKind.CHILD), boxes[-1]),
-            (tiles.slots, spans),
-        ):
+        children = walk.slots(depth, SlotKind.CHILD)
+        for slots, members in ((children, boxes[-1]), (tiles.slots, spans)):
             owners = slots.split()[0]
             starts = np.flatnonzero(run_heads(owners))
             for end, pick in enumerate((np.minimum, np.maximum)):
@@ -185,15 +174,12 @@ def _stored_boxes(walk: Walk, depth: Depth) -> np.ndarray:
 def _check_contents(walk: Walk) -> None:
     grid = walk.grid
     _ = grid.name, grid.arrays  # reading them checks them
+    states_range = grid.header["flags"] & GridFlag.MIN_MAX
     if has_points(grid):
         check_points(walk)
     elif grid.grid_type in layout.INDEX_TYPES:
         check_indices(walk)
-    elif (
-        grid.grid_type in layout.ORDERED_TYPES
-        and grid.header["flags"] & GridFlag.MIN_MAX
-        and any(walk.active_totals)
-    ):
+    elif states_range and grid.grid_type in layout.ORDERED_TYPES and any(walk.active_totals):
         low, high = found = value_range(walk)
         stored = np.array([grid.root["min"], grid.root["max"]])
         slack = (high - low) * 1e-5 if grid.grid_type in layout.CODE_BITS else 0
@@ -209,20 +195,16 @@ def _check_checksum(walk: Walk) -> str:
         return "none"
     is_old = grid.header["version"] <= checksum.LAST_OF_OLD_RULE
     root_end = grid.start("root") + grid.layout.root.itemsize + grid.root_table.nbytes
-    found = (
-        zlib.crc32(data[16:root_end].data)
-        if is_old
-        else checksum.head_checksum(data[: HEADER.itemsize].tobytes())
-    )
+    new = checksum.head_checksum(data[: HEADER.itemsize].tobytes())
+    found = zlib.crc32(data[16:root_end].data) if is_old else new
     _require(grid, head == found, "the checksum of its header does not match")
     if tail == layout.NO_CHECKSUM:
         return "partial"
     if is_old:
         depths = list(reversed(LEVELS))
         starts = np.concatenate([walk.nodes(depth).offsets for depth in depths])
-        tails = checksum.old_tail_checksums(
-            data, starts, np.concatenate([_sizes(walk, depth) for depth in depths])
-        )
+        sizes = np.concatenate([_sizes(walk, depth) for depth in depths])
+        tails = checksum.old_tail_checksums(data, starts, sizes)
     else:
         tails = {checksum.tail_checksum([data[HEADER.itemsize :]], len(data) - HEADER.itemsize)}
     _require(grid, tail in tails, "the checksum of its nodes and arrays does not match")

@@ -79,6 +79,5 @@ def _key(palette: Palette, marks: list[str]) -> Iterator[str]:
     elif isinstance(palette, Classes):
         entries = [f"{mark * 2} {name}" for mark, name in zip(marks, palette.names, strict=False)]
         more = len(palette.values) - len(entries)
-        yield f"{printable(palette.title)}: {'  '.join(entries)}" + f"  and {more:,} more" * (
-            more > 0
-        )
+        rest = f"  and {more:,} more" if more > 0 else ""
+        yield f"{printable(palette.title)}: {'  '.join(entries)}{rest}"

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vdbtool.errors import UsageError
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.transform import Transform
 
@@ -18,14 +18,8 @@ Direction: TypeAlias = str | tuple[float, float, float]
 UP_AXES = ("x", "y", "z", "-x", "-y", "-z")
 
 #: Degrees around the up axis, and above the horizon.
-VIEWS = {
-    "front": (0, 0),
-    "right": (90, 0),
-    "back": (180, 0),
-    "left": (-90, 0),
-    "top": (0, 90),
-    "bottom": (0, -90),
-}
+VIEWS = {"front": (0, 0), "right": (90, 0), "back": (180, 0), "left": (-90, 0)}
+VIEWS |= {"top": (0, 90), "bottom": (0, -90)}
 _OBJECT_VIEW, _GROUND_VIEW = (22, 16), (28, 34)
 _FLAT = 0.4  # a cloud this much lower than it is wide is ground, and z is up
 _FILL = 0.9  # of the viewport
@@ -65,8 +59,7 @@ def guess_up(world_box: np.ndarray, georeferenced: bool) -> str:
 
 
 def up_vector(up: str) -> np.ndarray:
-    if up not in UP_AXES:
-        raise UsageError(f"unknown up axis {up!r}", f"use one of {', '.join(UP_AXES)}")
+    check_choice("up axis", up, UP_AXES)
     return np.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
 
 

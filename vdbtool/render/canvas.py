@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from vdbtool.errors import UsageError
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.output import StrPath, open_output
 from vdbtool.render.palettes import Rgb
 
@@ -27,20 +27,15 @@ THEMES = {
 
 
 def find_theme(name: str) -> Theme:
-    if name not in THEMES:
-        raise UsageError(f"unknown background {name!r}", f"use one of {', '.join(THEMES)}")
+    check_choice("background", name, THEMES)
     return THEMES[name]
 
 
 def check_size(size: tuple[int, int], supersample: int = 1) -> None:
     if min(*size, supersample) < 1 or max(size) * supersample > 1 << 15:
-        raise UsageError(
-            "a picture's sides must be from 1 to 32,768 pixels, supersampling included"
-        )
+        raise UsageError("a picture's sides must be 1 to 32,768 pixels, supersampling included")
     if (pixels := size[0] * size[1] * supersample**2) > MAX_PIXELS:
-        raise UsageError(
-            f"{pixels:,} pixels are over the limit of {MAX_PIXELS:,}", "give a smaller size"
-        )
+        raise UsageError(f"{pixels:,} pixels are over the limit of {MAX_PIXELS:,}", "ask for fewer")
 
 
 def backdrop(size: tuple[int, int], theme: Theme) -> Image.Image:

@@ -21,7 +21,7 @@ from vdbtool.render import palettes
 from vdbtool.render.camera import up_vector
 from vdbtool.render.palettes import Palette
 
-LEVELS: dict[int, tuple[str, str]] = {
+LEVEL_COLORS: dict[int, tuple[str, str]] = {
     Depth.LEAF: ("leaf", "f5a93c"),
     Depth.LOWER: ("lower tile", "3fb8af"),
     Depth.UPPER: ("upper tile", "5577d9"),
@@ -45,10 +45,8 @@ class Coloring:
     ) -> Palette:
         if not self.colormap:
             if colormap or limits:
-                raise UsageError(
-                    f"{self.title!r} is a colour already and takes no colour map or range",
-                    "choose another `color=`, such as height",
-                )
+                cause = f"{self.title!r} is a colour already and takes no colour map or range"
+                raise UsageError(cause, "choose another `color=`, such as height")
             return palettes.Unexplained()
         numbers = measured(values, self.measure)
         suitable = "viridis" if limits and self.colormap == palettes.CLASSES else self.colormap
@@ -68,7 +66,7 @@ def choose(grid: GridBuffer, backend: Backend, name: str, fallback: str, up: str
         return _by_value(grid, backend)
     if name == "level":
         depths = partial(_found, grid, backend, "depth")
-        return Coloring(name, depths, palettes.CLASSES, class_names=LEVELS)
+        return Coloring(name, depths, palettes.CLASSES, class_names=LEVEL_COLORS)
     if name == "height":
         axis, transform = up_vector(up), grid.transform
         height = Measure(weights=tuple(axis @ transform.matrix), offset=axis @ transform.origin)
@@ -100,10 +98,8 @@ def _by_array(grid: GridBuffer, backend: Backend, name: str, array: BlindArray) 
     """A voxel of a point grid shows its first point."""
 
     def rows(ijk: Array) -> Array:
-        lookup = backend.lookup
-        index = (
-            lookup.points_in(grid, ijk)[0] if has_points(grid) else lookup.lookup(grid, ijk).value
-        )
+        lookup, of_points = backend.lookup, has_points(grid)
+        index = lookup.points_in(grid, ijk)[0] if of_points else lookup.lookup(grid, ijk).value
         return backend.lookup.take_rows(grid, array._replace(dtype=array.stored), index)
 
     if is_color(array):

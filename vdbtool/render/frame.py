@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.errors import UsageError
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set
 from vdbtool.kernels.backend import Backend
@@ -52,8 +52,7 @@ class RenderOptions:
         canvas.find_theme(self.background)
         cameras.orient(self.view, self.up or "y")
         palettes.check_colormap(self.colormap, self.limits)
-        if self.style not in STYLES:
-            raise UsageError(f"unknown style {self.style!r}", f"use one of {', '.join(STYLES)}")
+        check_choice("style", self.style, STYLES)
         if not 0.01 <= self.zoom <= 1000:
             raise UsageError(f"the zoom must be from 0.01 to 1000, not {self.zoom:g}")
 
@@ -74,7 +73,7 @@ class Frame:
         width, height, margin = (n * options.supersample for n in (*options.size, self.margin))
         axes = cameras.orient(options.view, up)
         self.camera = cameras.frame(
-            scene.boxes, transform, axes, up, (width, height), margin, options.zoom
+            scene.boxes, transform, axes, up, size=(width, height), margin=margin, zoom=options.zoom
         )
         marchable = np.ptp(box.astype(np.int64), axis=0).max() < MARCH_SPAN
         self._rays = make_rays(self.camera, box) if marchable else None

@@ -92,9 +92,8 @@ class _Pen:
         (left, upper), (_, lower) = self.at(0, top), self.at(0, bottom)
         size = round(self.em), lower - upper
         mask = Image.new("L", (_FINER * size[0], _FINER * size[1]))
-        ImageDraw.Draw(mask).rounded_rectangle(
-            (0, 0, mask.width - 1, mask.height - 1), self.em, 255
-        )
+        box = 0, 0, mask.width - 1, mask.height - 1
+        ImageDraw.Draw(mask).rounded_rectangle(box, self.em, 255)
         bar = Image.fromarray(np.ascontiguousarray(colors[:, None])).resize(size)
         self.picture.paste(bar, (left, upper), mask.reduce(_FINER))
 

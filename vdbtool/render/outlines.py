@@ -2,20 +2,19 @@
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.errors import warn
 from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.kernels.walk import Walk
 from vdbtool.render.camera import Camera
-from vdbtool.render.coloring import LEVELS as LEVEL_COLORS
+from vdbtool.render.coloring import LEVEL_COLORS
 from vdbtool.render.palettes import parse_colors
 
 _SMALLEST = 6  # pixels: boxes that are smaller would only smear the picture
 _STEPS = 1 << 20  # points along edges, at a time
 
 
-def draw_outlines(
-    pixels: np.ndarray, depth: np.ndarray, walk: Walk, camera: Camera, line_width: int
-) -> None:
+def draw_outlines(pixels: Array, depth: Array, walk: Walk, camera: Camera, line_width: int) -> None:
     """Blend into (height, width, 4) RGBA ``pixels``, whose surface lies at ``depth``."""
     for level, opacity in ((Depth.LEAF, 0.6), (Depth.LOWER, 0.9)):
         side = LEVELS[level].span * camera.voxel_pixels
@@ -30,15 +29,13 @@ def draw_outlines(
         _blend(pixels, parse_colors(LEVEL_COLORS[level][1])[0], np.minimum(cover, 1) * opacity)
 
 
-def _edge_starts(origins: np.ndarray, span: int, axis: int) -> np.ndarray:
+def _edge_starts(origins: Array, span: int, axis: int) -> Array:
     """Where the nodes' edges along an axis begin."""
     corners = np.insert([[0, 0], [0, span], [span, 0], [span, span]], axis, 0, axis=1)
     return (origins[:, None] + corners).reshape(-1, 3) - 0.5
 
 
-def _cover_edges(
-    cover: np.ndarray, depth: np.ndarray, starts: np.ndarray, edge: np.ndarray, line_width: int
-) -> None:
+def _cover_edges(cover: Array, depth: Array, starts: Array, edge: Array, line_width: int) -> None:
     """Wu's lines: a point in each column, or each row, shared among the pixels across it."""
     if abs(edge[1]) > abs(edge[0]):
         cover, depth, starts, edge = cover.T, depth.T, starts[:, [1, 0, 2]], edge[[1, 0, 2]]
@@ -59,12 +56,11 @@ def _cover_edges(
             share = np.minimum((line_width + 1) / 2 - abs(row + 0.5 - y), 1)
             drawn = (along <= 1) & (x < width) & (row >= 0) & (row < height)
             at = row[drawn].astype(int), x[drawn].astype(int)
-            np.maximum.at(
-                cover, at, (share[drawn] * (z[drawn] < depth[at] + 2 * line_width)).astype("f4")
-            )
+            is_seen = z[drawn] < depth[at] + 2 * line_width
+            np.maximum.at(cover, at, (share[drawn] * is_seen).astype(np.float32))
 
 
-def _blend(pixels: np.ndarray, color: np.ndarray, cover: np.ndarray) -> None:
+def _blend(pixels: Array, color: Array, cover: Array) -> None:
     drawn = cover > 0
     over, under = cover[drawn, None], pixels[drawn]
     beneath = under[:, 3:] / 255 * (1 - over)

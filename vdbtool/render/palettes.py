@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from vdbtool.errors import UsageError
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.kernels.pixels import Swatches
 
 Rgb: TypeAlias = tuple[int, int, int]
@@ -87,10 +87,7 @@ Palette: TypeAlias = Unexplained | Ramp | Classes
 
 
 def check_colormap(name: str | None, limits: tuple[float, float] | None) -> None:
-    if name not in (None, CLASSES, *RAMPS):
-        raise UsageError(
-            f"unknown colour map {name!r}", f"use one of {', '.join([*RAMPS, CLASSES])}"
-        )
+    check_choice("colour map", CLASSES if name is None else name, [*RAMPS, CLASSES])
     if limits and not (all(map(math.isfinite, limits)) and limits[0] < limits[1]):
         raise UsageError(f"the range {limits[0]:g},{limits[1]:g} must be finite and ascending")
 

@@ -21,10 +21,7 @@ class Scene:
         self.walk = walk = Walk(grid, CPU)
         self._used = np.flatnonzero(np.diff(walk.leaves.starts))
         self.voxel_count = walk.leaves.voxel_count
-        tiles = [
-            np.stack([cells.ijk, cells.ijk + np.int32(cells.span - 1)], axis=1)
-            for cells in walk.tiles()
-        ]
+        tiles = [np.stack([t.ijk, t.ijk + np.int32(t.span - 1)], axis=1) for t in walk.tiles()]
         leaves = walk.leaf_boxes()[self._used]
         self.has_tiles = bool(tiles)
         #: (n, 2, 3), inclusive: the active voxels of each leaf and each active tile, but strays

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from vdbtool.arrays import to_host
-from vdbtool.errors import UsageError, VdbtoolError, warn
+from vdbtool.errors import UsageError, VdbtoolError, check_choice, warn
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set, named_arrays
@@ -43,12 +43,9 @@ class SliceOptions:
 
     def __post_init__(self) -> None:
         palettes.check_colormap(self.colormap, self.limits)
-        if self.axis not in _ACROSS_AND_UP:
-            raise UsageError(f"unknown axis {self.axis!r}", "use x, y or z")
+        check_choice("axis", self.axis, _ACROSS_AND_UP)
         if self.at is not None and not (self.world or float(self.at).is_integer()):
-            raise UsageError(
-                f"`at=` {self.at:g} is no voxel index", "for a position, add `world=True`"
-            )
+            raise UsageError(f"`at=` {self.at:g} is no voxel index", "a position needs `world=`")
 
 
 @dataclass(frozen=True)
@@ -124,7 +121,7 @@ def _paint(
     channels = list(named_arrays(grid)) if grid.grid_type in INDEX_TYPES else []
     fallback = next((name for name in channels if name != "position"), "value")
     chosen = coloring.choose(grid, backend, options.color, fallback)
-    by_level = chosen.class_names is coloring.LEVELS
+    by_level = chosen.class_names is coloring.LEVEL_COLORS
     shown = active | by_level | is_level_set(grid)
     if by_level:
         chosen = replace(chosen, class_names=_level_names())
@@ -133,9 +130,8 @@ def _paint(
         values = to_host(chosen.values(backend.asarray(voxels[shown])))
     palette = chosen.palette(values, options.colormap, options.limits)
     rgb = np.zeros((len(voxels), 3), np.uint8)
-    samples = CPU.paint.paint(
-        values, chosen.measure, palette.swatches(), np.zeros(len(values), "f4")
-    )
+    depths = np.zeros(len(values), np.float32)
+    samples = CPU.paint.paint(values, chosen.measure, palette.swatches(), depths)
     rgb[shown] = samples.view(SAMPLE)["rgb"][:, :3]
     spans = _NODE_SPANS[depth].reshape(shape) if by_level else None
     return rgb.reshape(*shape, 3), shown.reshape(shape), spans, palette
@@ -143,8 +139,8 @@ def _paint(
 
 def _level_names() -> dict[int, tuple[str, str]]:
     """The levels, then the same again for inactive voxels, in colours that are faded."""
-    names = dict(coloring.LEVELS)
-    for depth, (name, color) in coloring.LEVELS.items():
+    names = dict(coloring.LEVEL_COLORS)
+    for depth, (name, color) in coloring.LEVEL_COLORS.items():
         faded = (palettes.parse_colors(color) * 0.3 + 36).astype(np.uint8).tobytes().hex()
         names[len(Depth) + depth] = name + ", inactive" * (depth != Depth.BACKGROUND), faded
     return names

@@ -67,12 +67,9 @@ def _taps(side: int) -> np.ndarray:
     """(n, 2) offsets: a spiral for ambient occlusion, then a fan towards the key lamp."""
     turns = np.arange(_AMBIENT_TAPS) * _GOLDEN_RATIO % 1
     fan = math.atan2(_KEY[1], _KEY[0]) + (turns[:_SHADOW_TAPS] - 0.5) * _LAMP_WIDTH
-    radii = np.concatenate(
-        [
-            np.geomspace(2, max(_AMBIENT_REACH * side, 3), _AMBIENT_TAPS),
-            2 + np.linspace(0, 1, _SHADOW_TAPS) ** 2 * _SHADOW_REACH * side,
-        ]
-    )
+    ambient = np.geomspace(2, max(_AMBIENT_REACH * side, 3), _AMBIENT_TAPS)
+    shadow = 2 + np.linspace(0, 1, _SHADOW_TAPS) ** 2 * _SHADOW_REACH * side
+    radii = np.concatenate([ambient, shadow])
     angles = np.concatenate([turns * math.tau, fan])
     return np.rint(radii * [np.cos(angles), np.sin(angles)]).T.astype(np.int32)
 

@@ -18,5 +18,5 @@ def test_a_wrong_result_is_not_timed(tmp_path):
     case = readers.Case(
         "zeros", "a.npy", lambda path, rows: np.save(path, np.zeros((len(rows), 3)))
     )
-    with pytest.raises(VdbtoolError, match="zeros: the points read back differ"):
+    with pytest.raises(VdbtoolError, match="numbers of zeros that differ"):
         readers.measure_readers(10, tmp_path, [case])

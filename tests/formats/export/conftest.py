@@ -9,7 +9,7 @@ def exported(tmp_path, backend):
 
     def run(grid, format, **options):
         path = tmp_path / f"out.{format}"
-        export(grid, path, ExportOptions(format, **options), backend)
+        export(grid, path, ExportOptions(format, **options), backend, lambda _: None)
         return path
 
     return run

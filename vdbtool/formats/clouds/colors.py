@@ -27,9 +27,7 @@ class Narrowing:
     """Casts colours to the depth that a sample showed, and says so if later ones do not fit."""
 
     def __init__(self, stream: Stream, dtype: np.dtype) -> None:
-        self._stream = stream
-        self._dtype = dtype
-        self._warned = False
+        self._stream, self._dtype, self._warned = stream, dtype, False
 
     def __call__(self, colors: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):

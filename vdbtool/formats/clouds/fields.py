@@ -1,10 +1,11 @@
 """From a reader's fields to positions, ``color``, ``normal`` and the other attributes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.formats.clouds import colors, names
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
@@ -12,6 +13,7 @@ from vdbtool.kernels.records import RecordField, Records
 from vdbtool.threads import map_ahead
 
 CHUNK_POINTS = 1 << 20
+Names = tuple[str, ...]
 
 
 class Chunk(NamedTuple):
@@ -24,7 +26,7 @@ class Chunk(NamedTuple):
 class _Attribute(NamedTuple):
     """One array of a chunk, and the fields that it is made from."""
 
-    fields: tuple[str, ...]
+    fields: Names
     dtype: np.dtype
     convert: Callable[[np.ndarray], np.ndarray] | None = None
 
@@ -65,7 +67,7 @@ class CloudFile:
                 yield Chunk(xyz[part], {name: array[part] for name, array in values.items()})
         self.finished = True
 
-    def records(self, wanted: Mapping[str, np.dtype]) -> Records | None:
+    def records(self, wanted: DTypes) -> Records | None:
         """The file's own records, if they hold these attributes and ``position`` as they are."""
         stored, columns = self._reader.records, {"position": self._position, **self._columns}
         found = {}
@@ -86,16 +88,13 @@ def _position(stream: Stream, reader: FieldReader) -> _Attribute:
         present = {names.key(name) for name in reader.fields}
         missing = ", ".join(axis for axis in "xyz" if axis not in present)
         found = ", ".join(list(reader.fields)[:12]) + ", ..." * (len(reader.fields) > 12)
-        raise stream.fault(
-            f"points have no {missing} (found {found or 'no fields'})",
-            "name the fields in order with `columns=`, such as x,y,z",
-        )
-    return _Attribute(fields, np.dtype((_float_type(reader, fields), 3)))
+        remedy = "name the fields in order with `columns=`, such as x,y,z"
+        raise stream.fault(f"points have no {missing} (found {found or 'no fields'})", remedy)
+    narrow = all(reader.fields[name] in (np.float16, np.float32) for name in fields)
+    return _Attribute(fields, np.dtype((np.float32 if narrow else np.float64, 3)))
 
 
-def _attributes(
-    stream: Stream, reader: FieldReader, position: tuple[str, ...]
-) -> dict[str, _Attribute]:
+def _attributes(stream: Stream, reader: FieldReader, position: Names) -> dict[str, _Attribute]:
     """In file order, where a column of several fields takes the place of its first."""
     others = [name for name in reader.fields if name not in position]
     derived = _color_columns(stream, reader, others)
@@ -134,7 +133,7 @@ def _scalar_name(field: str, taken: Collection[str]) -> str:
     return name
 
 
-def _color(stream: Stream, reader: FieldReader, fields: tuple[str, ...]) -> _Attribute:
+def _color(stream: Stream, reader: FieldReader, fields: Names) -> _Attribute:
     stored = _common_type(reader, fields)
     if stored == np.uint8:
         return _Attribute(fields, np.dtype((stored, 3)))
@@ -144,13 +143,8 @@ def _color(stream: Stream, reader: FieldReader, fields: tuple[str, ...]) -> _Att
     return _Attribute(fields, np.dtype((dtype, 3)), convert)
 
 
-def _common_type(reader: FieldReader, fields: tuple[str, ...]) -> np.dtype:
+def _common_type(reader: FieldReader, fields: Names) -> np.dtype:
     return np.result_type(*(reader.fields[name] for name in fields))
-
-
-def _float_type(reader: FieldReader, fields: tuple[str, ...]) -> type:
-    narrow = all(reader.fields[name] in (np.float16, np.float32) for name in fields)
-    return np.float32 if narrow else np.float64
 
 
 def _gather(parts: list[np.ndarray], dtype: np.dtype) -> np.ndarray:

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Iterator
 from vdbtool.errors import VdbtoolError
 from vdbtool.wording import printable
 
-EXTENSIONS = (
-    *(".ply", ".las", ".laz", ".pcd", ".npy", ".npz", ".bin"),
-    *(".xyz", ".xyzn", ".xyzrgb", ".pts", ".csv", ".tsv", ".txt", ".asc"),
-)
+EXTENSIONS = ".ply .las .laz .pcd .npy .npz .bin".split()
+EXTENSIONS += ".xyz .xyzn .xyzrgb .pts .csv .tsv .txt .asc".split()
 
 
 def find_clouds(paths: Iterable[str | os.PathLike[str]]) -> list[str]:

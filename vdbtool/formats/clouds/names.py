@@ -8,6 +8,7 @@ from vdbtool.formats.clouds import limits
 from vdbtool.formats.stream import Stream
 
 SKIP = "_"
+Spellings = Sequence[Sequence[str]]  #: sets of names that mean the same, best first
 
 
 def _spelled(template: str, parts: Iterable[str]) -> tuple[str, ...]:
@@ -106,6 +107,4 @@ def field_names(
 
 def check_field_count(stream: Stream, count: int) -> None:
     if count > limits.FIELDS:
-        raise stream.fault(
-            f"{count:,} fields a point, over the limit of {limits.FIELDS:,}", "export fewer of them"
-        )
+        raise stream.fault(f"{count:,} fields a point, over the limit of {limits.FIELDS:,}")

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
@@ -11,7 +11,8 @@ from vdbtool.formats.clouds.fields import CloudFile
 from vdbtool.formats.clouds.folders import extension
 from vdbtool.formats.clouds.names import parse_columns
 from vdbtool.formats.stream import Stream, open_stream, refuse_typing
-from vdbtool.progress import ignore
+from vdbtool.output import StrPath
+from vdbtool.progress import Advance, ignore
 
 _SIGNATURES = {
     "ply.reader": rb"(?i)\s*ply\s",
@@ -45,10 +46,7 @@ _UNSUPPORTED = {
 
 @contextmanager
 def open_cloud(
-    path: str | os.PathLike[str],
-    *,
-    columns: str | None = None,
-    progress: Callable[[int], object] = ignore,
+    path: StrPath, *, columns: str | None = None, progress: Advance = ignore
 ) -> Iterator[CloudFile]:
     """Open a point file of any supported format, compressed or not. ``-`` is standard input.
 

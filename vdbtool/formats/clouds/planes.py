@@ -9,6 +9,7 @@ from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
 
 _SAMPLE_POINTS = 1 << 14
+ReadAt = Callable[[int, int], bytes | memoryview]
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,10 @@ class FieldPlane:
 class PlaneReader(FieldReader):
     """``count`` points, in planes that ``read(offset, size)`` is known to hold in full."""
 
-    def __init__(
-        self,
-        format: str,
-        planes: Sequence[FieldPlane],
-        count: int,
-        read: Callable[[int, int], bytes | memoryview],
-    ) -> None:
-        self.format = format
+    def __init__(self, format: str, planes: Sequence[FieldPlane], count: int, read: ReadAt) -> None:
+        self.format, self._planes, self._read = format, planes, read
         self.fields = {plane.name: plane.dtype.newbyteorder("=") for plane in planes}
         self.count = self._count = count
-        self._planes = planes
-        self._read = read
 
     def sample(self, names: Collection[str]) -> Fields:
         return self._batch(names, 0, min(self._count, _SAMPLE_POINTS))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.kernels.records import Records
 
 #: Consecutive points, indexed by field name: a structured array, or an array for each field.
@@ -15,7 +16,7 @@ class FieldReader(ABC):
     """Scalar fields, read in batches. ``fields.py`` decides what each of them means."""
 
     format: str
-    fields: Mapping[str, np.dtype]  #: in file order and native byte order
+    fields: DTypes  #: in file order and native byte order
     count: int | None = None  #: only where the file's size bears it out, so safe to allocate for
     crs: str | None = None  #: as WKT or ``EPSG:n``
     records: Records | None = None  #: if the file's can be copied as they are

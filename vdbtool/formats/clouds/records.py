@@ -63,15 +63,10 @@ class RecordReader(FieldReader):
         end: int | None = None,
         check_tail: TailCheck | None = None,
     ) -> None:
-        self.format = format
-        self.fields = native_fields(record)
-        self._stream = stream
-        self._record = record
-        self._declared = declared
-        self._noun = noun
+        self.format, self.fields = format, native_fields(record)
+        self._stream, self._record, self._declared, self._noun = stream, record, declared, noun
         self._check_tail = check_tail or self._refuse_more
-        self._start = stream.position
-        self._end = end or stream.size
+        self._start, self._end = stream.position, end or stream.size
         if self._end is not None and record.itemsize:
             self.count = self._check_size(self._end - self._start)
             last = self._start + self.count * record.itemsize
@@ -114,18 +109,15 @@ class RecordReader(FieldReader):
         size = self._record.itemsize
         if self._declared is None:
             if found % size:
-                raise self._stream.fault(
-                    f"{found:,} bytes is not a whole number of {size}-byte points",
-                    "if it is not truncated, name each float32 field with `columns=`",
-                )
+                cause = f"{found:,} bytes is not a whole number of {size}-byte points"
+                remedy = "if it is not truncated, name each float32 field with `columns=`"
+                raise self._stream.fault(cause, remedy)
             return found // size
         if found < self._declared * size:
             there = f"{found // size:,} {'complete' if found % size else 'found'}"
-            raise self._stream.fault(
-                f"truncated: {self._declared:,} {self._noun} declared, {there} "
-                f"({self._declared * size:,} bytes expected, {found:,} found)",
-                "copy it again",
-            )
+            sizes = f"{self._declared * size:,} bytes expected, {found:,} found"
+            declared = f"{self._declared:,} {self._noun} declared"
+            raise self._stream.truncated(f"{declared}, {there} ({sizes})")
         return self._declared
 
     def _refuse_more(self, tail: bytes, offset: int) -> None:
@@ -147,8 +139,6 @@ def refuse_more(stream: Stream, declared: str, record_size: int, tail: bytes, of
     if not tail.strip(b"\0\r\n\x1a "):
         return
     if len(tail) >= record_size:
-        raise stream.fault(
-            f"{declared} declared, but more data follows at byte {offset:,}",
-            "correct the count in the header",
-        )
+        cause = f"{declared} declared, but more data follows at byte {offset:,}"
+        raise stream.fault(cause, "correct the count in the header")
     stream.warn(f"ignored {len(tail):,} stray bytes at byte {offset:,}, after the {declared}")

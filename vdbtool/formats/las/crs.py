@@ -64,9 +64,8 @@ def describe_crs(header: laspy.LasHeader, crs: str | None, box: np.ndarray) -> N
         # A code does not say what kind of system it is, but degrees are small numbers.
         degrees = bool((abs(box[:, :2]) <= (360, 90)).all())
         names = (_MODEL_TYPE, _GEOGRAPHIC if degrees else _PROJECTED, _VERTICAL)
-        keys = [
-            (key, 0, 1, value) for key, value in zip(names, [1 + degrees, *codes], strict=False)
-        ]
+        values = zip(names, [1 + degrees, *codes], strict=False)
+        keys = [(key, 0, 1, value) for key, value in values]
     else:
         keys = [(_CITATION, _GEO_ASCII, len(text) + 1, 0)]
         header.vlrs.append(_projection_record(_GEO_ASCII, text + b"|\0"))

@@ -30,12 +30,9 @@ class LazReader(FieldReader):
     format = "laz"
 
     def __init__(self, stream: Stream, header: laspy.LasHeader) -> None:
-        self._stream = stream
-        self._record = header.point_format.dtype()
-        self._start = header.offset_to_point_data
-        self._declared = header.point_count
-        self._done = 0
-        self._sampled = np.empty(0, self._record)
+        self._stream, self._record = stream, header.point_format.dtype()
+        self._start, self._declared = header.offset_to_point_data, header.point_count
+        self._done, self._sampled = 0, np.empty(0, self._record)
         self.fields = native_fields(self._record)
         self.tail = b""  #: the table of chunks, whose size is not stated, and a little more
         if self._declared or (stream.size or 0) > self._start:
@@ -94,9 +91,8 @@ class LazReader(FieldReader):
             least = most - chunks[-1][0] + 1  # nothing says how full the last one is
         if not least <= self._declared <= most:
             found = f"{most:,}" if least == most else f"{least:,} to {most:,}"
-            raise self._stream.fault(
-                f"{self._declared:,} points declared, {found} found", "correct the header's count"
-            )
+            cause = f"{self._declared:,} points declared, {found} found"
+            raise self._stream.fault(cause, "correct the header's count")
         return max((points for points, _ in table), default=0)
 
     def _chunk_table(self, layout: lazrs.LazVlr) -> list[tuple[int, int]]:
@@ -134,11 +130,8 @@ class LazReader(FieldReader):
         if offset == 2**64 - 1:  # written to a pipe, so the offset comes last
             offset = self._integer(size - 8, 8)
         if not self._start + 8 <= offset <= size - 8:
-            raise self._stream.fault(
-                f"truncated: the table of chunks should be at byte {offset:,}, but the file has "
-                f"{size:,}",
-                "copy it again",
-            )
+            cause = f"the table of chunks should be at byte {offset:,}, but the file has {size:,}"
+            raise self._stream.truncated(cause)
         return offset
 
     @contextmanager

@@ -40,9 +40,8 @@ def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
         _refuse_joined(stream, packed.tail)
         return _LasReader(stream, header, packed)
     stream.skip(header.offset_to_point_data)
-    stored = RecordReader(
-        stream, "las", record, header.point_count, end=_points_end(stream, header)
-    )
+    end = _points_end(stream, header)
+    stored = RecordReader(stream, "las", record, header.point_count, end=end)
     return _LasReader(stream, header, stored)
 
 
@@ -126,9 +125,8 @@ def _scalars(stream: Stream, point_format: laspy.PointFormat) -> dict[str, _Scal
         for element, name in enumerate(names.components(dimension.name, dimension.num_elements)):
             while name in ("", "x", "y", "z") or name in scalars:
                 name = f"extra_{name}"
-            scalars[name] = _Scalar(
-                dimension, element, *bits.get(dimension.name, (dimension.name, 0))
-            )
+            field, mask = bits.get(dimension.name, (dimension.name, 0))
+            scalars[name] = _Scalar(dimension, element, field, mask)
     return scalars
 
 
@@ -140,9 +138,7 @@ def _read_header(stream: Stream) -> laspy.LasHeader:
         raise stream.fault(f"a header of {size:,} bytes is over the limit of {_HEADER_BYTES:,}")
     data = stream.peek(size)
     if len(start) < _SMALLEST_HEADER or len(data) < size:
-        raise stream.fault(
-            f"truncated: it ends in the header, at byte {stream.size:,}", "copy it again"
-        )
+        raise stream.truncated(f"it ends in the header, at byte {stream.size:,}")
     try:
         if record_count * _VLR_HEADER > size:
             raise ValueError(f"{record_count:,} records cannot fit in {size:,} bytes")

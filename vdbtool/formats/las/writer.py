@@ -11,15 +11,7 @@ from laspy.point.dims import DimensionInfo, DimensionKind
 from vdbtool import __version__
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.las.crs import describe_crs, is_wkt
-from vdbtool.formats.table import (
-    Field,
-    Table,
-    ascii_word,
-    first_changed,
-    free_name,
-    scalar_fields,
-    seekable,
-)
+from vdbtool.formats.table import Field, Table, ascii_word, first_changed, free_name, seekable
 from vdbtool.grid.columns import white_level
 from vdbtool.grid.layout import INT32_MAX
 
@@ -30,7 +22,7 @@ _NEWER_FIELDS = {"overlap", "scanner_channel", "scan_angle", "nir"}  # not in fo
 
 
 def write_las(file: BinaryIO, table: Table, compress: bool, scale: float | None = None) -> None:
-    fields = scalar_fields(table, _spelled)
+    fields = table.scalar_fields(_spelled)
     fields = {name: field for name, field in fields.items() if field.column != "xyz"}
     header = laspy.LasHeader(version="1.4", point_format=_point_format(fields, table.crs))
     header.generating_software = f"vdbtool {__version__}"
@@ -61,9 +53,8 @@ def _spelled(name: str) -> str:
 def _point_format(names: Collection[str], crs: str | None) -> int:
     """6 to 8, but 0 to 3 for what only they have: a scan angle's rank, and GeoTIFF keys."""
     has_color = all(name in names for name in _RGB)
-    if ("scan_angle_rank" in names or (crs and not is_wkt(crs))) and _NEWER_FIELDS.isdisjoint(
-        names
-    ):
+    is_older = "scan_angle_rank" in names or (crs and not is_wkt(crs))
+    if is_older and _NEWER_FIELDS.isdisjoint(names):
         return 2 * has_color + ("gps_time" in names)
     return 8 if "nir" in names else 6 + has_color
 
@@ -124,10 +115,8 @@ def _add_extra_bytes(
             stored = np.float32 if field.dtype == np.float16 else field.dtype
             extra.append(laspy.ExtraBytesParams(name, stored))
     if len(extra) > _MAX_EXTRA_FIELDS:
-        raise VdbtoolError(
-            f"{table.source}: LAS holds {_MAX_EXTRA_FIELDS} extra fields, not {len(extra):,}",
-            "export to PLY",
-        )
+        cause = f"{table.source}: LAS holds {_MAX_EXTRA_FIELDS} extra fields, not {len(extra):,}"
+        raise VdbtoolError(cause, "export to PLY")
     header.add_extra_dims(extra)
     for record in header.vlrs.get("ExtraBytesVlr"):
         for entry in record.extra_bytes_structs:

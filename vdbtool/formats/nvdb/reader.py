@@ -125,10 +125,8 @@ class _Cursor:
     def peek(self, what: str, size: int) -> np.ndarray:
         left = len(self.content) - self.position
         if size > left:
-            raise VdbtoolError(
-                f"{self.source}: truncated: {what} at byte {self.position:,} needs {size:,} bytes, "
-                f"{left:,} found"
-            )
+            needs = f"{what} at byte {self.position:,} needs {size:,} bytes, {left:,} found"
+            raise VdbtoolError(f"{self.source}: truncated: {needs}")
         return self.content[self.position : self.position + size]
 
     def take(self, what: str, size: int) -> np.ndarray:

@@ -1,15 +1,17 @@
 """Write a grid as a ``.nvdb`` file, piece by piece, so that no second copy of it is held."""
 
+import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
 
 from vdbtool.arrays import Array
+from vdbtool.errors import UsageError
 from vdbtool.formats.nvdb.checksum import LAST_OF_OLD_RULE, head_checksum, tail_checksum
 from vdbtool.grid import layout
 from vdbtool.grid.blind import decode_name, encode_name
@@ -17,10 +19,25 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
 from vdbtool.kernels.device import backend_of
 from vdbtool.kernels.records import PIECE_BYTES
-from vdbtool.progress import ignore
+from vdbtool.output import StrPath
+from vdbtool.progress import Advance, ignore
 
 BLOSC_FRAME_BYTES = 1 << 30  # fixed by the format
 _SHORTEST_FILE = layout.GRID_HEADER_BYTES  # NanoVDB 32.9 cannot read a shorter one
+_EXPORT = ", and make the {} from that with vdbtool export"
+_OTHER_ENDINGS = {
+    **dict.fromkeys((".vdb", ".ply", ".las", ".laz", ".csv", ".npz"), _EXPORT),
+    **dict.fromkeys((".pcd", ".xyz", ".pts", ".npy"), ""),
+    **dict.fromkeys((".gz", ".zip"), ", and compress it with `codec='zip'`"),
+    ".png": ", and draw that with vdbtool render",
+}
+
+
+def check_grid_ending(path: StrPath) -> None:
+    """Keep a grid out of a file whose name promises something else."""
+    if (ending := os.path.splitext(path)[1].lower()) in _OTHER_ENDINGS:
+        remedy = "end the name with .nvdb" + _OTHER_ENDINGS[ending].format(ending)
+        raise UsageError(f"{path}: the grid is written as NanoVDB", remedy)
 
 
 def write_grid(
@@ -29,7 +46,7 @@ def write_grid(
     *,
     codec: Codec = Codec.NONE,
     checksum: bool = False,
-    advance: Callable[[int], object] = ignore,
+    advance: Advance = ignore,
     temp_dir: str | None = None,
 ) -> None:
     """Write one segment that holds ``grid``. ``file`` need not be seekable."""

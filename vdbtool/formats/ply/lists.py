@@ -19,13 +19,9 @@ class ListReader(FieldReader):
 
     format = "ply"
 
-    def __init__(
-        self, stream: Stream, element: Element, record: np.dtype, check_tail: TailCheck
-    ) -> None:
+    def __init__(self, stream: Stream, element: Element, record: np.dtype, tail: TailCheck) -> None:
         self.fields = native_fields(record)
-        self._stream = stream
-        self._check_tail = check_tail
-        self._record = record
+        self._stream, self._record, self._check_tail = stream, record, tail
         self._batches = (scalars.reshape(-1).view(record) for scalars in walk(stream, element))
         self._sampled: list[np.ndarray] = []
 
@@ -48,7 +44,7 @@ def walk(stream: Stream, element: Element) -> Iterator[np.ndarray]:
         if not size:
             at = f"{element.name} {done + 1:,} of {element.count:,}, at byte {stream.position:,},"
             if len(data) < BLOCK_BYTES:
-                raise stream.fault(f"truncated: {at} is incomplete", "copy the file again")
+                raise stream.truncated(f"{at} is incomplete")
             raise stream.fault(f"{at} has lists over the limit of {BLOCK_BYTES:,} bytes")
         stream.skip(size)
         done += len(starts)

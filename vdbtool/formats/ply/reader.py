@@ -113,11 +113,8 @@ def _fixed_size(element: Element) -> int:
 
 
 def _ends_early(stream: Stream, element: Element) -> Exception:
-    return stream.fault(
-        f"truncated: it ends within the {element.count:,} {element.name} records that come "
-        "before the vertices",
-        "copy it again",
-    )
+    records = f"{element.count:,} {element.name} records"
+    return stream.truncated(f"it ends within the {records} that come before the vertices")
 
 
 def _check_binary_tail(
@@ -130,10 +127,8 @@ def _check_binary_tail(
         record_size = sum(p.dtype.itemsize for p in vertices.scalars)
         records.refuse_more(stream, declared, record_size, tail[size:], offset + size)
     elif not _could_be_face(after[0], tail, vertices.count):
-        raise stream.fault(
-            f"{declared} declared, but no face begins after them at byte {offset:,}",
-            "correct the count in the header",
-        )
+        cause = f"{declared} declared, but no face begins after them at byte {offset:,}"
+        raise stream.fault(cause, "correct the count in the header")
 
 
 def _could_be_face(element: Element, data: bytes, vertex_count: int) -> bool:

@@ -5,17 +5,15 @@ from typing import BinaryIO
 import numpy as np
 from plyfile import PlyData, PlyElement, PlyProperty
 
-from vdbtool.formats.table import Table, ascii_word, first_changed, scalar_fields
+from vdbtool.formats.table import Table, ascii_word, first_changed
 
 _WIDER = {"float16": "f4", "int64": "f8", "uint64": "f8"}  # PLY has no such types
 
 
 def write(file: BinaryIO, table: Table) -> None:
-    fields = scalar_fields(table, ascii_word)
-    properties = [
-        PlyProperty(name, _WIDER.get(field.dtype.name, field.dtype.str[1:]))
-        for name, field in fields.items()
-    ]
+    fields = table.scalar_fields(ascii_word)
+    types = {name: _WIDER.get(f.dtype.name, f.dtype.str[1:]) for name, f in fields.items()}
+    properties = [PlyProperty(name, code) for name, code in types.items()]
     vertices = PlyElement("vertex", properties, table.count)
     file.write(PlyData([vertices], byte_order="<").header.encode() + b"\n")
     for batch in table.batches(table.columns):

@@ -129,7 +129,7 @@ def read_header(stream: Stream, last_word: str) -> HeaderLines:
             return HeaderLines(lines, number + 1)
         ending = match[2]
     if len(head) < limits.HEADER_BYTES:
-        raise stream.fault(f"truncated: the header has no {last_word} line", "copy it again")
+        raise stream.truncated(f"the header has no {last_word} line")
     raise stream.fault(f"no {last_word} line within the header limit of {len(head):,} bytes")
 
 
@@ -148,7 +148,5 @@ def _has_bare_cr(text: bytes) -> bool:
 
 
 def _too_long(stream: Stream, line: int) -> VdbtoolError:
-    return stream.fault(
-        f"line {line:,} is longer than the limit of {limits.LINE_BYTES:,} bytes",
-        "text needs a line for each point",
-    )
+    cause = f"line {line:,} is longer than the limit of {limits.LINE_BYTES:,} bytes"
+    return stream.fault(cause, "text needs a line for each point")

@@ -5,7 +5,7 @@ may be waited for; so a later row may be spelled another way, but none is ever p
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ class _Rows:
         first_row: str,
         before: list[TextLine],
         header: list[str] | None,
-        spellings: Sequence[Sequence[str]],
+        spellings: names.Spellings,
     ) -> None:
         dialect, width = best_dialect([first_row])
         for line in before:
@@ -90,9 +90,8 @@ class _Rows:
 
     def read(self, block: Block) -> Iterator[Positions]:
         block, rows = block.without_comments(), []
-        batch = partial(
-            Positions, place=f"{self._stream.source}: line", number=partial(_line_of, block)
-        )
+        place = f"{self._stream.source}: line"
+        batch = partial(Positions, place=place, number=partial(_line_of, block))
         if block.text.count(b"\n") > _FEW_LINES and (found := self._quickly(block)) is not None:
             yield batch(found)
             return
@@ -105,13 +104,9 @@ class _Rows:
         yield batch(np.reshape(rows, (-1, 3)))
 
     def _quickly(self, block: Block) -> np.ndarray | None:
-        dialect, dtypes = (
-            Dialect(self._delimiter, self._mark or "."),
-            [np.dtype("f8")] * len(self._names),
-        )
-        columns = RowParser(self._stream, dialect, self._names, dtypes).quickly(
-            block.text, self._axes
-        )
+        dialect = Dialect(self._delimiter, self._mark or ".")
+        parser = RowParser(self._stream, dialect, self._names, [np.dtype("f8")] * len(self._names))
+        columns = parser.quickly(block.text, self._axes)
         if columns is None or np.isnan(rows := np.stack([columns[a] for a in self._axes], 1)).any():
             return None
         self._mark = self._mark or ("." if re.search(rb"\.\d", block.text) else None)

@@ -20,10 +20,8 @@ def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     layout = sniff(lines.peek())
     lines.skip_to(layout.first_line)
     if not layout.rows and (next_row(lines, layout.dialect) or not _says_it_is_empty(layout)):
-        raise stream.fault(
-            "not a point file: it begins with no rows of three or more numbers",
-            "expected x, y and z on each line",
-        )
+        cause = "not a point file: it begins with no rows of three or more numbers"
+        raise stream.fault(cause, "expected x, y and z on each line")
     sample = _Sample(layout)
     if columns is None:
         fields = names.field_names(stream, _own_names(stream, layout, sample), None)
@@ -118,10 +116,8 @@ def _refuse_ambiguity(stream: Stream, layout: TextLayout, sample: _Sample, xyz: 
             "say where x, y and z are with `columns=`, such as _,x,y,z",
         )
     if layout.dialect.delimiter == "," and sample.width >= 6 and _split_at_decimals(sample):
-        raise stream.fault(
-            "commas seem to mark both decimals and columns",
-            "save it with semicolons, or if every value is whole, name them with `columns=`",
-        )
+        remedy = "save it with semicolons, or if every value is whole, name them with `columns=`"
+        raise stream.fault("commas seem to mark both decimals and columns", remedy)
 
 
 def _split_at_decimals(sample: _Sample) -> bool:

@@ -4,7 +4,7 @@
 takes every block on which it would agree, many times faster.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +16,8 @@ from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.dialect import Dialect, looks_numeric
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.threads import map_ahead
+
+Columns = dict[str, np.ndarray]
 
 
 @dataclass
@@ -30,11 +32,11 @@ class RowParser:
     spare: int = 0  #: the empty cells that usually end a row
     _padded: bool = False  # the last block needed tidying, so the next probably does
 
-    def parse(self, block: Block, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    def parse(self, block: Block, wanted: Collection[str]) -> Columns:
         block = block.without_comments()
         return self.quickly(block.text, wanted) or self.slowly(block, wanted)
 
-    def quickly(self, text: bytes, wanted: Collection[str]) -> dict[str, np.ndarray] | None:
+    def quickly(self, text: bytes, wanted: Collection[str]) -> Columns | None:
         """The columns, or None if anything about the rows is unusual."""
         from vdbtool.formats.text.arrow import read_columns
 
@@ -56,7 +58,7 @@ class RowParser:
         )
         return columns if fits else None
 
-    def slowly(self, block: Block, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    def slowly(self, block: Block, wanted: Collection[str]) -> Columns:
         rows = [
             (line, self._fit(cells, line))
             for line, text in block.numbered()
@@ -98,44 +100,39 @@ class RowParser:
         return self.stream.fault(f"line {line:,}: {cause}", "correct or remove that line")
 
 
+@dataclass
 class RowReader(FieldReader):
     """``declared`` rows from the next line on, or with None as many as there are."""
 
-    def __init__(
-        self,
-        lines: Lines,
-        format: str,
-        parser: RowParser,
-        declared: int | None,
-        noun: str = "points",
-    ) -> None:
-        self.format = format
-        self.fields = {n: t for n, t in zip(parser.names, parser.dtypes, strict=True) if n}
-        self.lines = lines
-        self.parser = parser
-        self.declared = declared
-        self.noun = noun
+    lines: Lines
+    format: str
+    parser: RowParser
+    declared: int | None
+    noun: str = "points"
+
+    def __post_init__(self) -> None:
+        self.fields = {
+            n: t for n, t in zip(self.parser.names, self.parser.dtypes, strict=True) if n
+        }
 
     def sample(self, names: Collection[str]) -> Fields:
         return self.parser.parse(self.lines.peek().first(self.declared), names)
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         if self.declared is None:
-            yield from self._parse(self.lines.take(), names)
+            yield from map_ahead(partial(self.parser.parse, wanted=names), self.lines.take())
         else:
             yield from self.counted(self.declared, names)
             self.check_end()
 
-    def counted(self, declared: int, names: Collection[str]) -> Iterator[dict[str, np.ndarray]]:
+    def counted(self, declared: int, names: Collection[str]) -> Iterator[Columns]:
         """Exactly ``declared`` rows. Some lines are blank, so it may take several rounds."""
-        found = 0
+        found, parse = 0, partial(self.parser.parse, wanted=names)
         while found < declared:
             if not self.next_row():
-                raise self.lines.stream.fault(
-                    f"{declared:,} {self.noun} declared, {found:,} found",
-                    "copy the file again, or correct the count",
-                )
-            for columns in self._parse(self.lines.take(declared - found), names):
+                cause = f"{declared:,} {self.noun} declared, {found:,} found"
+                raise self.lines.stream.fault(cause, "copy the file again, or correct the count")
+            for columns in map_ahead(parse, self.lines.take(declared - found)):
                 found += len(next(iter(columns.values())))
                 yield columns
 
@@ -148,16 +145,9 @@ class RowReader(FieldReader):
             raise self.surplus()
 
     def surplus(self) -> VdbtoolError:
-        return self.lines.stream.fault(
-            f"{self.declared:,} {self.noun} declared, but more follow from line "
-            f"{self.lines.peek().first_line:,}",
-            "correct the count",
-        )
-
-    def _parse(
-        self, blocks: Iterable[Block], names: Collection[str]
-    ) -> Iterator[dict[str, np.ndarray]]:
-        return map_ahead(partial(self.parser.parse, wanted=names), blocks)
+        more = f"more follow from line {self.lines.peek().first_line:,}"
+        cause = f"{self.declared:,} {self.noun} declared, but {more}"
+        return self.lines.stream.fault(cause, "correct the count")
 
 
 def next_row(lines: Lines, dialect: Dialect) -> list[str]:

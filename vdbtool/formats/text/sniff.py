@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
 
@@ -97,9 +97,8 @@ def best_dialect(texts: list[str]) -> tuple[Dialect, int]:
     present = [d for d in _DELIMITERS if d == " " or any(d in text for text in texts)]
     best, best_score = (Dialect(present[0]), 0), 0
     for delimiter in present:
-        score, _, width, dialect = max(
-            (_score(Dialect(delimiter, decimal), texts) for decimal in ".,"), key=lambda s: s[:2]
-        )
+        scores = (_score(Dialect(delimiter, decimal), texts) for decimal in ".,")
+        score, _, width, dialect = max(scores, key=lambda scored: scored[:2])
         if score > best_score:
             best, best_score = (dialect, width), score
     return best
@@ -121,18 +120,12 @@ def _score(dialect: Dialect, texts: list[str]) -> tuple[int, int, int, Dialect]:
 def _holds_numbers(cell: str, dialect: Dialect) -> bool:
     """Whether a cell is several numbers, which a better delimiter would have split."""
     words = cell.split()
-    return (
-        len(words) > 1
-        and dialect.number(cell) is None
-        and count_numbers(words, dialect) == len(words)
-    )
+    is_several = len(words) > 1 and dialect.number(cell) is None
+    return is_several and count_numbers(words, dialect) == len(words)
 
 
 def header_names(
-    line: TextLine,
-    dialect: Dialect,
-    width: int,
-    spellings: Sequence[Sequence[str]] = names.POSITION,
+    line: TextLine, dialect: Dialect, width: int, spellings: names.Spellings = names.POSITION
 ) -> list[str] | None:
     """The names on a line that has x, y and z. In a comment, they must match the rows."""
     text = _COMMENT_LEAD.sub("", line.original) if not line.text.strip() else line.text

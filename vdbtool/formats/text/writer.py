@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow
 import pyarrow.csv
 
-from vdbtool.formats.table import Table, scalar_fields
+from vdbtool.formats.table import Table
 from vdbtool.wording import printable
 
 _ROWS_ONLY = pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 14)
@@ -14,7 +14,7 @@ _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets take the 
 
 
 def write(file: BinaryIO, table: Table) -> None:
-    fields = scalar_fields(table, _as_text)
+    fields = table.scalar_fields(_as_text)
     file.write(",".join(map(_quoted, fields)).encode() + b"\n")
     for batch in table.batches(table.columns):
         columns = {name: _widened(field.take(batch)) for name, field in fields.items()}

@@ -14,14 +14,8 @@ from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType
-from vdbtool.grid.values import (
-    Places,
-    has_points,
-    places_of,
-    point_ranges,
-    read_values,
-    value_dtype,
-)
+from vdbtool.grid.values import Places, has_points, places_of, point_counts, read_values
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.wording import printable
 
@@ -41,9 +35,7 @@ def volumes(walk: Walk) -> list[VdbGrid]:
     if not has_points(grid):
         found = _channels(walk) if grid.grid_type in INDEX_TYPES else _values(walk)
     elif named_arrays(grid):
-        warn(
-            f"{grid.source}: .vdb gets the points' counts only; build with `channel=` for the rest"
-        )
+        warn(f"{grid.source}: .vdb gets only the points' counts; build with `channel=` for more")
     if all(volume.name != "density" for volume in found):
         found.insert(0, VdbGrid("density", lambda places: _density(grid, places), "fog volume"))
     names: list[str] = []
@@ -54,13 +46,13 @@ def volumes(walk: Walk) -> list[VdbGrid]:
 
 def _density(grid: GridBuffer, places: Places) -> np.ndarray:
     if has_points(grid) and places.depth == Depth.LEAF:
-        return point_ranges(grid, places)[1].astype(np.float32)
+        return point_counts(grid, places).astype(np.float32)
     return np.full(len(places.node), places.depth != Depth.BACKGROUND, np.float32)
 
 
 def _values(walk: Walk) -> list[VdbGrid]:
     grid = walk.grid
-    name, dtype, read = value_name(grid), value_dtype(grid), partial(read_values, grid)
+    name, dtype, read = value_name(grid), grid.value_dtype, partial(read_values, grid)
     if dtype.shape or _too_large(walk, dtype, read):
         parts = _split(walk, name, dtype, read, 255 if grid.grid_type == GridType.RGBA8 else None)
         return [volume._replace(keeps_inactive=True) for volume in parts]
@@ -74,11 +66,13 @@ def _channels(walk: Walk) -> list[VdbGrid]:
 
     def parts(name: str, array: BlindArray) -> list[VdbGrid]:
         white = white_of(grid, array) if is_color(array) else None
-        return _split(
-            walk, name, array.dtype, lambda at: grid.take(array, read_values(grid, at)), white
-        )
+        return _split(walk, name, array.dtype, partial(_channel_rows, grid, array), white)
 
     return [volume for name, array in named_arrays(grid).items() for volume in parts(name, array)]
+
+
+def _channel_rows(grid: GridBuffer, array: BlindArray, places: Places) -> np.ndarray:
+    return CPU.lookup.take_rows(grid, array, read_values(grid, places))
 
 
 def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:

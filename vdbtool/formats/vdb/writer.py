@@ -150,10 +150,8 @@ class _Tree:
         else:
             every_slot, values = np.zeros(len(nodes), bool), self._read(depth, nodes, stored)
         heads = np.column_stack([*masks, every_slot * np.uint8(_EVERY_SLOT)])
-        return (
-            _Parts(heads, np.full(len(nodes), heads.shape[1])),
-            _Parts(values, np.count_nonzero(stored, axis=1) * self.background.nbytes),
-        )
+        lengths = np.count_nonzero(stored, axis=1) * self.background.nbytes
+        return _Parts(heads, np.full(len(nodes), heads.shape[1])), _Parts(values, lengths)
 
     def _read(self, depth: Depth, nodes: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         row, slot = np.divmod(np.flatnonzero(chosen), chosen.shape[1])

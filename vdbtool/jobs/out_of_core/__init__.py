@@ -1,4 +1,4 @@
-"""Builds from files to a file, of clouds that need not fit in memory, and merges of grids.
+"""Builds of clouds that need not fit in memory, and merges of grids, through temporary files.
 
     scan        each batch of points, or part of a grid, becomes a sorted *run* in a spill file
     partition   the runs are cut at the same leaf keys, into parts that fit in memory

@@ -1,6 +1,5 @@
 """A build of a cloud that does not fit in memory, or that a cluster shares."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 
@@ -22,6 +21,7 @@ from vdbtool.jobs.out_of_core.union import RunUnion
 from vdbtool.jobs.report import BuildReport
 from vdbtool.jobs.resources import LEAST_LIMIT, MemoryLimits, Resources
 from vdbtool.kernels.backend import Backend
+from vdbtool.progress import Lap
 from vdbtool.wording import byte_size
 
 
@@ -31,7 +31,7 @@ def build_in_parts(
     destination: Destination,
     resources: Resources,
     memory: MemoryLimits,
-    lap: Callable[[str], None],
+    lap: Lap,
 ) -> BuildReport:
     """Build through temporary files. If others take the memory even so, start again with less."""
     limit, inputs = memory.for_parts(), reader.inputs
@@ -44,10 +44,8 @@ def build_in_parts(
             job = Job(inputs.name, folder, executor, reader.progress, lap)
             return _Build(reader, options, destination, job).run()
         if not inputs.rereadable or limit == LEAST_LIMIT or resources.on_cluster:
-            raise TooLargeError(
-                f"{inputs.name}: memory ran out below the limit of {byte_size(limit)}",
-                "free some, or give a lower --memory-limit",
-            )
+            cause = f"{inputs.name}: memory ran out below the limit of {byte_size(limit)}"
+            raise TooLargeError(cause, "free some, or give a lower --memory-limit")
         reader.forget()
         limit = max(limit // 4, LEAST_LIMIT)
 
@@ -91,9 +89,8 @@ class _Build:
             union = RunUnion(runs, self._contents(counts_only), job)
         dropped = sum(part.dropped for part in scanned)
         report = union.write(self._destination, sum(part.rows for part in scanned) - dropped)
-        return report._replace(
-            dropped=dropped, sort=next((s.sort for s in scanned if s.sort), None)
-        )
+        sort = next((part.sort for part in scanned if part.sort), None)
+        return report._replace(dropped=dropped, sort=sort)
 
     def _contents(self, options: BuildOptions) -> Contents:
         inputs = self._reader.inputs

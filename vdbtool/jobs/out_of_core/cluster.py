@@ -11,13 +11,14 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from multiprocessing import resource_tracker
-from typing import Any, TypeVar
+from typing import Any
 
 import vdbtool
 from vdbtool.errors import VdbtoolError, naming, warn
 from vdbtool.jobs.resources import LEAST_LIMIT, MemoryLimits, Resources
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import gpu_count, select
+from vdbtool.threads import R, T
 
 try:
     import dask
@@ -25,12 +26,9 @@ try:
     from distributed.comm import CommClosedError
     from distributed.utils import silence_logging_cmgr
 except ImportError:
-    raise VdbtoolError(
-        "--workers and --scheduler need Dask", "install vdbtool with its cluster extra"
-    ) from None
+    _REMEDY = "install vdbtool with its cluster extra"
+    raise VdbtoolError("--workers and --scheduler need Dask", _REMEDY) from None
 
-T = TypeVar("T")
-R = TypeVar("R")
 
 _TASKS_AHEAD = 16  # for each thread, so that one slow file holds up nobody
 _WAIT_SECONDS = 30  # for a scheduler to have a worker
@@ -77,10 +75,8 @@ class DaskExecutor:
             except TimeoutError:
                 _wait_for_a_worker(self._client)
             except distributed.KilledWorker:
-                raise VdbtoolError(
-                    "workers died again and again on one task, perhaps for want of memory",
-                    "give a lower --memory-limit",
-                ) from None
+                cause = "workers died again and again on one task, perhaps for want of memory"
+                raise VdbtoolError(cause, "give a lower --memory-limit") from None
             except (CancelledError, CommClosedError):
                 raise VdbtoolError("the scheduler went away", "start it, and build again") from None
 
@@ -182,9 +178,8 @@ def _remote_workers(client: Any, resources: Resources, folder: str) -> DaskExecu
         raise VdbtoolError(f"{resources.scheduler}: a worker lacks vdbtool", "install it") from None
     threads = client.nthreads()
     memory = min(limit // threads.get(worker, 1) for worker, limit in limits.items())
-    return DaskExecutor(
-        client, max(memory, LEAST_LIMIT // 2), min(limits.values()), resources.device
-    )
+    memory = max(memory, LEAST_LIMIT // 2)
+    return DaskExecutor(client, memory, min(limits.values()), resources.device)
 
 
 def _inspect(
@@ -195,11 +190,8 @@ def _inspect(
         if version != vdbtool.__version__:
             raise VdbtoolError(f"has vdbtool {vdbtool.__version__}", f"install {version}")
         if not os.access(folder, os.W_OK):
-            raise VdbtoolError(
-                f"cannot write to {os.path.dirname(folder)}",
-                "workers must run as you, and see the inputs, the output and --temp-dir at the "
-                "same paths",
-            )
+            remedy = "workers must run as you, and see inputs, output and --temp-dir as you do"
+            raise VdbtoolError(f"cannot write to {os.path.dirname(folder)}", remedy)
         backend = select(device)
     own = dask_worker.memory_manager.memory_limit  # Dask pauses a worker that nears it
     with backend.active():

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from vdbtool.kernels.backend import Backend
-from vdbtool.progress import Progress
-from vdbtool.threads import map_in_threads, thread_count
+from vdbtool.progress import Lap, Progress
+from vdbtool.threads import R, T, map_in_threads, thread_count
 
-T = TypeVar("T")
-R = TypeVar("R")
-
+Results = AbstractContextManager[Iterator[R]]
 _WORTH_A_THREAD = 128 << 20  # bytes; with less, more threads would only mean smaller parts
 
 
@@ -24,13 +22,13 @@ class Executor(Protocol):
     limit: int  #: the memory limit that gives a task so much
     device: str | None  #: what a task passes to ``select``
 
-    def map(
-        self, task: Callable[[T], R], items: Iterable[T]
-    ) -> AbstractContextManager[Iterator[R]]:
+    def map(self, task: Callable[[T], R], items: Iterable[T]) -> Results[R]:
         """The results in order. Leaving the block abandons the tasks that remain."""
 
 
 class ThreadExecutor:
+    """Threads of this process."""
+
     remote = False
 
     def __init__(self, backend: Backend, limit: int) -> None:
@@ -39,9 +37,7 @@ class ThreadExecutor:
         self.threads = min(thread_count(), max(2, limit // _WORTH_A_THREAD))
         self.memory = limit // self.threads
 
-    def map(
-        self, task: Callable[[T], R], items: Iterable[T]
-    ) -> AbstractContextManager[Iterator[R]]:
+    def map(self, task: Callable[[T], R], items: Iterable[T]) -> Results[R]:
         return map_in_threads(task, items, self.threads, waiting=self.threads)
 
 
@@ -52,4 +48,4 @@ class Job(NamedTuple):
     folder: str  #: for temporary files
     executor: Executor
     progress: Progress
-    lap: Callable[[str], None]
+    lap: Lap

@@ -86,9 +86,8 @@ class Filler:
                 active_values = as_floats(self.contents.channels[0], rows, backend)
             else:
                 firsts = backend.asarray(overlay.leaves.starts + output.first_row + 1)
-                for array, rows in zip(
-                    output.arrays, self._channels(overlay, backend), strict=True
-                ):
+                channels = self._channels(overlay, backend)
+                for array, rows in zip(output.arrays, channels, strict=True):
                     array.write(rows)
             leaves = Leaves(origins, masks, starts, count)
             volume = Volume(info, leaves, values, active_values, firsts=firsts)

@@ -7,8 +7,7 @@ import numpy as np
 
 from vdbtool.arrays import run_heads, starts_of, unpack_bits
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.buffer import GridBuffer, narrow
+from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, GridType
 from vdbtool.grid.order import order_keys
 from vdbtool.grid.volume import Leaves
@@ -41,10 +40,9 @@ class GridRuns:
             for start, stop in pairwise([*heads.tolist(), len(some)]):
                 yield self._write(some[start:stop])
         if voxels != grid.header["active_voxels"]:
+            held = f"its leaves hold {voxels:,} of {grid.header['active_voxels']:,} active voxels"
             raise VdbtoolError(
-                f"{grid.source}: its leaves hold {voxels:,} of {grid.header['active_voxels']:,} "
-                "active voxels",
-                "a grid with active tiles cannot be merged",
+                f"{grid.source}: {held}", "a grid with active tiles cannot be merged"
             )
         if self._is_points and points != grid.arrays[0].length:
             raise grid.fault(f"its leaves hold {points:,} of {grid.arrays[0].length:,} points")
@@ -80,13 +78,14 @@ class GridRuns:
 
     def _point_columns(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         positions, *attributes = self._grid.arrays
-        stored = self._take(positions, rows)
+        stored = CPU.lookup.take_rows(self._grid, positions, rows)
         if self._contents.has_ids:
             self.ids = max(self.ids, int(stored.max()) + 1)
         yield stored
         by_name = {array.name: array for array in attributes}
         for array in self._contents.arrays[1:]:
-            yield self._take(by_name[array.name], rows)
+            own = by_name[array.name]
+            yield CPU.lookup.take_rows(self._grid, own._replace(dtype=own.stored), rows)
 
     def _value_columns(self, leaves: np.ndarray, active: np.ndarray) -> Iterator[np.ndarray]:
         for channel in self._contents.channels:
@@ -95,20 +94,16 @@ class GridRuns:
             else:
                 array = next(a for a in self._grid.arrays if a.name == channel.name)
                 rows = _rows(leaves["first"], active.sum(axis=1))
-                values = narrow(self._take(array, rows), array)
+                values = CPU.lookup.take_rows(self._grid, array, rows)
             if channel.reduce == "sum" and values.dtype.kind == "f":
                 exact_below = 2.0 ** (np.finfo(values.dtype).nmant + 1)
                 if np.abs(values).max() >= exact_below:
                     self._rules.rounded.setdefault(channel.name, self._grid.source)
             yield values
 
-    def _take(self, array: BlindArray, rows: np.ndarray) -> np.ndarray:
-        if rows.min() < 0 or rows.max() >= array.length:
-            raise self._grid.missing_row(array)
-        return self._grid.rows(array)[rows]
-
 
 def _rows(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Each leaf's consecutive rows, end to end."""
     starts = starts_of(lengths)
-    return np.repeat(firsts.astype(np.int64) - starts[:-1], lengths) + np.arange(starts[-1])
+    moves = np.repeat(firsts.astype(np.int64) - starts[:-1], lengths)
+    return (moves + np.arange(starts[-1])).view(np.uint64)

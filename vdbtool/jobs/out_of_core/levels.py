@@ -1,6 +1,6 @@
 """A grid's levels in its file. Those above the leaves are written a few nodes at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,9 +9,10 @@ import numpy as np
 from vdbtool.arrays import Array, to_host
 from vdbtool.grid.layout import Level, node_layout
 from vdbtool.grid.order import first_children
-from vdbtool.grid.volume import Extents, GridInfo
+from vdbtool.grid.volume import Branches, Extents, GridInfo
 from vdbtool.jobs.out_of_core.spill import Stored, reserve
 from vdbtool.kernels.device import CPU
+from vdbtool.progress import Advance
 from vdbtool.threads import map_in_threads, thread_count
 
 _GROUP_BYTES = 4 << 20
@@ -39,26 +40,29 @@ class StoredLevel(NamedTuple):
         return Extents(found["box"][:, 0] & -self.level.span, found["box"], ranges)
 
 
-def new_level(level: Level, grid: Stored, count: int, info: GridInfo, folder: str) -> StoredLevel:
-    """``count`` nodes at the start of the bytes ``grid``."""
+def new_level(
+    grid: Stored, info: GridInfo, folder: str, level: Level, at: int, count: int
+) -> StoredLevel:
+    """``count`` nodes from byte ``at`` of the ``grid``."""
     dtypes = node_layout(info.grid_type)
     extent = np.dtype([("box", "(2,3)i4"), *[("range", dtypes.value, 2)] * info.has_ranges])
-    return StoredLevel(
-        level, grid.view(getattr(dtypes, level.name), count), reserve(folder, extent, count)
-    )
+    nodes = grid[at:].view(getattr(dtypes, level.name), count)
+    return StoredLevel(level, nodes, reserve(folder, extent, count))
 
 
 def write_level(
-    info: GridInfo, parents: StoredLevel, children: StoredLevel, advance: Callable[[int], object]
+    info: GridInfo, parents: StoredLevel, children: StoredLevel, advance: Advance
 ) -> None:
     """Write ``parents`` from the extents of their children, which are not themselves read."""
 
-    def write(group: tuple[StoredLevel, StoredLevel]) -> int:
+    def write(group: tuple[StoredLevel, ...]) -> int:
         (level, nodes, _), below = group[0], group[1].read_extents()
         origins = below.origins[first_children(below.origins, level)] & -level.span
         out = np.zeros(len(nodes) * nodes.dtype.itemsize, np.uint8)
         first_child = group[1].nodes.offset - nodes.offset
-        extents = CPU.nodes.write_nodes(out, info, level, origins, below, None, first_child)
+        extents = CPU.nodes.write_nodes(
+            out, info, Branches(level, origins, below, None, first_child)
+        )
         group[0].write(out, extents)
         return len(out)
 
@@ -67,9 +71,7 @@ def write_level(
             advance(size)
 
 
-def _groups(
-    parents: StoredLevel, children: StoredLevel
-) -> Iterator[tuple[StoredLevel, StoredLevel]]:
+def _groups(parents: StoredLevel, children: StoredLevel) -> Iterator[tuple[StoredLevel, ...]]:
     """A few consecutive nodes, and their children."""
     node, child, most = 0, 0, _GROUP_BYTES // parents.nodes.dtype.itemsize
     while child < len(children.nodes):

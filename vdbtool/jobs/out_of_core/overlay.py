@@ -22,6 +22,8 @@ class VoxelGroup(NamedTuple):
 
 
 class Overlay:
+    """A part's runs laid over each other. What ``run_`` names is theirs, end to end."""
+
     def __init__(self, part: Part) -> None:
         self.part = part
         origins = read_joined([span.run.origins[span.leaves] for span in part])

@@ -63,9 +63,8 @@ def _splitters(spans: Part, costs: Costs, parts: int) -> tuple[np.ndarray, np.nd
 
     heads, samples = map(np.concatenate, zip(*in_threads(sample, range(len(spans))), strict=True))
     head_keys, keys = order_keys(heads, samples)
-    return samples[keys.argsort()[_SAMPLES_PER_PART::_SAMPLES_PER_PART]], heads[
-        [head_keys.argmin()]
-    ]
+    cuts = keys.argsort()[_SAMPLES_PER_PART::_SAMPLES_PER_PART]
+    return samples[cuts], heads[[head_keys.argmin()]]
 
 
 def _cut(spans: Part, splitters: np.ndarray, first: np.ndarray) -> list[Part]:

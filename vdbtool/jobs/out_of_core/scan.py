@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.builder.build import fill_points, find_voxels
+from vdbtool.builder.build import fill_points
 from vdbtool.builder.channels import source_rows
 from vdbtool.builder.cloud import PointCloud, take_points
 from vdbtool.builder.contents import Contents
@@ -57,8 +57,8 @@ class Scanner:
         return [part for half in halves for part in self.scan(take_points(cloud, half), backend)]
 
     def _scan(self, cloud: PointCloud, backend: Backend) -> Scanned:
-        contents, counts = self.contents, None
-        voxels = find_voxels(cloud.xyz, contents.info.transform, self.options, backend, self._check)
+        contents, transform, counts = self.contents, self.contents.info.transform, None
+        voxels = Voxels(cloud.xyz, transform, backend, check=self._check, options=self.options)
         if contents.needs_order:
             counts = np.diff(to_host(voxels.ordered.starts))
         elif contents.needs_counts:
@@ -71,11 +71,9 @@ class Scanner:
             return
         size = level_starts(self.contents.info.grid_type, counts)[-1]
         if size > self.disk:  # going on in halves would be slow, and all for an exact figure
-            raise TooLargeError(
-                f"the grid would take at least {byte_size(size)}, and the disk has "
-                f"{byte_size(self.disk)} free",
-                REMEDY,
-            )
+            free = f"the disk has {byte_size(self.disk)} free"
+            cause = f"the grid would take at least {byte_size(size)}, and {free}"
+            raise TooLargeError(cause, REMEDY)
         raise MemoryError
 
     def _columns(self, cloud: PointCloud, voxels: Voxels) -> Iterator[Array]:
@@ -100,8 +98,6 @@ def number_rows(scanned: Iterable[Scanned], contents: Contents, name: str) -> It
 
 def check_ids(rows: int, contents: Contents, name: str) -> None:
     if contents.has_ids and rows > MAX_IDS:
-        raise VdbtoolError(
-            f"{name}: the id encoding numbers at most {MAX_IDS:,} points, and there are at least "
-            f"{rows:,}",
-            "use an encoding that stores positions",
-        )
+        limit = f"the id encoding numbers at most {MAX_IDS:,} points"
+        cause = f"{name}: {limit}, and there are at least {rows:,}"
+        raise VdbtoolError(cause, "use an encoding that stores positions")

@@ -35,10 +35,10 @@ class ScanScheduler:
 
     def __init__(self, reader: ChunkReader, options: BuildOptions, job: Job) -> None:
         self._reader, self._job, executor = reader, job, job.executor
-        self._threads = (
-            executor.threads if executor.remote else min(executor.threads, _MOST_THREADS)
+        self._threads = min(executor.threads, _MOST_THREADS)
+        self._groups = _groups(
+            reader.inputs, executor.threads if executor.remote else self._threads
         )
-        self._groups = _groups(reader.inputs, self._threads)
         sizes = [size for _, size in self._groups]
         if executor.remote:
             self._threads, share = 1, executor.memory
@@ -66,9 +66,8 @@ class ScanScheduler:
             with naming(self._job.name):
                 return scanner.scan(cloud, self._reader.backend)
 
-        with map_in_threads(
-            scan, self._reader.batches(self.batch, share), self._threads
-        ) as results:
+        batches = self._reader.batches(self.batch, share)
+        with map_in_threads(scan, batches, self._threads) as results:
             yield from chain.from_iterable(results)
 
     def _scan_on_threads(self, task: "_FileScan") -> _Runs:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from vdbtool.arrays import starts_of
+from vdbtool.arrays import Array, starts_of
 from vdbtool.builder import sizing
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.limits import finite_bounds, join_bounds
@@ -113,11 +113,7 @@ def _hash(xyz: np.ndarray) -> np.ndarray:
 
 
 def _fullest_voxel(
-    positions: list[Stored],
-    bounds: np.ndarray | None,
-    scanner: Scanner,
-    job: Job,
-    backend: Backend,
+    positions: list[Stored], bounds: Array | None, scanner: Scanner, job: Job, backend: Backend
 ) -> int:
     """Count the positions in every voxel at the scanner's size, without writing a grid."""
     if bounds is None:

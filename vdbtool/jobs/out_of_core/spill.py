@@ -127,10 +127,8 @@ def spill_folder(parent: str) -> Iterator[str]:
     except OSError as error:
         if error.filename and not str(error.filename).startswith(folder):
             raise
-        raise VdbtoolError(
-            f"{parent}: cannot write temporary files: {error.strerror or error}",
-            "make room there, or choose another folder with --temp-dir",
-        ) from None
+        cause = f"{parent}: cannot write temporary files: {error.strerror or error}"
+        raise VdbtoolError(cause, "make room there, or choose another with --temp-dir") from None
     finally:
         with suppress(OSError):  # once it is renamed, no task that is still running can add to it
             os.rename(folder, f"{folder}-done")
@@ -154,7 +152,7 @@ def check_room(folder: str, size: int, what: str, remedy: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
         cause = f"{what} would take {byte_size(size)}, and the disk has {byte_size(free)} free"
-        raise VdbtoolError(f"{cause}", f"{remedy}")
+        raise VdbtoolError(cause, remedy)
 
 
 def _new_path(folder: str) -> str:

@@ -72,12 +72,9 @@ class RunUnion:
         """What ``pack`` does in memory, with the same writer of nodes."""
         job, info = self._job, plan.info
         job.progress.stage(share, plan.size)
-        levels = zip(
-            (UPPER, LOWER, LEAF), (plan.upper, plan.lower, plan.leaf), plan.counts, strict=True
-        )
-        uppers, lowers, leaves = (
-            new_level(level, grid[at:], n, info, job.folder) for level, at, n in levels
-        )
+        starts = plan.upper, plan.lower, plan.leaf
+        levels = zip((UPPER, LOWER, LEAF), starts, plan.counts, strict=True)
+        uppers, lowers, leaves = (new_level(grid, info, job.folder, *level) for level in levels)
         arrays = [grid[array.offset :].view(array.stored, array.length) for array in plan.arrays]
         for array, background in zip(arrays, backgrounds, strict=False):
             array.write(background)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.grid.access import STENCIL, Cache
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.cpu.lookup import lookup, to_voxels
@@ -9,9 +10,7 @@ from vdbtool.kernels.cpu.lookup import lookup, to_voxels
 _BATCH = 1 << 16
 
 
-def sum_runs(
-    grid: GridBuffer, runs: np.ndarray, count: int, cache: Cache, fall_through: bool
-) -> np.ndarray:
+def sum_runs(grid: GridBuffer, runs: Array, count: int, cache: Cache, fall_through: bool) -> Array:
     """For each run of the first ``count`` voxels, the sum of its values' bits as float64.
 
     A vector gives its first component, and NaN gives 0. NumPy keeps no cache.
@@ -23,17 +22,17 @@ def sum_runs(
     return np.add.reduceat(bits, np.arange(0, count, len(runs)))
 
 
-def index_at_points(grid: GridBuffer, xyz: np.ndarray) -> np.ndarray:
+def index_at_points(grid: GridBuffer, xyz: Array) -> Array:
     """The index of each position's voxel in an index grid. Every voxel must fit int32."""
     return _sum_around(grid, xyz, np.zeros((1, 3), np.int32))
 
 
-def stencil_at_points(grid: GridBuffer, xyz: np.ndarray) -> np.ndarray:
+def stencil_at_points(grid: GridBuffer, xyz: Array) -> Array:
     """The sum of the 27 indices around each position's voxel."""
     return _sum_around(grid, xyz, STENCIL)
 
 
-def _sum_around(grid: GridBuffer, xyz: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _sum_around(grid: GridBuffer, xyz: Array, offsets: Array) -> Array:
     sums = np.empty(len(xyz), np.uint64)
     for start in range(0, len(xyz), _BATCH):
         ijk, _ = to_voxels(xyz[start : start + _BATCH], grid.transform)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import run_heads, starts_of
+from vdbtool.arrays import Array, Pair, run_heads, starts_of
 from vdbtool.grid.layout import LEAF, LOWER, UPPER
 from vdbtool.grid.order import first_children, order_keys
 from vdbtool.grid.volume import Leaves, Parents
@@ -10,7 +10,7 @@ from vdbtool.kernels.cpu.masks import count_bits, running_totals
 from vdbtool.kernels.cpu.walk import bit_starts, list_bits
 
 
-def unite(origins: np.ndarray, masks: np.ndarray) -> Leaves:
+def unite(origins: Array, masks: Array) -> Leaves:
     """Any leaves, put in order. Those in one place are ORed, and empty ones are dropped."""
     used = np.flatnonzero(count_bits(masks))
     [keys] = order_keys(origins.take(used, axis=0))
@@ -24,20 +24,20 @@ def unite(origins: np.ndarray, masks: np.ndarray) -> Leaves:
     return Leaves(origins.take(order[heads], axis=0) & -LEAF.span, united, *bit_starts(united))
 
 
-def find(leaves: Leaves, origins: np.ndarray) -> np.ndarray:
+def find(leaves: Leaves, origins: Array) -> Array:
     """The int64 number of the leaf that holds each of (n, 3) voxels, or -1."""
     keys, wanted = order_keys(leaves.origins, origins)
     numbers = keys.searchsorted(wanted)
     return np.where(np.append(keys, -1).take(numbers) == wanted, numbers, -1)
 
 
-def count_before(leaves: Leaves, origins: np.ndarray) -> np.ndarray:
+def count_before(leaves: Leaves, origins: Array) -> Array:
     """How many of ``leaves`` would come before a leaf at each of ``origins``, as int64."""
     keys, wanted = order_keys(leaves.origins, origins)
     return keys.searchsorted(wanted)
 
 
-def voxel_map(new: Leaves, old: Leaves) -> np.ndarray:
+def voxel_map(new: Leaves, old: Leaves) -> Array:
     """For each active voxel of ``new``, its int64 row in ``old``, or -1."""
     leaf = find(old, new.origins)
     words = np.vstack([old.masks, np.zeros(8, np.uint64)]).take(leaf, axis=0)
@@ -49,16 +49,14 @@ def voxel_map(new: Leaves, old: Leaves) -> np.ndarray:
     return np.where(word & bit, rows, -1)
 
 
-def parents(ijk: np.ndarray) -> Parents:
+def parents(ijk: Array) -> Parents:
     """The upper and the lower nodes that hold (n, 3) voxels."""
     lowers = ijk[first_children(ijk, LOWER)] & -LOWER.span
     lowers = lowers[np.unique(order_keys(lowers)[0], return_index=True)[1]]
     return Parents(lowers[first_children(lowers, UPPER)] & -UPPER.span, lowers)
 
 
-def join_points(
-    parts: Leaves, leaf_of: np.ndarray, points: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def join_points(parts: Leaves, leaf_of: Array, points: Array, counts: Array) -> Pair:
     """Join the leaves that several batches have of one point grid. The arguments are on the host.
 
     ``parts`` are the batches' leaves end to end, so they may repeat. Each becomes part of leaf

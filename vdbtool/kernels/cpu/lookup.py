@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vdbtool.arrays import Array, Pair
 from vdbtool.grid import layout, values
 from vdbtool.grid.access import LEVELS, Cache, Depth, Found, cache_starts
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.buffer import GridBuffer, narrow
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.grid.values import Places
 
 
 def to_voxels(
-    positions: np.ndarray, transform: Transform, whole: bool = False
-) -> tuple[np.ndarray, int | None]:
+    positions: Array, transform: Transform, whole: bool = False
+) -> tuple[Array, int | None]:
     """Each position's voxel as int32, and the first row that has none, if there is such a row.
 
     With ``whole``, a position that is not a voxel's centre has none either.
@@ -28,7 +29,7 @@ def to_voxels(
         return voxel.astype(np.int32), None if fits.all() else int(fits.argmin()) // 3
 
 
-def descend(grid: GridBuffer, ijk: np.ndarray) -> Iterator[tuple[np.ndarray, Places]]:
+def descend(grid: GridBuffer, ijk: Array) -> Iterator[tuple[Array, Places]]:
     """For each depth from the background to the leaves: the rows that end there, and where."""
     keys, targets = grid.root_index
     wanted = layout.root_key(ijk)
@@ -42,18 +43,16 @@ def descend(grid: GridBuffer, ijk: np.ndarray) -> Iterator[tuple[np.ndarray, Pla
         slot = LEVELS[depth].slot(*(axis[rows] for axis in axes)).astype(np.int64)
         deeper = values.read_bits(grid, Places(depth, node, slot), "child_mask")
         yield rows[~deeper], Places(depth, node[~deeper], slot[~deeper])
-        rows, node = (
-            rows[deeper],
-            values.read_children(grid, Places(depth, node[deeper], slot[deeper])),
-        )
+        node = values.read_children(grid, Places(depth, node[deeper], slot[deeper]))
+        rows = rows[deeper]
     slot = layout.LEAF.slot(*(axis[rows] for axis in axes)).astype(np.int64)
     yield rows, Places(Depth.LEAF, node, slot)
 
 
-def lookup(grid: GridBuffer, ijk: np.ndarray, cache: Cache = Cache.NONE) -> Found:
+def lookup(grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found:
     """What the grid holds at (n, 3) int32 voxels. ``cache`` changes nothing but ``start``."""
     depth, active = np.empty(len(ijk), np.uint8), np.empty(len(ijk), bool)
-    value = np.empty(len(ijk), values.value_dtype(grid))
+    value = np.empty(len(ijk), grid.value_dtype)
     for rows, places in descend(grid, ijk):
         depth[rows] = places.depth
         active[rows] = values.read_active(grid, places)
@@ -61,7 +60,7 @@ def lookup(grid: GridBuffer, ijk: np.ndarray, cache: Cache = Cache.NONE) -> Foun
     return Found(depth, active, value, cache_starts(ijk, depth, cache))
 
 
-def points_in(grid: GridBuffer, ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def points_in(grid: GridBuffer, ijk: Array) -> Pair:
     """The first row and the number of rows of each voxel's points, as uint64. Not checked."""
     found = np.zeros((2, len(ijk)), np.uint64)
     *_, (rows, voxels) = descend(grid, ijk)
@@ -69,6 +68,8 @@ def points_in(grid: GridBuffer, ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return found[0], found[1]
 
 
-def take_rows(grid: GridBuffer, array: BlindArray, index: np.ndarray) -> np.ndarray:
+def take_rows(grid: GridBuffer, array: BlindArray, index: Array) -> Array:
     """A channel's rows at uint64 ``index``, in its true type."""
-    return grid.take(array, index)
+    if len(index) and index.max() >= array.length:
+        raise grid.missing_row(array)
+    return narrow(grid.rows(array)[index], array)

@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 
+from vdbtool.arrays import Array, Pair
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN
 from vdbtool.kernels.cpu.lookup import lookup
@@ -12,7 +13,7 @@ from vdbtool.kernels.pixels import FAR, Hits
 from vdbtool.threads import blocks, in_threads
 
 
-def march(grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits:
+def march(grid: GridBuffer, rays: Array, level_set: bool) -> Hits:
     """Each pixel's first active voxel, or the first in which a level set falls to zero."""
     shape = int(rays["height"]), int(rays["width"])
     hits = Hits(np.full(shape, FAR), np.zeros((*shape, 3), np.int32))
@@ -24,7 +25,7 @@ def march(grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits:
 class _Tracer:
     """Coordinates are (3, rays) arrays, mirrored."""
 
-    def __init__(self, grid: GridBuffer, rays: np.ndarray, level_set: bool, hits: Hits) -> None:
+    def __init__(self, grid: GridBuffer, rays: Array, level_set: bool, hits: Hits) -> None:
         self._grid, self._level_set, self._hits = grid, level_set, hits
         self._rays = {name: rays[name][..., None] for name in rays.dtype.names or ()}
         box = np.sort([rays["low"] ^ rays["mirror"], rays["high"] ^ rays["mirror"]], axis=0)
@@ -41,9 +42,8 @@ class _Tracer:
         going = t < end
         while len(kept := np.flatnonzero(going)):
             if len(kept) < len(going):
-                pixel, start, voxel, t, end = (
-                    a.take(kept, -1) for a in (pixel, start, voxel, t, end)
-                )
+                pixel, start, voxel = (a.take(kept, -1) for a in (pixel, start, voxel))
+                t, end = t.take(kept), end.take(kept)
             ijk = voxel ^ rays["mirror"]
             active, last_in_cube = self._occupancy.find(ijk)
             last = voxel | last_in_cube
@@ -64,20 +64,16 @@ class _Tracer:
             going = t < end
             going[hit] = False
 
-    def _reaches(self, start: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    def _reaches(self, start: Array, plane: Array) -> Array:
         return (plane - start) * self._rays["inverse"]
 
-    def _voxel(
-        self, start: np.ndarray, t: np.ndarray, least: np.ndarray, greatest: np.ndarray
-    ) -> np.ndarray:
+    def _voxel(self, start: Array, t: Array, least: Array, greatest: Array) -> Array:
         at = t * self._rays["forward"]
         at += start
         np.floor(at, out=at).clip(INT32_MIN, INT32_MAX, out=at)
         return np.minimum(np.maximum(at.astype(np.int32), least), greatest)
 
-    def _crossings(
-        self, start: np.ndarray, t: np.ndarray, following: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _crossings(self, start: Array, t: Array, following: Array) -> Pair:
         """Which rays are inside the level set by depth ``following``, and where they entered."""
         with np.errstate(all="ignore"):
             after = self._distance(start, following)
@@ -87,7 +83,7 @@ class _Tracer:
             share = before / (before - after[crossed])
             return crossed, np.where((before > 0) & (share <= 1), t + (following - t) * share, t)
 
-    def _distance(self, start: np.ndarray, t: np.ndarray) -> np.ndarray:
+    def _distance(self, start: Array, t: Array) -> Array:
         """Neighbouring rays share voxels, so each cell's corners are looked up only once."""
         centred = start + t * self._rays["forward"] - 0.5
         base = np.floor(centred).clip(INT32_MIN, INT32_MAX - 1).astype(np.int32)

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from vdbtool.arrays import starts_of
+from vdbtool.arrays import Array, starts_of
 from vdbtool.kernels.reductions import HISTOGRAM_BINS, empty_range
 from vdbtool.threads import blocks, in_threads
 
 _ROWS = 1 << 18
 
 
-def ranges(rows: np.ndarray, finite: bool = False) -> np.ndarray:
+def ranges(rows: Array, finite: bool = False) -> Array:
     """The least and the greatest of each column, on the host: (2, ...), in the rows' type.
 
     NaN is passed over, and with ``finite`` so is each row that is not wholly finite. A column with
     nothing left has its ``empty_range``.
     """
 
-    def measure(span: slice) -> np.ndarray:
+    def measure(span: slice) -> Array:
         columns = np.ascontiguousarray(np.atleast_2d(rows[span].T))  # many times faster to reduce
         if finite and not np.isfinite(columns).all():
             columns = columns[:, np.isfinite(columns).all(axis=0)]
@@ -27,7 +27,7 @@ def ranges(rows: np.ndarray, finite: bool = False) -> np.ndarray:
     return np.stack([row_ranges(low)[:, 0], row_ranges(high)[:, 1]]).reshape(2, *rows.shape[1:])
 
 
-def row_ranges(values: np.ndarray) -> np.ndarray:
+def row_ranges(values: Array) -> Array:
     """(n, 2): the least and the greatest of each row. NaN is passed over, and -0 is below 0."""
     top, bottom = empty_range(values.dtype)
     known = values == values if values.dtype.kind == "f" and np.isnan(values).any() else True
@@ -41,26 +41,26 @@ def row_ranges(values: np.ndarray) -> np.ndarray:
     return np.stack([low, high], axis=1)
 
 
-def histogram(counts: np.ndarray) -> np.ndarray:
+def histogram(counts: Array) -> Array:
     """On the host: how many of ``counts`` are 0, 1, 2 to 3, 4 to 7, and so on."""
 
-    def count(span: slice) -> np.ndarray:
+    def count(span: slice) -> Array:
         return np.bincount(np.frexp(_whole(counts[span]))[1], minlength=HISTOGRAM_BINS)
 
     return sum(in_threads(count, blocks(len(counts), _ROWS)), np.zeros(HISTOGRAM_BINS, np.int64))
 
 
-def sums(counts: np.ndarray, starts: np.ndarray) -> np.ndarray:
+def sums(counts: Array, starts: Array) -> Array:
     """The int64 total of each run of ``counts``, from one of ``starts`` to the next."""
 
-    def add(span: slice) -> np.ndarray:
+    def add(span: slice) -> Array:
         edges = starts[span.start : span.stop + 1]
         return np.diff(starts_of(_whole(counts[edges[0] : edges[-1]])).take(edges - edges[0]))
 
     return np.concatenate(in_threads(add, blocks(len(starts) - 1, 1 << 13) or [slice(0, 0)]))
 
 
-def _whole(counts: np.ndarray) -> np.ndarray:
+def _whole(counts: Array) -> Array:
     """Counts of any type as integers. One that no voxel of a sound grid can have is 0."""
     if counts.dtype.kind == "u" and counts.itemsize < 8:
         return counts

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from vdbtool.arrays import pack_bits, run_heads, unpack_bits
+from vdbtool.arrays import Array, pack_bits, run_heads, unpack_bits
 from vdbtool.grid import layout
-from vdbtool.grid.layout import EMPTY_BOX, HEADER, LOWER, NODE_HAS_BOX, GridType, Level
+from vdbtool.grid.layout import EMPTY_BOX, HEADER, LOWER, NODE_HAS_BOX, GridType
 from vdbtool.grid.order import order_keys
 from vdbtool.grid.plan import stored_world_box
-from vdbtool.grid.volume import Extents, GridInfo, Tiles, Volume
+from vdbtool.grid.volume import Branches, Extents, GridInfo, Tiles, Volume
 from vdbtool.kernels.cpu.masks import mask_boxes, running_totals
 from vdbtool.kernels.cpu.measure import row_ranges
 from vdbtool.kernels.reductions import empty_range, from_keys, to_keys
@@ -16,14 +16,15 @@ from vdbtool.threads import blocks, in_threads
 #: An index leaf packs seven running totals of its planes' voxels, and a plane adds to its own on.
 _PLANE_WEIGHTS = np.array([sum(1 << 9 * x for x in range(own, 7)) for own in range(8)], np.uint64)
 _LEAVES_AT_ONCE = 2048
+_POINT_FIELDS = "first", "count", "totals"
 
 
-def allocate(size: int, cleared: int) -> np.ndarray:
+def allocate(size: int, cleared: int) -> Array:
     """Bytes for nodes. The first ``cleared``, at least, are zero, as all but leaves must be."""
     return np.zeros(size, np.uint8)
 
 
-def write_leaves(out: np.ndarray, volume: Volume) -> Extents:
+def write_leaves(out: Array, volume: Volume) -> Extents:
     """Write a volume's leaves into the bytes ``out``."""
     info, (origins, masks, starts, *_) = volume.info, volume.leaves
     nodes = layout.node_layout(info.grid_type)
@@ -49,7 +50,7 @@ def write_leaves(out: np.ndarray, volume: Volume) -> Extents:
     return Extents(origins, boxes, ranges)
 
 
-def _write_contents(leaves: np.ndarray, volume: Volume, span: slice) -> None:
+def _write_contents(leaves: Array, volume: Volume, span: slice) -> None:
     """What follows the masks."""
     kind, (_, masks, starts, *_) = volume.info.grid_type, volume.leaves
     firsts = None if volume.firsts is None else volume.firsts[span]
@@ -71,36 +72,22 @@ def _write_contents(leaves: np.ndarray, volume: Volume, span: slice) -> None:
     elif firsts is None:
         leaves["values"] = pack_bits(values) if kind == GridType.BOOL else values
     else:  # points, in a grid of their own type or in the older uint32 one
-        names = (
-            ("first", "count", "totals") if kind == GridType.POINTS else ("min", "max", "values")
-        )
+        names = _POINT_FIELDS if kind == GridType.POINTS else ("min", "max", "values")
         for name, field in zip(names, (firsts, values[:, -1], values), strict=True):
             leaves[name] = field
 
 
-def write_nodes(
-    out: np.ndarray,
-    info: GridInfo,
-    level: Level,
-    origins: np.ndarray,
-    children: Extents,
-    tiles: Tiles | None,
-    first_child: int,
-) -> Extents:
-    """Write the upper or lower nodes at ``origins``, which hold all ``children`` and ``tiles``.
-
-    The first child lies ``first_child`` bytes after the start of ``out``.
-    """
+def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:
+    """Write upper or lower nodes into the bytes ``out``."""
+    level, origins, children, tiles, first_child = branches
     dtypes = layout.node_layout(info.grid_type)
-    nodes, child = (
-        out.view(getattr(dtypes, level.name)),
-        dtypes.leaf if level is LOWER else dtypes.lower,
-    )
+    nodes = out.view(getattr(dtypes, level.name))
+    child = dtypes.leaf if level is LOWER else dtypes.lower
     if any(np.asarray(info.background, dtypes.value.base).tobytes()):
         nodes["table"]["value"] = info.background
     extents = _no_extents(origins, info)
 
-    def enter(members: Extents, mask: str, marked: np.ndarray | slice) -> tuple[np.ndarray, ...]:
+    def enter(members: Extents, mask: str, marked: Array | slice) -> tuple[Array, ...]:
         """Set the members' bits and take in their extents. Gives each one's node and slot."""
         keys, wanted = order_keys(origins, members.origins)
         node, slot = keys.searchsorted(wanted, "right") - 1, level.slot(*members.origins.T)
@@ -123,7 +110,7 @@ def write_nodes(
 
 
 def write_root(
-    out: np.ndarray, info: GridInfo, head: bytes, uppers: Extents, tiles: Tiles | None
+    out: Array, info: GridInfo, head: bytes, uppers: Extents, tiles: Tiles | None
 ) -> None:
     """Write all that precedes the upper nodes: ``GridPlan.head``, completed, and the table."""
     dtypes, extents = layout.node_layout(info.grid_type), _no_extents(np.zeros((1, 3)), info)
@@ -137,9 +124,8 @@ def write_root(
     places = order_keys(origins)[0].argsort().argsort()
     nodes, constant = np.split(places, [len(uppers.origins)])
     table["key"][places] = layout.root_key(origins)
-    table["child"][nodes] = (
-        len(out) - HEADER.itemsize + np.arange(len(nodes)) * dtypes.upper.itemsize
-    )
+    first_child = len(out) - HEADER.itemsize
+    table["child"][nodes] = first_child + np.arange(len(nodes)) * dtypes.upper.itemsize
     if tiles:
         table["active"][constant], table["value"][constant] = tiles.active, tiles.values
     root["box"], root["table_size"] = extents.boxes, len(table)
@@ -148,7 +134,7 @@ def write_root(
     header["world_box"] = stored_world_box(info.transform, extents.boxes[0])
 
 
-def _no_extents(origins: np.ndarray, info: GridInfo) -> Extents:
+def _no_extents(origins: Array, info: GridInfo) -> Extents:
     count, dtype = len(origins), layout.node_layout(info.grid_type).value
     ranges = np.tile(empty_range(dtype), (count, 1)) if info.has_ranges else None
     return Extents(origins, np.tile(np.array(EMPTY_BOX, np.int32), (count, 1, 1)), ranges)
@@ -162,7 +148,7 @@ def _tile_extents(tiles: Tiles, span: int, info: GridInfo) -> Extents:
     return extents
 
 
-def _widen(extents: Extents, owner: np.ndarray, members: Extents) -> None:
+def _widen(extents: Extents, owner: Array, members: Extents) -> None:
     """Take each member into the extents of its ``owner``, which is ascending."""
     starts = np.flatnonzero(run_heads(owner))
     rows, boxes, ranges = owner[starts], extents.boxes, extents.ranges
@@ -173,9 +159,8 @@ def _widen(extents: Extents, owner: np.ndarray, members: Extents) -> None:
             ranges[rows, end] = from_keys(pick(keys, to_keys(ranges[rows], end)), ranges.dtype)
 
 
-def _write_ranges(nodes: np.ndarray, ranges: np.ndarray | None, info: GridInfo) -> None:
+def _write_ranges(nodes: Array, ranges: Array | None, info: GridInfo) -> None:
     """A node with no active value states the background."""
     if ranges is not None:
-        nodes["min"], nodes["max"] = np.where(
-            ranges[:, :1] > ranges[:, 1:], info.background, ranges
-        ).T
+        is_empty = ranges[:, :1] > ranges[:, 1:]
+        nodes["min"], nodes["max"] = np.where(is_empty, info.background, ranges).T

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.kernels.pixels import FAR, SAMPLE, Dots, Hits, Measure, Reading, Swatches, measured
 
 
@@ -12,9 +13,7 @@ def draw_dots(dots: Dots, hits: Hits) -> None:
     depth[dots.pixel[nearer]], ijk[dots.pixel[nearer]] = dots.depth[nearer], dots.ijk[nearer]
 
 
-def paint(
-    values: np.ndarray, measure: Measure, swatches: Swatches, depth: np.ndarray
-) -> np.ndarray:
+def paint(values: Array, measure: Measure, swatches: Swatches, depth: Array) -> Array:
     """An image of samples, from a row of ``values`` for each of its pixels."""
     samples, seen = np.zeros(depth.shape, SAMPLE), depth < FAR
     samples["depth"] = depth
@@ -22,7 +21,7 @@ def paint(
     return samples.view(np.uint64)
 
 
-def colors(values: np.ndarray, measure: Measure, swatches: Swatches) -> np.ndarray:
+def colors(values: Array, measure: Measure, swatches: Swatches) -> Array:
     """(n, 3) uint8."""
     if measure.reading == Reading.COLOR:
         with np.errstate(all="ignore"):

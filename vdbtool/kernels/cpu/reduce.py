@@ -5,15 +5,13 @@ Functions that take keys also take the ``dtype`` of the values that the keys sta
 
 import numpy as np
 
-from vdbtool.arrays import run_heads
+from vdbtool.arrays import Array, Pair, run_heads
 from vdbtool.kernels.reductions import SUM_GROUP, Pick
 from vdbtool.kernels.reductions import from_keys as from_keys
 from vdbtool.kernels.reductions import to_keys as to_keys
 
 
-def sum_runs(
-    rows: np.ndarray, starts: np.ndarray, wide: np.dtype, ones: bool = False
-) -> np.ndarray:
+def sum_runs(rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> Array:
     """(runs, width) sums that leave NaN out. With ``ones``, every other value is 1."""
     if len(starts) == 1:
         return np.empty((0, rows.shape[1]), wide)
@@ -35,7 +33,7 @@ def sum_runs(
         lengths = groups
 
 
-def pick_runs(keys: np.ndarray, starts: np.ndarray, pick: Pick, dtype: np.dtype) -> np.ndarray:
+def pick_runs(keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array:
     if len(starts) == 1:
         return keys
     begins, present = starts[:-1], _present(keys, dtype)
@@ -50,14 +48,14 @@ def pick_runs(keys: np.ndarray, starts: np.ndarray, pick: Pick, dtype: np.dtype)
     return keys[np.maximum(places[np.searchsorted(places, starts[1:]) - 1], begins)]
 
 
-def middles(keys: np.ndarray, starts: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def middles(keys: Array, starts: Array, dtype: np.dtype) -> Pair:
     """The two middle keys of each ascending run, which are one if its length is odd."""
     present = sum_runs(_present(keys, dtype)[:, None], starts, np.dtype(np.int64))
     count = np.maximum(present[:, 0], 1)
     return keys[starts[:-1] + (count - 1) // 2], keys[starts[:-1] + count // 2]
 
 
-def modes(keys: np.ndarray, run_of: np.ndarray, runs: int, dtype: np.dtype) -> np.ndarray:
+def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
     """The commonest key of each ascending run, and the smallest of those that tie."""
     if not runs:
         return keys
@@ -68,5 +66,5 @@ def modes(keys: np.ndarray, run_of: np.ndarray, runs: int, dtype: np.dtype) -> n
     return keys[~best.astype(np.uint32)]
 
 
-def _present(keys: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def _present(keys: Array, dtype: np.dtype) -> Array:
     return (keys != np.iinfo(keys.dtype).max) | (dtype.kind != "f")

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.threads import blocks, in_threads
 
 
-def gather(rows: np.ndarray, order: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+def gather(rows: Array, order: Array, out: Array | None = None) -> Array:
     """``rows[order]``, cast into ``out`` if that is given."""
     result = np.empty((len(order), *rows.shape[1:]), rows.dtype) if out is None else out
 
@@ -17,9 +18,7 @@ def gather(rows: np.ndarray, order: np.ndarray, out: np.ndarray | None = None) -
     return result
 
 
-def encode(
-    xyz: np.ndarray, order: np.ndarray, transform: Transform, within_voxel: bool, out: np.ndarray
-) -> None:
+def encode(xyz: Array, order: Array, transform: Transform, within_voxel: bool, out: Array) -> None:
     """``xyz[order]`` in voxel coordinates: whole, or as offsets from their voxels' centres."""
 
     def move(span: slice) -> None:
@@ -31,7 +30,7 @@ def encode(
     in_threads(move, blocks(len(order)))
 
 
-def store(rows: np.ndarray, limits: tuple[int, int] | None, out: np.ndarray) -> int | None:
+def store(rows: Array, limits: tuple[int, int] | None, out: Array) -> int | None:
     """Convert into ``out``, rounding to whole numbers within ``limits`` if there are any.
 
     Gives the flat index of the first number that does not fit, or None if all do.

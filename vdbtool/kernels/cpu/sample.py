@@ -5,46 +5,36 @@ from itertools import product
 
 import numpy as np
 
+from vdbtool.arrays import Array, Pair
 from vdbtool.grid import layout
-from vdbtool.grid.access import Depth
+from vdbtool.grid.access import Depth, Sampling
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.grid.transform import nearest_voxel
 from vdbtool.grid.values import Places, read_values, sample_dtype
-from vdbtool.kernels.cpu.lookup import lookup
+from vdbtool.kernels.cpu.lookup import lookup, take_rows
 
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
 def linear(
-    grid: GridBuffer,
-    positions: np.ndarray,
-    transform: Transform,
-    bounds: np.ndarray,
-    active_only: bool,
-    channels: Sequence[BlindArray | None],
-) -> list[np.ndarray]:
-    """Sample each channel, or for None the grid's own values, at positions whose voxels fit int32.
-
-    Positions are first moved into the (2, 3) index-space ``bounds``. With ``active_only``, inactive
-    corners have no weight, and a position with no other corner takes its nearest voxel's value.
-    """
-    index = np.clip(transform.to_index(positions), *bounds)
-    weights, values = _corners(grid, index, active_only)
+    grid: GridBuffer, positions: Array, how: Sampling, channels: Sequence[BlindArray | None]
+) -> list[Array]:
+    """Sample each channel, or for None the grid's own values, where voxels fit int32."""
+    index = np.clip(how.transform.to_index(positions), *how.bounds)
+    weights, values = _corners(grid, index, how.active_only)
     results = []
     for channel in channels:
         if channel is None:
             results.append(_blend(weights, values))
         else:
             rows = np.where(weights > 0, values, 0).ravel()
-            taken = grid.take(channel, rows).reshape(*weights.shape, *channel.dtype.shape)
+            taken = take_rows(grid, channel, rows).reshape(*weights.shape, *channel.dtype.shape)
             results.append(_blend(weights, taken))
     return results
 
 
-def _corners(
-    grid: GridBuffer, index: np.ndarray, active_only: bool
-) -> tuple[np.ndarray, np.ndarray]:
+def _corners(grid: GridBuffer, index: Array, active_only: bool) -> Pair:
     """The weight and the value of each position's corners: (8, n)."""
     low = np.floor(index)
     fraction, voxels = index - low, low + _CORNERS[:, None]
@@ -66,7 +56,7 @@ def _corners(
     return weights, values
 
 
-def _blend(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+def _blend(weights: Array, values: Array) -> Array:
     """A weighted mean that rounding cannot take outside its terms."""
     shape = values.shape[1:]
     sums, totals = np.full(shape, -0.0), np.zeros(shape)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.kernels.pixels import FAR, SAMPLE, Line, depth_of
 from vdbtool.threads import blocks, in_threads
 
@@ -14,10 +15,10 @@ _BATCH = 1 << 15  # pixels whose temporaries stay in the cache
 _DIRECTIONS = [(dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy]
 
 #: Gives each pixel's neighbour at (dx, dy).
-Neighbours = Callable[[int, int], np.ndarray]
+Neighbours = Callable[[int, int], Array]
 
 
-def spread(samples: np.ndarray, line: Line, nearest: bool) -> np.ndarray:
+def spread(samples: Array, line: Line, nearest: bool) -> Array:
     height, width = samples.shape
     padded, best = np.pad(samples, line.radius, "edge"), samples.copy()
     for k in range(-line.radius, line.radius + 1):
@@ -26,7 +27,7 @@ def spread(samples: np.ndarray, line: Line, nearest: bool) -> np.ndarray:
     return best
 
 
-def plug(samples: np.ndarray, radius: int, drop: float) -> np.ndarray:
+def plug(samples: Array, radius: int, drop: float) -> Array:
     padded = np.pad(samples, radius, "edge")
     pits = np.flatnonzero(np.pad(np.ones(samples.shape, bool), radius))
     flat, rim = padded.ravel(), np.zeros(len(pits), np.uint64)
@@ -42,8 +43,8 @@ def plug(samples: np.ndarray, radius: int, drop: float) -> np.ndarray:
     return padded[radius:-radius, radius:-radius].copy()
 
 
-def smooth(samples: np.ndarray, line: Line, weights: np.ndarray, sharpness: float) -> np.ndarray:
-    def filtered(neighbours: Neighbours) -> np.ndarray:
+def smooth(samples: Array, line: Line, weights: Array, sharpness: float) -> Array:
+    def filtered(neighbours: Neighbours) -> Array:
         centre = neighbours(0, 0).view(SAMPLE)
         depth = centre["depth"].copy()
         rise, rise_total, rgb_total, *rgb = np.zeros((6, len(centre)), np.float32)
@@ -64,13 +65,13 @@ def smooth(samples: np.ndarray, line: Line, weights: np.ndarray, sharpness: floa
     return _filter_covered(samples, line.radius, filtered, samples.copy())
 
 
-def light(samples: np.ndarray, lighting: np.ndarray, taps: np.ndarray) -> np.ndarray:
+def light(samples: Array, lighting: Array, taps: Array) -> Array:
     """(height, width, 4) RGBA."""
     key_lamp, fill_lamp, sky_lamp = (lighting[name] for name in ("key", "fill", "sky"))
     ambient_taps, shadow_taps = np.split(taps, [lighting["ambient_taps"]])
 
-    def lit(neighbours: Neighbours) -> np.ndarray:
-        def depth_at(dx: int, dy: int) -> np.ndarray:
+    def lit(neighbours: Neighbours) -> Array:
+        def depth_at(dx: int, dy: int) -> Array:
             return depth_of(neighbours(dx, dy))
 
         dx, dy = _slope(depth_at, 1, 0), _slope(depth_at, 0, 1)
@@ -100,8 +101,8 @@ def light(samples: np.ndarray, lighting: np.ndarray, taps: np.ndarray) -> np.nda
 
 
 def _filter_covered(
-    samples: np.ndarray, reach: int, work: Callable[[Neighbours], np.ndarray], out: np.ndarray
-) -> np.ndarray:
+    samples: Array, reach: int, work: Callable[[Neighbours], Array], out: Array
+) -> Array:
     """Set the pixels that show something to what ``work`` makes of their neighbours."""
     padded = np.pad(samples, reach, "edge")
     y, x = np.nonzero(depth_of(samples) < FAR)
@@ -116,21 +117,21 @@ def _filter_covered(
     return out
 
 
-def _passed(blocked: np.ndarray) -> np.ndarray:
+def _passed(blocked: Array) -> Array:
     return 1 / np.square(1 + blocked)
 
 
-def _dot(a: np.ndarray, b: np.ndarray | tuple[np.ndarray | float, ...]) -> np.ndarray:
+def _dot(a: Array, b: Array | tuple[Array | float, ...]) -> Array:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-def _slope(depth_at: Neighbours, dx: int, dy: int) -> np.ndarray:
+def _slope(depth_at: Neighbours, dx: int, dy: int) -> Array:
     steps = np.diff([depth_at(k * dx, k * dy) for k in range(-2, 3)], axis=0)
     chosen = np.where(abs(steps[1] - steps[0]) < abs(steps[3] - steps[2]), steps[1], steps[2])
     return np.where(abs(chosen) < FAR / 2, chosen, 0)
 
 
-def _occlusion(depth_at: Neighbours, normal: np.ndarray, taps: np.ndarray) -> np.ndarray:
+def _occlusion(depth_at: Neighbours, normal: Array, taps: Array) -> Array:
     depth = depth_at(0, 0).copy()
     total = np.zeros_like(depth)
     for (dx, dy), flat in zip(taps.tolist(), np.square(taps, dtype="f4").sum(axis=1), strict=True):

@@ -2,30 +2,28 @@
 
 import numpy as np
 
-from vdbtool.arrays import run_heads
+from vdbtool.arrays import Array, Pair, run_heads
 from vdbtool.kernels.cpu.rows import gather
 from vdbtool.threads import blocks, in_threads, thread_count
 
 _WORTH_SPLITTING = 1 << 20
 
 
-def sort_in_place(keys: np.ndarray) -> np.ndarray:
+def sort_in_place(keys: Array) -> Array:
     """Split at the median until each core has a part, then sort the parts."""
 
-    def halve(part: np.ndarray) -> list[np.ndarray]:
+    def halve(part: Array) -> list[Array]:
         part.partition(len(part) // 2)
         return np.split(part, [len(part) // 2])
 
     parts = [keys]
     while 2 * len(parts) <= thread_count() and len(parts[0]) > _WORTH_SPLITTING:
         parts = [half for halves in in_threads(halve, parts) for half in halves]
-    in_threads(np.ndarray.sort, parts)
+    in_threads(Array.sort, parts)
     return keys
 
 
-def sort_pairs(
-    keys: np.ndarray, values: np.ndarray | None, bits: int, base: int = 0
-) -> tuple[np.ndarray, np.ndarray]:
+def sort_pairs(keys: Array, values: Array | None, bits: int, base: int = 0) -> Pair:
     """New uint32 arrays, stably ordered by keys that lie in [base, base + 2^bits).
 
     With None for ``values``, each key's row takes their place.
@@ -43,11 +41,11 @@ def sort_pairs(
     return ordered, order if values is None else gather(values, order)
 
 
-def run_starts(keys: np.ndarray, count: int) -> np.ndarray:
+def run_starts(keys: Array, count: int) -> Array:
     """Where 0, 1, ... ``count`` begin in sorted keys that take every value below ``count``."""
     return np.append(np.flatnonzero(run_heads(keys)), len(keys))[: count + 1].astype(np.uint32)
 
 
-def longest_run(starts: np.ndarray, groups: np.ndarray | None = None) -> int:
+def longest_run(starts: Array, groups: Array | None = None) -> int:
     """The length of the longest run; or, given the runs at which ``groups`` begin, of a group."""
     return int(np.diff(starts if groups is None else starts[groups]).max(initial=0))

@@ -5,14 +5,12 @@
 Ascending keys are NanoVDB's voxel order, and a key's high bits are the path to its node.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from vdbtool.arrays import run_heads
+from vdbtool.arrays import Array, Pair, distinct, run_heads
 from vdbtool.grid import layout
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, LOWER, TILE_SHIFT, UPPER, Level
-from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.plan import NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.backend import VoxelRangeError
@@ -34,18 +32,17 @@ _AXIS_PATHS = [
 class Voxelizer:
     """Finds the tree of a cloud, a level at a time. Call the three ``find`` methods in order."""
 
-    def __init__(self, xyz: np.ndarray, transform: Transform) -> None:
+    def __init__(self, xyz: Array, transform: Transform) -> None:
         self._xyz, self._transform = xyz, transform
         self._keys = np.empty(len(xyz), np.uint64)
         self.dropped = 0
 
-    def find_lowers(self, check: Callable[[NodeCounts], None]) -> NodeCounts:
+    def find_lowers(self, check: NodeCheck) -> NodeCounts:
         """Find the tiles and their lower nodes. ``check`` may refuse a count before it is met."""
         spans = blocks(len(self._xyz))
         found = in_threads(self._make_keys, spans)
         tiles = np.concatenate([np.empty(0, np.uint64), *(tiles for tiles, _, _ in found)])
-        tiles.sort()
-        tiles = tiles[run_heads(tiles)]
+        tiles = distinct(np.sort(tiles))
         check(NodeCounts(len(tiles)))
         in_threads(lambda i: self._number_tiles(spans[i], *found[i], tiles), range(len(spans)))
         self._tile_keys = tiles ^ _SIGN_BITS
@@ -55,8 +52,8 @@ class Voxelizer:
         self._starts = np.flatnonzero(run_heads(ordered))
         self._voxels = ordered.take(self._starts)
         del ordered
-        self._leaves = _distinct(self._voxels >> _LOWER_BIT)
-        self._lowers = _distinct(self._leaves >> _UPPER_BIT - _LOWER_BIT)
+        self._leaves = distinct(self._voxels >> _LOWER_BIT)
+        self._lowers = distinct(self._leaves >> _UPPER_BIT - _LOWER_BIT)
         return NodeCounts(len(tiles), len(self._lowers))
 
     def find_leaves(self) -> NodeCounts:
@@ -70,13 +67,11 @@ class Voxelizer:
         self._voxel_count, self._words = len(self._voxels), _ranked_words(LEAF, self._voxels)
         del self._voxels
         bits, ranks = self._words.reshape(-1, LEAF.slots // 32, 2).transpose(2, 0, 1)
-        masks, starts = (
-            np.ascontiguousarray(bits).view("u8"),
-            np.append(ranks[:, 0], self._voxel_count),
-        )
+        masks = np.ascontiguousarray(bits).view("u8")
+        starts = np.append(ranks[:, 0], self._voxel_count)
         return Leaves(origins[2], masks, starts, self._voxel_count, Parents(*origins[:2]))
 
-    def number_points(self) -> np.ndarray:
+    def number_points(self) -> Array:
         """Each point's voxel number as uint32; the count of voxels for a dropped point."""
         numbers = np.full(len(self._keys), self._voxel_count, np.uint32)
         path = (
@@ -98,11 +93,11 @@ class Voxelizer:
         in_threads(descend, blocks(len(numbers)))
         return numbers
 
-    def count_points(self) -> np.ndarray:
+    def count_points(self) -> Array:
         """Each voxel's count of points as uint32."""
         return np.diff(self._starts, append=len(self._keys) - self.dropped).astype(np.uint32)
 
-    def _make_keys(self, span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _make_keys(self, span: slice) -> tuple[Array, Array, Array]:
         """Key a block's points, with tile codes of its own.
 
         Gives the block's tiles as sortable root keys, their codes, and its dropped rows.
@@ -120,12 +115,7 @@ class Voxelizer:
         return tiles ^ _SIGN_BITS, codes, dropped
 
     def _number_tiles(
-        self,
-        span: slice,
-        own: np.ndarray,
-        codes: np.ndarray,
-        dropped: np.ndarray,
-        tiles: np.ndarray,
+        self, span: slice, own: Array, codes: Array, dropped: Array, tiles: Array
     ) -> None:
         """Replace a block's tile codes by the tiles' numbers."""
         keys = self._keys[span]
@@ -136,7 +126,7 @@ class Voxelizer:
         keys[dropped] = _DROPPED
 
 
-def _quantize(xyz: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
+def _quantize(xyz: Array, transform: Transform) -> Pair:
     """(3, n) int32 voxels, and the rows that are not finite, which repeat a kept row's voxel."""
     with np.errstate(over="ignore", invalid="ignore"):
         voxel = nearest_voxel(transform.to_index(np.array(xyz, np.float64, order="F"))).T
@@ -150,7 +140,7 @@ def _quantize(xyz: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.nda
     return voxel.astype(np.int32, order="C"), dropped
 
 
-def _block_tiles(ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _block_tiles(ijk: Array) -> tuple[Array, Array, Array]:
     """The root keys of the distinct tiles, a small code for each, and each voxel's code."""
     tile = ijk >> TILE_SHIFT
     low = tile.min(axis=1, keepdims=True)
@@ -165,11 +155,7 @@ def _block_tiles(ijk: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return layout.root_key(origins.T), codes, code
 
 
-def _distinct(ascending: np.ndarray) -> np.ndarray:
-    return ascending.compress(run_heads(ascending))
-
-
-def _ranked_words(level: Level, paths: np.ndarray) -> np.ndarray:
+def _ranked_words(level: Level, paths: Array) -> Array:
     """The masks of the nodes that hold distinct, ascending ``paths``, as in ``cuda/masks.cuh``."""
     first = np.flatnonzero(run_heads(paths >> 5))  # each occupied word's first path
     word_paths, words_per_node = paths[first] >> 5, level.slots // 32

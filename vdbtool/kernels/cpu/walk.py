@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import pack_bits, starts_of
+from vdbtool.arrays import Array, Pair, pack_bits, starts_of
 from vdbtool.grid.access import LEVELS, Depth, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.values import places_of, point_ranges, read_children, read_field, read_values
@@ -10,7 +10,7 @@ from vdbtool.kernels.cpu.masks import count_bits
 from vdbtool.threads import blocks
 
 
-def masks(grid: GridBuffer, depth: Depth, offsets: np.ndarray, kind: SlotKind) -> np.ndarray:
+def masks(grid: GridBuffer, depth: Depth, offsets: Array, kind: SlotKind) -> Array:
     """(nodes, words) uint64: which slots of the nodes at these checked offsets are of a kind."""
     if depth == Depth.LEAF:
         return read_field(grid, "leaf", offsets, "mask")
@@ -28,13 +28,13 @@ def masks(grid: GridBuffer, depth: Depth, offsets: np.ndarray, kind: SlotKind) -
     return tiles & ~children
 
 
-def bit_starts(masks: np.ndarray) -> tuple[np.ndarray, int]:
+def bit_starts(masks: Array) -> tuple[Array, int]:
     """How many bits are set before each mask and in all, as int64; and that total."""
     starts = starts_of(count_bits(masks.reshape(-1, 8)))[:: masks.shape[1] // 8]
     return starts, int(starts[-1])
 
 
-def list_bits(masks: np.ndarray) -> np.ndarray:
+def list_bits(masks: Array) -> Array:
     """The int64 position of each set bit. Masks are sparse: only non-zero bytes are unpacked."""
     octets = masks.view(np.uint8).ravel()
     used = np.flatnonzero(octets != 0)
@@ -42,22 +42,22 @@ def list_bits(masks: np.ndarray) -> np.ndarray:
     return used[bits >> 3] << 3 | bits & 7
 
 
-def origins_at(slots: Slots) -> np.ndarray:
+def origins_at(slots: Slots) -> Array:
     """(n, 3) int32: each slot's least voxel."""
     node, slot = slots.split()
     return slots.nodes.origins.take(node, axis=0) + slots.level.slot_offset(slot)
 
 
-def children_at(grid: GridBuffer, slots: Slots) -> np.ndarray:
+def children_at(grid: GridBuffer, slots: Slots) -> Array:
     """The checked offsets of the children in these slots."""
     return read_children(grid, places_of(slots))
 
 
-def values_at(grid: GridBuffer, slots: Slots) -> np.ndarray:
+def values_at(grid: GridBuffer, slots: Slots) -> Array:
     """Decoded values, of ``value_dtype``."""
     return read_values(grid, places_of(slots))
 
 
-def points_at(grid: GridBuffer, slots: Slots) -> tuple[np.ndarray, np.ndarray]:
+def points_at(grid: GridBuffer, slots: Slots) -> Pair:
     """The first row and the number of rows of each voxel's points, as uint64. Not checked."""
     return point_ranges(grid, places_of(slots))

@@ -204,7 +204,8 @@ struct Tree {
     // Set a row of `values` to the decoded value, in its own type.
     __device__ void store_value(Place place, u8* values, i64 row) const {
         const int bytes = scalar.bytes * components;
-        if (leaf_kind == PLAIN) copy_value(values + row * bytes, address(place), bytes, scalar.bytes);
+        if (leaf_kind == PLAIN)
+            copy_value(values + row * bytes, address(place), bytes, scalar.bytes);
         else if (leaf_kind == BITS) values[row] = bit(place);
         else if (leaf_kind == QUANTIZED) reinterpret_cast<f32*>(values)[row] = dequantized(place);
         else reinterpret_cast<u64*>(values)[row] = integer(place);

@@ -31,8 +31,8 @@ struct __align__(16) Quad {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
             words[i].rank = rank;
-            for (u32 bits = words[i].bits; bits; bits &= bits - 1)
-                children[rank++] = Node::slot_origin(origin, 32 * (4 * index + i) + __ffs(bits) - 1);
+            for (u32 bits = words[i].bits, first = 32 * (4 * index + i); bits; bits &= bits - 1)
+                children[rank++] = Node::slot_origin(origin, first + __ffs(bits) - 1);
         }
     }
 };
@@ -43,7 +43,7 @@ struct Mask {
 
     __device__ u32 population() const {
         u32 count = 0;
-        for (const uint4 q : quarters) count += __popc(q.x) + __popc(q.y) + __popc(q.z) + __popc(q.w);
+        for (uint4 q : quarters) count += __popc(q.x) + __popc(q.y) + __popc(q.z) + __popc(q.w);
         return count;
     }
 };

@@ -46,7 +46,8 @@ KERNEL sum_between(const VALUE* __restrict__ counts, const i64* starts, i64 runs
     const i64 run = thread_index() / WARP;
     if (run >= runs) return;
     u64 sum = 0;
-    for (i64 i = starts[run] + lane_index(); i < starts[run + 1]; i += WARP) sum += whole(counts[i]);
+    const i64 end = starts[run + 1];
+    for (i64 i = starts[run] + lane_index(); i < end; i += WARP) sum += whole(counts[i]);
     sum = warp_sum(sum);
     if (lane_index() == 0) sums[run] = sum;
 }

@@ -22,6 +22,7 @@ struct Format {
     i64 least;   // the greatest value follows it
     __align__(8) u8 background[32];
 
+    __device__ i64 slot(i64 number) const { return values + number * stride; }
     __device__ Value empty() const { return *reinterpret_cast<const Value*>(background); }
 };
 
@@ -60,7 +61,7 @@ struct Summary {
 // background, and `out` the type's top and bottom: infinities, or an integer's limits.
 __device__ inline void write_range(u8* node, const Format& format, Range<VALUE> range, VALUE* out) {
     const VALUE background = format.empty().components[0];
-    const VALUE top = IS_FLOAT<VALUE> ? VALUE(__uint_as_float(0x7F800000)) : Keys<VALUE>::value(~0ull);
+    const VALUE top = IS_FLOAT<VALUE> ? VALUE(__int_as_float(255 << 23)) : Keys<VALUE>::value(-1);
     const VALUE bottom = Keys<VALUE>::value(~Keys<VALUE>::of(top));
     const VALUE least = Keys<VALUE>::value(range.least), most = Keys<VALUE>::value(range.greatest);
     at<VALUE>(node, format.least) = range.is_empty() ? background : least;
@@ -121,12 +122,13 @@ KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
 
 // A warp owns a point leaf, and a lane the running totals of 8 slots in each half of it.
 // points[v] is the first point of voxel v.
-KERNEL write_point_totals(u8* leaves, i64 count, i64 leaf_bytes, const u8* __restrict__ masks,
-                          const i64* __restrict__ starts, const u32* __restrict__ points) {
+KERNEL write_totals(u8* leaves, i64 count, i64 leaf_bytes, const u8* __restrict__ masks,
+                    const i64* __restrict__ starts, const u32* __restrict__ points) {
     const i64 number = thread_index() / WARP;
     if (number >= count) return;
     u8* leaf = leaves + number * leaf_bytes;
-    const u32 octets[] = {masks[64 * number + lane_index()], masks[64 * number + 32 + lane_index()]};
+    masks += 64 * number + lane_index();
+    const u32 octets[] = {masks[0], masks[WARP]};
     const u32 own = __popc(octets[0]) | __popc(octets[1]) << 16, through = warp_inclusive_sum(own);
     const u32 before = through - own + (__shfl_sync(ALL_LANES, through, WARP - 1) << 16);
     points += starts[number];
@@ -151,8 +153,8 @@ KERNEL write_point_totals(u8* leaves, i64 count, i64 leaf_bytes, const u8* __res
 // active voxel; otherwise a leaf's 512 lie `stride` bytes after the last one's. A point leaf
 // repeats its last value at byte `last`. With `as_bits`, a value takes one bit.
 KERNEL write_values(u8* leaves, i64 count, const __grid_constant__ Format format,
-                    const u32* __restrict__ masks, const i64* __restrict__ starts,
-                    const u8* __restrict__ values, i64 stride, i64 last, i64 as_bits, VALUE* ranges) {
+                    const u32* __restrict__ masks, const u8* __restrict__ values, const i64* starts,
+                    i64 stride, i64 last, i64 as_bits, VALUE* ranges) {
     const i64 number = thread_index() / WARP;
     if (number >= count) return;
     u8* leaf = leaves + number * format.bytes;
@@ -192,7 +194,8 @@ struct Children {
     __device__ Summary summary(i64 i) const {
         const int2 a = boxes[3 * i], b = boxes[3 * i + 1], c = boxes[3 * i + 2];
         Summary child = {{a.x, a.y, b.x}, {b.y, c.x, c.y}};
-        if (ranges) child.range = {Keys<VALUE>::of(ranges[2 * i]), Keys<VALUE>::of(ranges[2 * i + 1])};
+        using K = Keys<VALUE>;
+        if (ranges) child.range = {K::of(ranges[2 * i]), K::of(ranges[2 * i + 1])};
         return child;
     }
 };
@@ -215,7 +218,7 @@ struct Tiles {
 // A thread owns a slot. Only a background that is not zero needs this.
 KERNEL fill_tables(u8* nodes, const __grid_constant__ Format format, i64 slots) {
     const i64 node = thread_index() / slots, slot = thread_index() % slots;
-    at<Value>(nodes, node * format.bytes + format.values + slot * format.stride) = format.empty();
+    at<Value>(nodes, node * format.bytes + format.slot(slot)) = format.empty();
 }
 
 // A team of `lanes` threads owns a node, and finds its children and its tiles by binary search. In
@@ -228,24 +231,21 @@ __device__ inline void write_node(u8* nodes, const int3* origins, i64 count, con
     const int lane = threadIdx.x & (lanes - 1);
     const int3 origin = origins[min(number, count - 1)];
     u8* node = nodes + offset;
-    const auto for_each_of = [&](const int3* members, i64 n, auto enter) {
-        for (i64 i = count_preceding(members, n, origin) + lane; number < count && i < n; i += lanes) {
-            if (!Node::holds(origin, members[i])) break;
-            const u32 slot = Node::slot(members[i]);
-            enter(i, format.values + slot * format.stride, slot / 32 * 4, 1u << slot % 32);
-        }
-    };
     Summary summary;
-    for_each_of(children.origins, children.count, [&](i64 i, i64 entry, int word, u32 bit) {
+    i64 i = number < count ? count_preceding(children.origins, children.count, origin) + lane : -1;
+    for (; i >= 0 && i < children.count && Node::holds(origin, children.origins[i]); i += lanes) {
+        const u32 slot = Node::slot(children.origins[i]);
         summary.add(children.summary(i));
-        at<i64>(node, entry) = children.first + i * children.bytes - offset;
-        atomicOr(&at<u32>(node, CHILD_MASK + word), bit);
-    });
-    for_each_of(tiles.origins, tiles.count, [&](i64 i, i64 entry, int word, u32 bit) {
+        at<i64>(node, format.slot(slot)) = children.first + i * children.bytes - offset;
+        atomicOr(&at<u32>(node, CHILD_MASK) + slot / 32, 1u << slot % 32);
+    }
+    i = number < count ? count_preceding(tiles.origins, tiles.count, origin) + lane : -1;
+    for (; i >= 0 && i < tiles.count && Node::holds(origin, tiles.origins[i]); i += lanes) {
+        const u32 slot = Node::slot(tiles.origins[i]);
         summary.add(tiles.summary(i, CHILD_SPAN));
-        at<Value>(node, entry) = tiles.values[i];
-        if (tiles.active[i]) atomicOr(&at<u32>(node, NODE_TILE_MASK + word), bit);
-    });
+        at<Value>(node, format.slot(slot)) = tiles.values[i];
+        atomicOr(&at<u32>(node, NODE_TILE_MASK) + slot / 32, u32(tiles.active[i]) << slot % 32);
+    }
     summary.join(lanes);
     if (number >= count || lane) return;
     const i32 *low = summary.low, *high = summary.high;
@@ -285,13 +285,13 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
     Summary summary;
     for (i64 i = threadIdx.x; i < uppers.count; i += BLOCK) {
         const i64 place = i + count_preceding(tiles.origins, tiles.count, uppers.origins[i]);
-        at<ulonglong2>(root, format.values + place * format.stride) = {
-            root_key(uppers.origins[i]), u64(uppers.first + i * uppers.bytes)};
+        const u64 child = uppers.first + i * uppers.bytes;
+        at<ulonglong2>(root, format.slot(place)) = {root_key(uppers.origins[i]), child};
         summary.add(uppers.summary(i));
     }
     for (i64 i = threadIdx.x; i < tiles.count; i += BLOCK) {
         const i64 place = i + count_preceding(uppers.origins, uppers.count, tiles.origins[i]);
-        u8* entry = root + format.values + place * format.stride;
+        u8* entry = root + format.slot(place);
         at<u64>(entry, 0) = root_key(tiles.origins[i]);
         at<u32>(entry, ENTRY_ACTIVE) = tiles.active[i];
         at<Value>(entry, entry_value) = tiles.values[i];
@@ -308,7 +308,8 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
     for (int axis = 0; axis < 3; ++axis) {
         f64 least = 0, most = 0;
         for (int k = 0; k < 3; ++k) {
-            const f64 m = matrix[3 * axis + k], a = summary.low[k] * m, b = (summary.high[k] + 1.0) * m;
+            const f64 scale = matrix[3 * axis + k];
+            const f64 a = summary.low[k] * scale, b = (summary.high[k] + 1.0) * scale;
             least += min(a, b), most += max(a, b);
         }
         world[axis] = summary.has_box() ? least + shift[axis] : 1.7976931348623157e308;

@@ -2,7 +2,7 @@
 #pragma once
 #include "layout.cuh"
 
-// Whether voxel a's leaf comes before voxel b's: by x, y and z, at the highest level where they part.
+// Whether a's leaf comes before b's: by x, y and z, at the highest level where the voxels part.
 __device__ inline bool precedes(int3 a, int3 b) {
     const u32 apart = (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z);
     const i32 kept = apart >= Upper::SPAN ? -Upper::SPAN : apart >= Lower::SPAN ? -Lower::SPAN : -8;

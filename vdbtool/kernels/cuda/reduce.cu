@@ -6,7 +6,8 @@
 //
 // All but sums work on keys (see keys.cuh).
 //
-// variants: VALUE=u8|i8|i16|u16|i32|u32|f32|i64|u64|f64 WIDE=f64|i64|i64|i64|i64|i64|f64|i64|u64|f64
+// variants: VALUE=u8|i8|i16|u16|i32|u32|f32|i64|u64|f64
+// variants: WIDE=f64|i64|i64|i64|i64|i64|f64|i64|u64|f64
 #include "keys.cuh"
 
 using Key = Keys<VALUE>::Key;
@@ -33,7 +34,7 @@ KERNEL split_runs(const u32* __restrict__ starts, i64 runs, i64 size, i64 groups
     const i64 group = thread_index();
     if (group > groups) return;
     const auto first_group = [&](i64 run) { return run + starts[run] / u32(size); };
-    const i64 run = partition_point(0, runs + 1, [&](i64 r) { return first_group(r) <= group; }) - 1;
+    const i64 run = partition_point(0, runs, [&](i64 r) { return first_group(r + 1) <= group; });
     const i64 within = group - first_group(run);
     group_starts[group] = min(starts[run] + within * size, i64(starts[min(run + 1, runs)]));
     if (!within) first_groups[run] = group;

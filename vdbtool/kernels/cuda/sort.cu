@@ -168,7 +168,7 @@ KERNEL find_run_starts(const u32* __restrict__ keys, i64 n, i64 count, u32* __re
 // firsts[i], and ends where the next begins.
 KERNEL find_longest_span(const u32* __restrict__ starts, const i64* __restrict__ firsts, i64 count,
                          u32* longest) {
-    const auto start = [&](i64 i) { return starts[firsts ? firsts[min(i, count)] : min(i, count)]; };
+    auto start = [&](i64 i) { return starts[firsts ? firsts[min(i, count)] : min(i, count)]; };
     const u32 length = warp_max(start(thread_index() + 1) - start(thread_index()));
     if (lane_index() == 0 && length > *longest) atomicMax(longest, length);
 }

@@ -11,7 +11,6 @@ from vdbtool.grid import layout
 from vdbtool.grid.buffer import GridBuffer, RootIndex
 from vdbtool.grid.layout import GridType, offset_of
 from vdbtool.grid.transform import Transform
-from vdbtool.grid.values import value_dtype
 from vdbtool.kernels.gpu.launch import address, by_value, struct
 
 _ALL_BITS = 2**64 - 1
@@ -111,7 +110,7 @@ def home_slots(keys: np.ndarray, shift: int) -> np.ndarray:
 
 
 def _describe(grid: GridBuffer) -> np.ndarray:
-    nodes, start, value = grid.layout, address(grid.data), value_dtype(grid)
+    nodes, start, value = grid.layout, address(grid.data), grid.value_dtype
     if start % layout.ALIGNMENT:
         raise ValueError("a grid on the device must start at a multiple of 32")
     tree = np.zeros((), TREE)

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array, starts_of
+from vdbtool.arrays import Array, Pair, starts_of
 from vdbtool.grid.layout import LEAF
 from vdbtool.grid.transform import INDEX_SPACE
 from vdbtool.grid.volume import Leaves, Parents
@@ -39,7 +39,7 @@ def parents(ijk: Array) -> Parents:
     return voxelizer.parents
 
 
-def join_points(parts: Leaves, leaf_of: Array, points: Array, counts: Array) -> tuple[Array, Array]:
+def join_points(parts: Leaves, leaf_of: Array, points: Array, counts: Array) -> Pair:
     order = leaf_of.argsort(kind="stable")
     places = starts_of(points.take(order))
     records = [order, parts.starts.take(order), starts_of(points).take(order), places[:-1]]

@@ -3,12 +3,11 @@
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array, ceil_div
+from vdbtool.arrays import Array, Pair, ceil_div
 from vdbtool.grid.access import RUN, Cache, Found
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer, narrow
 from vdbtool.grid.transform import Transform
-from vdbtool.grid.values import value_dtype
 from vdbtool.kernels.gpu.accessor import Fault, positions_argument, tree_argument
 from vdbtool.kernels.gpu.launch import launch
 
@@ -24,7 +23,7 @@ def to_voxels(
 
 
 def lookup(grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found:
-    count, dtype, fault = len(ijk), value_dtype(grid), Fault()
+    count, dtype, fault = len(ijk), grid.value_dtype, Fault()
     found = Found(
         depth=cupy.empty(count, np.uint8),
         active=cupy.empty(count, bool),
@@ -39,11 +38,10 @@ def lookup(grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found:
     return found
 
 
-def points_in(grid: GridBuffer, ijk: Array) -> tuple[Array, Array]:
+def points_in(grid: GridBuffer, ijk: Array) -> Pair:
     firsts, counts = cupy.empty((2, len(ijk)), np.uint64)
-    launch(
-        "lookup.points_in", len(ijk), tree_argument(grid), ijk, len(ijk), firsts, counts, CACHE=0
-    )
+    arguments = tree_argument(grid), ijk, len(ijk), firsts, counts
+    launch("lookup.points_in", len(ijk), *arguments, CACHE=0)
     return firsts, counts
 
 

@@ -7,15 +7,19 @@ from typing import Any
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
-from vdbtool.grid.layout import HEADER, LEAF, LOWER, GridType, Level, node_layout, offset_of
-from vdbtool.grid.volume import Extents, GridInfo, Tiles, Volume
+from vdbtool.arrays import Array, Pair
+from vdbtool.grid.layout import HEADER, LEAF, LOWER, GridType, node_layout, offset_of
+from vdbtool.grid.volume import Branches, Extents, GridInfo, Tiles, Volume
 from vdbtool.kernels.gpu.launch import BLOCK, WARP, address, by_value, c_type, clear, launch, struct
 
 FORMAT = struct(bytes="i8", values="i8", stride="i8", least="i8", background="S32")
 CHILDREN = struct(origins="u8", boxes="u8", ranges="u8", count="i8", first="i8", bytes="i8")
 TILES = struct(origins="u8", active="u8", values="u8", count="i8")
 HEAD = struct(words=f"S{HEADER.itemsize + 160}")
+_LAST_TOTAL = {  # where a leaf of points repeats its last running total
+    kind: offset_of(node_layout(kind).leaf, field)
+    for kind, field in ((GridType.POINTS, "count"), (GridType.UINT32, "max"))
+}
 
 
 def allocate(size: int, cleared: int) -> Array:
@@ -24,80 +28,36 @@ def allocate(size: int, cleared: int) -> Array:
 
 def write_leaves(out: Array, volume: Volume) -> Extents:
     info, (origins, masks, starts, *_) = volume.info, volume.leaves
-    kind, leaf, count = info.grid_type, node_layout(info.grid_type).leaf, len(origins)
-    extents, format_ = _new_extents(origins, info), _format(info, "leaf")
-    has_values = leaf.itemsize > LEAF.slots
-    sizes = count, leaf.itemsize, int(_fields(kind, "leaf")[1]) if has_values else leaf.itemsize
+    kind, count, extents = info.grid_type, len(origins), _new_extents(origins, info)
+    leaf_bytes, head_bytes, *_ = _fields(kind, "leaf")
+    sizes = leaf_bytes, head_bytes if leaf_bytes > LEAF.slots else leaf_bytes
     numbering = starts if kind == GridType.INDEX else None, volume.firsts
-    defines = _defines(kind)
-    launch(
-        "nodes.write_leaves",
-        count,
-        out,
-        *sizes,
-        origins,
-        masks,
-        *numbering,
-        extents.boxes,
-        **defines,
-    )
-
-    values = volume.values if volume.active_values is None else volume.active_values
-    if values is not None and kind == GridType.POINTS and volume.values is None:
+    arguments = out, count, *sizes, origins, masks, *numbering, extents.boxes
+    launch("nodes.write_leaves", count, *arguments, **_defines(kind))
+    if kind == GridType.POINTS and volume.active_values is not None:
+        points = masks, starts, volume.active_values
         launch(
-            "nodes.write_point_totals",
-            count * WARP,
-            out,
-            *sizes[:2],
-            masks,
-            starts,
-            values,
-            **defines,
+            "nodes.write_totals", count * WARP, out, count, leaf_bytes, *points, **_defines(kind)
         )
-    elif values is not None:
-        source = (
-            (starts, address(values), 0)
-            if volume.values is None
-            else (None, address(values), values.strides[0])
-        )
-        last = (
-            0
-            if volume.firsts is None
-            else offset_of(leaf, "max" if kind == GridType.UINT32 else "count")
-        )
+    elif (values := volume.active_values if volume.values is None else volume.values) is not None:
+        rows = (starts, 0) if volume.values is None else (None, values.strides[0])
+        last = 0 if volume.firsts is None else _LAST_TOTAL[kind]
+        leaves = out, count, _format(info, "leaf"), masks, address(values), *rows
         options = last, int(kind == GridType.BOOL), extents.ranges
-        defines = defines | {"VALUE": c_type(values.dtype)}
-        launch(
-            "nodes.write_values",
-            count * WARP,
-            out,
-            count,
-            format_,
-            masks,
-            *source,
-            *options,
-            **defines,
-        )
+        defines: dict[str, Any] = _defines(kind) | {"VALUE": c_type(values.dtype)}
+        launch("nodes.write_values", count * WARP, *leaves, *options, **defines)
     return extents
 
 
-def write_nodes(
-    out: Array,
-    info: GridInfo,
-    level: Level,
-    origins: Array,
-    children: Extents,
-    tiles: Tiles | None,
-    first_child: int,
-) -> Extents:
+def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:
+    level, origins, children, tiles, first_child = branches
     count, format_, defines = len(origins), _format(info, level.name), _defines(info.grid_type)
     if any(_background(info)):
         launch("nodes.fill_tables", count * level.slots, out, format_, level.slots, **defines)
     dtypes, extents = node_layout(info.grid_type), _new_extents(origins, info)
     is_sparse = count >= 4096 and len(children.origins) <= 8 * count and not tiles
-    lanes, child = (
-        (4 if is_sparse else WARP, dtypes.leaf) if level is LOWER else (BLOCK, dtypes.lower)
-    )
+    lanes = (4 if is_sparse else WARP) if level is LOWER else BLOCK
+    child = dtypes.leaf if level is LOWER else dtypes.lower
     members = _members(children, first_child, child.itemsize, tiles)
     arguments = out, origins, count, format_, *members, lanes, extents.boxes, extents.ranges
     launch(f"nodes.write_{level.name}", count * lanes, *arguments, **defines)
@@ -120,9 +80,7 @@ def _new_extents(origins: Array, info: GridInfo) -> Extents:
     return Extents(origins, cupy.empty((count, 2, 3), np.int32), ranges)
 
 
-def _members(
-    children: Extents, first: int, size: int, tiles: Tiles | None
-) -> tuple[np.ndarray, np.ndarray]:
+def _members(children: Extents, first: int, size: int, tiles: Tiles | None) -> Pair:
     """A kernel's ``Children`` and ``Tiles``."""
     constant = (*map(address, tiles), len(tiles.origins)) if tiles else (0, 0, 0, 0)
     nodes = *map(address, children), len(children.origins), first, size

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, Pair
 from vdbtool.kernels.gpu.launch import c_type, launch, zeros
 from vdbtool.kernels.gpu.sort import longest_run
 from vdbtool.kernels.reductions import SUM_GROUP, Pick, key_dtype, wide_dtype
@@ -45,7 +45,7 @@ def pick_runs(keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array:
     return keys
 
 
-def middles(keys: Array, starts: Array, dtype: np.dtype) -> tuple[Array, Array]:
+def middles(keys: Array, starts: Array, dtype: np.dtype) -> Pair:
     runs = len(starts) - 1
     lower, upper = cupy.empty(runs, keys.dtype), cupy.empty(runs, keys.dtype)
     _launch("find_middles", runs, dtype, keys, starts, runs, lower, upper)

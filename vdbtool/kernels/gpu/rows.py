@@ -23,9 +23,8 @@ def gather(rows: Array, order: Array, out: Array | None = None) -> Array:
 
 def encode(xyz: Array, order: Array, transform: Transform, within_voxel: bool, out: Array) -> None:
     space = by_value(LATTICE, *lattice(transform)), int(within_voxel)
-    _launch(
-        "encode_positions", ceil_div(out.size, _ITEMS), xyz, out, order, len(order), out, *space
-    )
+    threads = ceil_div(out.size, _ITEMS)
+    _launch("encode_positions", threads, xyz, out, order, len(order), out, *space)
 
 
 def store(rows: Array, limits: tuple[int, int] | None, out: Array) -> int | None:

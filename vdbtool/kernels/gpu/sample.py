@@ -7,10 +7,10 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array
+from vdbtool.grid.access import Sampling
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.transform import Transform
-from vdbtool.grid.values import sample_dtype, value_dtype
+from vdbtool.grid.values import sample_dtype
 from vdbtool.kernels.gpu import accessor
 from vdbtool.kernels.gpu.launch import address, by_value, launch, struct
 
@@ -19,18 +19,13 @@ SAMPLES = struct(rows="u8", length="u8", scalar=accessor.SCALAR, components="i8"
 
 
 def linear(
-    grid: GridBuffer,
-    positions: Array,
-    transform: Transform,
-    bounds: np.ndarray,
-    active_only: bool,
-    channels: Sequence[BlindArray | None],
+    grid: GridBuffer, positions: Array, how: Sampling, channels: Sequence[BlindArray | None]
 ) -> list[Array]:
     tree, results = accessor.tree_argument(grid), []
-    points = accessor.positions_argument(positions, transform), len(positions)
-    border = by_value(BOUNDS, *bounds), int(active_only)
+    points = accessor.positions_argument(positions, how.transform), len(positions)
+    border = by_value(BOUNDS, *how.bounds), int(how.active_only)
     for channel in channels:
-        dtype = sample_dtype(channel.dtype if channel else value_dtype(grid))
+        dtype = sample_dtype(channel.dtype if channel else grid.value_dtype)
         result = cupy.empty((len(positions), *dtype.shape), dtype.base)
         stray_child, missing_row = accessor.Fault(), accessor.Fault()
         out = result, dtype.base.itemsize, stray_child.word, missing_row.word
@@ -46,5 +41,5 @@ def linear(
 
 def _samples(grid: GridBuffer, channel: BlindArray | None) -> np.ndarray:
     rows = (address(grid.data) + channel.offset, channel.length) if channel else (0, 0)
-    stored = channel.stored if channel else value_dtype(grid)
+    stored = channel.stored if channel else grid.value_dtype
     return by_value(SAMPLES, *rows, accessor.scalar_argument(stored), math.prod(stored.shape))

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array, ceil_div
+from vdbtool.arrays import Array, Pair, ceil_div
 from vdbtool.kernels.gpu.launch import BLOCK, launch, read_back, resident_threads, zeros
 
 _DIGIT_BITS = 8
@@ -11,7 +11,7 @@ _BATCH = 16 * BLOCK
 _PROGRESS_WORDS = (4 * 256 + 4) // 2  # of struct Progress, before its status entries
 
 
-def sort_pairs(keys: Array, values: Array | None, bits: int, base: int = 0) -> tuple[Array, Array]:
+def sort_pairs(keys: Array, values: Array | None, bits: int, base: int = 0) -> Pair:
     n = len(keys)
     passes = max(1, ceil_div(bits, _DIGIT_BITS))
     digits = n, base, ceil_div(bits, passes)

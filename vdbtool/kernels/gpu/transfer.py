@@ -1,6 +1,6 @@
 """Files to the device and grids back, through pinned memory: eight times the pageable speed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from vdbtool.arrays import Array
 from vdbtool.kernels.gpu.launch import by_value, launch, struct
 from vdbtool.kernels.records import PIECE_BYTES, RecordField, Records
+from vdbtool.progress import Advance
 from vdbtool.threads import blocks, in_threads, thread_count
 
 COLUMN = struct(
@@ -18,7 +19,7 @@ COLUMN = struct(
 _STAGE_BYTES = 16 << 20  # pinning memory is slow, but so is taking the GIL for each piece
 
 
-class _Lane(NamedTuple):
+class _Stage(NamedTuple):
     """What one thread needs to carry a piece to the device."""
 
     host: np.ndarray
@@ -26,7 +27,7 @@ class _Lane(NamedTuple):
     stream: cupy.cuda.Stream
 
 
-def read_records(run: Records, progress: Callable[[int], object]) -> dict[str, Array]:
+def read_records(run: Records, progress: Advance) -> dict[str, Array]:
     """The run's columns. While some threads read, others' pieces are copied and unpacked."""
     out = {
         name: cupy.empty((run.length, *column.dtype.shape), column.dtype.base)
@@ -34,26 +35,26 @@ def read_records(run: Records, progress: Callable[[int], object]) -> dict[str, A
     }
     layouts = {name: _layout(run, column) for name, column in run.columns.items()}
     stretches, size = run.stretches(_STAGE_BYTES)
-    gpu, lanes = cupy.cuda.runtime.getDevice(), SimpleQueue[_Lane]()
+    gpu, stages = cupy.cuda.runtime.getDevice(), SimpleQueue[_Stage]()
     for _ in range(min(thread_count(), len(stretches))):
         stream = cupy.cuda.Stream(non_blocking=True)
-        lanes.put(_Lane(_pinned(size), cupy.empty(size, np.uint8), stream))
+        stages.put(_Stage(_pinned(size), cupy.empty(size, np.uint8), stream))
     cupy.cuda.get_current_stream().synchronize()  # earlier work may still use this pooled memory
 
     def carry(stretch: slice) -> None:
-        lane = lanes.get()
+        stage = stages.get()
         try:
-            with cupy.cuda.Device(gpu), lane.stream:
-                for rows, raw in run.pieces(stretch, lane.host):
-                    lane.device.data.copy_from_host_async(raw.ctypes.data, len(raw))
+            with cupy.cuda.Device(gpu), stage.stream:
+                for rows, raw in run.pieces(stretch, stage.host):
+                    stage.device.data.copy_from_host_async(raw.ctypes.data, len(raw))
                     for name, layout in layouts.items():
                         part = out[name][rows]
-                        args = lane.device, part.nbytes, layout, part
+                        args = stage.device, part.nbytes, layout, part
                         launch("records.unpack_column", part.nbytes, *args)
-                    lane.stream.synchronize()
+                    stage.stream.synchronize()
                     progress(len(raw))
         finally:
-            lanes.put(lane)
+            stages.put(stage)
 
     in_threads(carry, stretches)
     return out

@@ -1,30 +1,22 @@
 """Launchers for ``cuda/tree.cu``: from points to leaves, a level at a time."""
 
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array, ceil_div
+from vdbtool.arrays import Array, Pair, ceil_div
 from vdbtool.grid.layout import LEAF, LOWER, UPPER
-from vdbtool.grid.plan import NodeCounts
+from vdbtool.grid.plan import NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.backend import VoxelRangeError
 from vdbtool.kernels.gpu.accessor import LATTICE, lattice
-from vdbtool.kernels.gpu.launch import (
-    BLOCK,
-    address,
-    by_value,
-    c_type,
-    launch,
-    read_back,
-    resident_threads,
-    struct,
-    zeros,
-)
+from vdbtool.kernels.gpu.launch import BLOCK, address, by_value, c_type, launch, read_back, struct
+
+# isort: split
+from vdbtool.kernels.gpu.launch import resident_threads, zeros
 from vdbtool.kernels.gpu.scan import scan
 from vdbtool.kernels.gpu.walk import bit_starts
 
@@ -48,7 +40,7 @@ class Voxelizer:
         self._volume: Array | None = None
         self.dropped = 0
 
-    def find_lowers(self, check: Callable[[NodeCounts], None]) -> NodeCounts:
+    def find_lowers(self, check: NodeCheck) -> NodeCounts:
         capacity = _FIRST_TABLE
         while True:
             self._table = zeros((capacity, 2), np.uint64)
@@ -82,7 +74,7 @@ class Voxelizer:
             self._lower = zeros((slots // 32, 2), np.uint32)
             self._visit("mark_leaves", levels, self._lower)
 
-        def outputs(most: int) -> tuple[Array, Array]:
+        def outputs(most: int) -> Pair:
             return self.parents.lower, cupy.empty((min(most, len(self._xyz)), 3), np.int32)
 
         leaves, origins = scan("quads", self._lower, len(self._lower) // 4, outputs)
@@ -104,18 +96,14 @@ class Voxelizer:
         return self._leaves
 
     def number_points(self) -> Array:
-        numbers, levels = (
-            cupy.empty(len(self._xyz), np.uint32),
-            self._levels(self._lower, self._leaf),
-        )
+        numbers = cupy.empty(len(self._xyz), np.uint32)
+        levels = self._levels(self._lower, self._leaf)
         self._visit("number_points", levels, self._leaves.voxel_count, numbers)
         return numbers
 
     def count_points(self) -> Array:
-        counts, levels = (
-            zeros(self._leaves.voxel_count, np.uint32),
-            self._levels(self._lower, self._leaf),
-        )
+        counts = zeros(self._leaves.voxel_count, np.uint32)
+        levels = self._levels(self._lower, self._leaf)
         # Threads that live long are what lets a crowded voxel be counted in registers.
         self._visit("count_points", levels, counts, most_threads=4 * resident_threads())
         return counts

@@ -3,11 +3,10 @@
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, Pair
 from vdbtool.grid.access import LEVELS, Depth, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import offset_of
-from vdbtool.grid.values import value_dtype
 from vdbtool.kernels.gpu.accessor import Fault, tree_argument
 from vdbtool.kernels.gpu.launch import address, by_value, launch, struct, zeros
 from vdbtool.kernels.gpu.scan import scan
@@ -53,22 +52,21 @@ def origins_at(slots: Slots) -> Array:
 
 def children_at(grid: GridBuffer, slots: Slots) -> Array:
     offsets, fault = cupy.empty(len(slots.positions), np.int64), Fault()
-    launch(
-        "walk.children_at", len(offsets), tree_argument(grid), _slots(slots), offsets, fault.word
-    )
+    tree = tree_argument(grid)
+    launch("walk.children_at", len(offsets), tree, _slots(slots), offsets, fault.word)
     if fault.row() is not None:
         raise grid.stray_child()
     return offsets
 
 
 def values_at(grid: GridBuffer, slots: Slots) -> Array:
-    dtype = value_dtype(grid)
+    dtype = grid.value_dtype
     values = cupy.empty((len(slots.positions), *dtype.shape), dtype.base)
     launch("walk.values_at", len(values), tree_argument(grid), _slots(slots), values)
     return values
 
 
-def points_at(grid: GridBuffer, slots: Slots) -> tuple[Array, Array]:
+def points_at(grid: GridBuffer, slots: Slots) -> Pair:
     firsts, counts = cupy.empty((2, len(slots.positions)), np.uint64)
     launch("walk.points_at", len(firsts), tree_argument(grid), _slots(slots), firsts, counts)
     return firsts, counts
