@@ -62,6 +62,10 @@ def run_heads(keys: np.ndarray) -> np.ndarray:
     return heads
 
 
+def are_whole(values: np.ndarray) -> bool:
+    return bool((np.floor(values) == values).all())
+
+
 def distinct(ascending: np.ndarray) -> np.ndarray:
     return ascending.compress(run_heads(ascending))
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from itertools import repeat
 from typing import TypeVar
 
+import numpy as np
+
 from vdbtool.arrays import ceil_div
 
 T = TypeVar("T")
@@ -65,6 +67,11 @@ def map_ahead(task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The results in order, worked out on all cores while the caller's thread makes the items."""
     with map_in_threads(task, items, thread_count(), waiting=2) as results:
         yield from results
+
+
+def map_rows(work: Callable[[slice], np.ndarray], count: int, size: int = BLOCK_ROWS) -> np.ndarray:
+    """The results for each block of ``count`` rows, end to end."""
+    return np.concatenate(in_threads(work, blocks(count, size) or [slice(0, 0)]))
 
 
 def blocks(count: int, size: int = BLOCK_ROWS) -> list[slice]:

@@ -88,7 +88,7 @@ def test_wrong_answers_are_never_timed():
     with pytest.raises(VdbtoolError, match="numbers of Sequential that differ"):
         list(access.measure_patterns(own("fog"), faulty("sum_runs"), lookups=99))
     for case, name in (("lookup", "index_at_points"), ("stencil", "stencil_at_points")):
-        with pytest.raises(VdbtoolError, match=f"{case}: the timed code's answers"):
+        with pytest.raises(VdbtoolError, match=f"numbers of {case} that differ"):
             access.measure_points(own("index"), cloud()[0], faulty(name))
 
 

@@ -45,5 +45,5 @@ def test_wrong_hits_are_not_timed(grid, part, value, message):
 def test_wrong_pixels_are_not_timed(grid):
     gpu = select("cuda")
     dim = stand_in(gpu, "shade", light=lambda *arguments: gpu.shade.light(*arguments) // 2)
-    with pytest.raises(VdbtoolError, match="differ from NumPy's"):
+    with pytest.raises(VdbtoolError, match="numbers of pixels that differ"):
         bench.measure(grid, OPTIONS, dim)

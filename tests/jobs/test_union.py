@@ -70,7 +70,7 @@ def test_rows_beyond_32_bits(tmp_path, grid_type):
     runs = [run_of(folder, [0, 8], [2, 1], [np.uint8([1, 2, 3]) + 10 * n]) for n in range(2)]
     rows = reserve(folder, np.dtype(np.uint8), before + 6)  # a sparse file
     wanted = contents(grid_type.name.lower())
-    level = new_level(LEAF, reserve(folder, np.dtype("u1"), 4096), 2, wanted.info, folder)
+    level = new_level(reserve(folder, np.dtype("u1"), 4096), wanted.info, folder, LEAF, 0, 2)
     leaves, arrays = level.nodes, [rows[before:]] if grid_type == GridType.POINTS else []
     task = [*map(whole, runs)], PartOutput(level, arrays, before)
     Filler("runs", wanted, "cpu", 10**6, 10**6).fill_part(task)

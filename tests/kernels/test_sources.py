@@ -4,6 +4,7 @@ import re
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import vdbtool
@@ -72,6 +73,22 @@ def test_structs_agree_with_their_twins(file):
             checks.append(f"sizeof({name}::{field}) == {dtype.itemsize}")
     asserts = "".join(f'static_assert({check}, "{check}");\n' for check in checks)
     assert compiles(path.read_text() + asserts, variants(path)[0])
+
+
+@pytest.mark.parametrize("file", STRUCTS)
+def test_numbers_are_packed_where_the_twins_have_them(file):
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
+    from vdbtool.kernels.gpu.launch import by_value
+
+    def numbers(record):
+        if not record.dtype.names:
+            return record.ravel().tolist()
+        return [number for name in record.dtype.names for number in numbers(record[name])]
+
+    for name, module in STRUCTS[file].items():
+        twin = getattr(import_module(f"vdbtool.kernels.{module}"), name.upper())
+        given = numbers((np.arange(twin.itemsize) % 60 + 1).astype("u1").view(twin))
+        assert numbers(by_value(twin, *given).view(twin)) == given
 
 
 def test_every_struct_argument_is_among_them():

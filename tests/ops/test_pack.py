@@ -93,7 +93,9 @@ def random_volume(kind, seed=0):
     matrix = np.array([[0, -0.5, 0], [0.25, 0, 0.125], [0, 0, 2]])
     transform = Transform(matrix, np.linalg.inv(matrix), np.array([1.0, 2, 3]))
     has_ranges = kind in layout.ORDERED_TYPES - {GridType.HALF}
-    info = GridInfo(kind, GridClass.UNKNOWN, "test", transform, values(1)[0], None, has_ranges)
+    info = GridInfo(
+        kind, GridClass.UNKNOWN, "test", transform, values(1).tobytes(), None, has_ranges
+    )
     leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
     return Volume(info, leaves, values(6, 512), tiles=tiles)
 
@@ -128,7 +130,7 @@ def test_any_type_background_and_tiles(kind, backend):
         assert np.array_equal(found.value, tiles.values)
     outside = probe(grid, [[16, 8, 120], [1024, 0, 0], [0, 0, 9000]])
     assert outside.level.tolist() == [Depth.LOWER, Depth.UPPER, Depth.BACKGROUND]
-    assert (outside.value == volume.info.background).all() and not outside.active.any()
+    assert (outside.value == volume.info.background_value).all() and not outside.active.any()
 
 
 @pytest.mark.parametrize(
@@ -137,7 +139,7 @@ def test_any_type_background_and_tiles(kind, backend):
 def test_active_values_stand_in_for_all(kind, backend):
     volume = random_volume(kind)
     active = unpack_bits(volume.leaves.masks)
-    volume.values[~active] = volume.info.background
+    volume.values[~active] = volume.info.background_value
     sparse = replace(volume, values=None, active_values=volume.values[active])
     assert_same_bytes(pack(placed(sparse, backend), backend), pack(volume, CPU))
 
@@ -149,7 +151,7 @@ def test_every_node_states_its_range(backend):
     assert_same_bytes(grid, pack(volume, CPU))
     pairs = zip(volume.values, unpack_bits(volume.leaves.masks), grid.nodes("leaf"), strict=True)
     for values, active, leaf in pairs:
-        seen = values[active] if active.any() else [volume.info.background]
+        seen = values[active] if active.any() else [volume.info.background_value]
         assert (leaf["min"], leaf["max"]) == (np.nanmin(seen), np.nanmax(seen))
     assert np.signbit(grid.nodes("leaf")[["min", "max"]][2].tolist()).tolist() == [True, False]
     for level in ("lower", "upper"):

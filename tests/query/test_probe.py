@@ -218,7 +218,7 @@ def test_a_position_with_no_voxel_is_named(backend, position, options, cause):
         ([[1, 2]], {}, r"\(n, 3\) numbers"),
         ([["a", "b", "c"]], {}, r"\(n, 3\) numbers"),
         ([1, 2, 3], {"channels": ["colour"]}, "choose from count, color, intensity"),
-        ([1, 2, 3], {"sample": "cubic"}, "nearest or linear"),
+        ([1, 2, 3], {"sample": "cubic"}, "nearest, linear"),
         ([1, 2, 3], {"border": "wrap"}, "background, clamp, active"),
     ],
 )

@@ -65,7 +65,7 @@ FAULTS = {
         "fog",
         lambda g: setitem(g.nodes("lower"), "tile_mask", g.nodes("lower")["child_mask"]),
     ),
-    "array 'color' is before the end": ("index", lambda g: add(records(g)["offset"], 1, -64)),
+    "array 'color' lies within": ("index", lambda g: add(records(g)["offset"], 1, -64)),
     "array 'intensity' is not aligned": ("index", lambda g: add(records(g)["offset"], 2, 4)),
     "counts 33,402 active voxels and has 33,401": ("fog", lambda g: add(g.header, "active_voxels")),
     "active tiles in lower nodes": ("fog", lambda g: add(g.header["tile_counts"], 0)),

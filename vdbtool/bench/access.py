@@ -54,7 +54,7 @@ def measure_patterns(
     lookups: int = 1 << 20,
     run: int = RUN,
     cube: int | None = None,
-    patterns: Sequence[str] = tuple(PATTERNS),
+    patterns: Sequence[str] = PATTERNS,
     modes: Sequence[tuple[Cache, bool]] = MODES,
 ) -> Iterator[Row]:
     """A row for each pattern and mode, over the grid's leaf voxels or the cube from 0 to ``cube``.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vdbtool.arrays import Array, distinct, to_host
+from vdbtool.arrays import Array, distinct
 from vdbtool.bench import workloads
 from vdbtool.bench.timing import Row, copy_bandwidth, expect, median_ms
 from vdbtool.builder.build import Built, build_grid
@@ -185,4 +185,4 @@ def _changes(keys: Array) -> int:
 
 
 def _bit_sum(rows: Array) -> int:
-    return int(to_host(rows.view(np.uint32).sum(dtype=np.uint64)))
+    return int(rows.view(np.uint32).sum(dtype=np.uint64))

@@ -1,6 +1,5 @@
 """The orders in which ``bench access`` visits voxels. A pattern that runs out starts again."""
 
-from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -11,6 +10,7 @@ from vdbtool.grid.access import STENCIL, Depth, SlotKind
 from vdbtool.grid.layout import LEAF, LOWER
 from vdbtool.kernels.walk import Walk
 
+PATTERNS = "Sequential", "LeafJump", "NodeJump", "Random", "Stencil"
 _SEED = 0
 
 
@@ -89,22 +89,12 @@ class Cube:
         return np.stack([*np.divmod(row, side), z], axis=1) * step
 
 
-def _stencil(domain: Domain, count: int) -> np.ndarray:
-    centres = domain.in_order(ceil_div(count, len(STENCIL)))
-    return (centres[:, None] + STENCIL).reshape(-1, 3)
-
-
-PATTERNS: dict[str, Callable[[Domain, int], np.ndarray]] = {
-    "Sequential": lambda domain, count: domain.in_order(count),
-    "LeafJump": lambda domain, count: domain.first_of_leaves(count),
-    "NodeJump": lambda domain, count: domain.first_of_lowers(count),
-    "Random": lambda domain, count: domain.shuffled(count),
-    "Stencil": _stencil,
-}
-
-
 def visit(pattern: str, domain: Domain, count: int, run: int) -> tuple[np.ndarray, int]:
     """``count`` int32 voxels, and how many go to a thread: ``run``, or else whole stencils."""
     if pattern == "Stencil":
+        ijk = domain.in_order(ceil_div(count, len(STENCIL)))[:, None] + STENCIL
         run = max(1, run // len(STENCIL)) * len(STENCIL)
-    return np.resize(PATTERNS[pattern](domain, count), (count, 3)).astype(np.int32), run
+    else:
+        jumps = {"LeafJump": domain.first_of_leaves, "NodeJump": domain.first_of_lowers}
+        ijk = {"Sequential": domain.in_order, "Random": domain.shuffled, **jumps}[pattern](count)
+    return np.resize(ijk, (count, 3)).astype(np.int32), run

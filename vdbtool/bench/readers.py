@@ -3,10 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,17 +24,12 @@ _RECORD = np.dtype([*((axis, "<f4") for axis in "xyz"), *((name, "u1") for name 
 Writer = Callable[[Path, np.ndarray], None]
 
 
-def _read_bytes(path: Path) -> np.ndarray:
-    return np.fromfile(path, np.uint8)
-
-
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     name: str
     file: str
     write: Writer
     baseline: str = "numpy.fromfile"
-    read_baseline: Callable[[Path], object] = _read_bytes
+    read_baseline: Callable[[Path], object] = partial(np.fromfile, dtype=np.uint8)
     is_text: bool = False
     wanted: tuple[str, ...] | None = None
 

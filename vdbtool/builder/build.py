@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from vdbtool.arrays import Array, put_bytes
 from vdbtool.builder.channel_specs import COUNT, Channel
-from vdbtool.builder.channels import as_floats, fill_channel, new_channel, source_rows
+from vdbtool.builder.channels import as_floats, fill_channel, source_rows
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.contents import Contents, Totals, contents_of
 from vdbtool.builder.limits import LeafOverflowError, MemoryBudget, check_leaf_points
@@ -20,7 +20,7 @@ from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, Semantic
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Column, Volume
 from vdbtool.kernels.backend import MAX_POINTS, Backend
-from vdbtool.ops.convert import store
+from vdbtool.ops.convert import new_rows, store
 from vdbtool.ops.pack import pack
 from vdbtool.progress import Lap, ignore
 
@@ -85,18 +85,22 @@ def _pack(contents: Contents, cloud: PointCloud, voxels: Voxels, limit: MemoryBu
     elif any(c.source != COUNT and c.reduce not in ("mode", "median") for c in channels):
         _ = voxels.ordered  # before any count, which is then free
 
+    def reduce(channel: Channel, out: Array) -> None:
+        rows = source_rows(cloud, channel.attribute, channel.column, backend)
+        fill_channel(channel, rows, voxels, out)
+
     def fill(number: int, out: Array) -> None:
         voxels.lap("nodes")
         if encoding:
             fill_points(contents, number, cloud, voxels, out)
         else:
             put_bytes(out.view("u1").ravel(), 0, bytes(arrays[number].stored.itemsize))
-            _fill_channel(channels[number], cloud, voxels, out[1:])
+            reduce(channels[number], out[1:])
         voxels.lap("points" if encoding else "channels")
 
     if info.grid_type == GridType.FLOAT:
-        values = new_channel(channels[0], voxels.count, backend)
-        _fill_channel(channels[0], cloud, voxels, values)
+        values = new_rows(voxels.count, channels[0].dtype, backend)
+        reduce(channels[0], values)
         values = as_floats(channels[0], values, backend)
         voxels.lap("channels")
     columns = [Column(array, partial(fill, number)) for number, array in enumerate(arrays)]
@@ -108,11 +112,6 @@ def _pack(contents: Contents, cloud: PointCloud, voxels: Voxels, limit: MemoryBu
         check_leaf_points(backend.sort.longest_run(voxels.ordered.starts, voxels.leaves.starts))
     voxels.lap("nodes")
     return grid
-
-
-def _fill_channel(channel: Channel, cloud: PointCloud, voxels: Voxels, out: Array) -> None:
-    rows = source_rows(cloud, channel.attribute, channel.column, voxels.backend)
-    fill_channel(channel, rows, voxels, out)
 
 
 def fill_points(

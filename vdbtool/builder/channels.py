@@ -8,7 +8,6 @@ from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError
-from vdbtool.grid.blind import storage_dtype
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.reductions import Pick
 from vdbtool.ops.convert import store
@@ -32,11 +31,6 @@ def fill_channel(channel: Channel, rows: Array, voxels: Grouping, out: Array) ->
         values = _reduce(channel, rows.reshape(len(rows), -1), voxels)
     what = f"channel {channel.name!r}"
     store(values.reshape(out.shape), channel.dtype, out, what, voxels.backend)
-
-
-def new_channel(channel: Channel, count: int, backend: Backend) -> Array:
-    stored = storage_dtype(channel.dtype)
-    return backend.xp.empty((count, *stored.shape), stored.base)
 
 
 def as_floats(channel: Channel, values: Array, backend: Backend) -> Array:

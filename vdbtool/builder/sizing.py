@@ -58,7 +58,8 @@ def suggest_voxel_size(sample: np.ndarray, count: int, origin: Sequence[float]) 
         float(np.spacing(reach.max().astype(sample.dtype))),
         float(np.abs(np.quantile(finite - np.array(origin), [0.01, 0.99], axis=0)).max()) / 2**30,
     )
-    points = _distinct_rows(finite.astype(np.float64))
+    points = finite[np.lexsort(finite.T)].astype(np.float64)
+    points = points[np.append(True, (points[1:] != points[:-1]).any(axis=1))]
     if len(points) == 1:
         return _round_up(max(1.0, finest))
     if len(points) < len(finite) / 2:  # the sample has met most positions already
@@ -139,11 +140,6 @@ def distinct_positions(xyz: Array, backend: Backend) -> Array:
     heads = backend.xp.ones(len(bits), bool)
     heads[1:] = (bits[1:] != bits[:-1]).any(axis=1)
     return bits[heads].view(xyz.dtype)
-
-
-def _distinct_rows(points: np.ndarray) -> np.ndarray:
-    points = points[np.lexsort(points.T)]
-    return points[np.append(True, (points[1:] != points[:-1]).any(axis=1))]
 
 
 def _longest_side(bounds: np.ndarray | None) -> float:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from enum import StrEnum
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from vdbtool.cli import options
 from vdbtool.cli.options import option
@@ -19,14 +21,11 @@ _HEADINGS: Headings = {
 }
 
 
-class Part(StrEnum):
-    commands = "commands"
-    readers = "readers"
-    survey = "survey"
+BenchPart = StrEnum("BenchPart", ["commands", "readers", "survey"])
 
 
 def command(
-    part: list[Part] | None = option("--part", "Repeatable.  [default: commands, readers]"),
+    part: list[BenchPart] | None = option("--part", "Repeatable.  [default: commands, readers]"),
     points: int | None = option(
         "--points N",
         "[default: 10 M; on a GPU, commands 100 M; survey 200 M, on a GPU 1 billion]",
@@ -41,9 +40,6 @@ def command(
     quiet: bool = options.QUIET,
 ) -> None:
     """Time whole commands from file to file, each point reader, or a survey larger than memory."""
-    from pathlib import Path
-    from tempfile import TemporaryDirectory
-
     from vdbtool.bench.command import measure_commands
     from vdbtool.bench.readers import measure_readers
     from vdbtool.bench.survey import measure_survey
@@ -51,15 +47,15 @@ def command(
     from vdbtool.kernels.device import select
 
     parse_limit(memory_limit)
-    backend, parts = select(device), part or [Part.commands, Part.readers]
+    backend, parts = select(device), part or [BenchPart.commands, BenchPart.readers]
 
     def rows(scratch: Path) -> Iterator[Row]:
-        if Part.commands in parts:
+        if BenchPart.commands in parts:
             count = points or (10**8 if backend.is_gpu else 10**7)
             yield from measure_commands(backend, count, scratch, dragon)
-        if Part.readers in parts:
+        if BenchPart.readers in parts:
             yield from measure_readers(points or 10**7, scratch)
-        if Part.survey in parts:
+        if BenchPart.survey in parts:
             yield from measure_survey(backend, scratch, points, memory_limit, repeats)
 
     with backend.active(), TemporaryDirectory(prefix="vdbtool-bench-", dir=folder) as scratch:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,7 @@ _TYPES = {"f2", "f4", "f8", *(kind + size for kind in "iu" for size in "1248")}
 _LZF_RATIO = 88  # at best, three bytes stand for 264
 
 
-@dataclass(frozen=True)
-class _Field:
+class _Field(NamedTuple):
     dtype: np.dtype
     names: list[str | None]  #: one for each of its COUNT values
     is_padding: bool

@@ -10,6 +10,7 @@ from vdbtool.arrays import Array, Pair
 from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level
 from vdbtool.grid.transform import Transform
 
+_SPANS = 1, 8, 128, 4096, 4096
 RUN = 32  # the consecutive lookups that share one accessor, and so one cache
 STENCIL = np.indices((3, 3, 3), np.int32).reshape(3, -1).T - 1  #: a voxel's 27 offsets
 
@@ -26,7 +27,7 @@ class Depth(IntEnum):
     @property
     def span(self) -> int:
         """The side, in voxels, of the aligned cube that has one value here."""
-        return (1, 8, 128, 4096, 4096)[self]
+        return _SPANS[self]
 
 
 LEVELS = {Depth.LEAF: LEAF, Depth.LOWER: LOWER, Depth.UPPER: UPPER}
@@ -34,7 +35,7 @@ LEVELS = {Depth.LEAF: LEAF, Depth.LOWER: LOWER, Depth.UPPER: UPPER}
 
 def voxels_covered(counts: Sequence[int]) -> int:
     """How many voxels there are in so many cells at each depth."""
-    return sum(count * Depth(depth).span ** 3 for depth, count in enumerate(counts))
+    return sum(count * span**3 for count, span in zip(counts, _SPANS, strict=False))
 
 
 class Nodes(NamedTuple):

@@ -14,6 +14,7 @@ from vdbtool.grid.layout import MAX_NAME_BYTES, VALUE_DTYPES, BlindClass, Semant
 
 NOTES_NAME = "vdbtool"
 NOTES_VERSION = 1
+_JSON = json.JSONEncoder(sort_keys=True)
 
 _ITEM_TYPES = {dtype: item_type for item_type, dtype in VALUE_DTYPES.items()}
 _SEMANTICS = {"position": Semantic.POSITION, "color": Semantic.COLOR, "normal": Semantic.NORMAL}
@@ -98,8 +99,7 @@ def decode_name(raw: bytes) -> str:
 
 def encode_notes(notes: Mapping[str, Any], arrays: list[Mapping[str, Any]]) -> bytes:
     """``arrays`` has an entry for each blind array before the notes, in their order."""
-    whole = {**notes, "version": NOTES_VERSION, "arrays": arrays}
-    return json.dumps(whole, sort_keys=True).encode()
+    return _JSON.encode({**notes, "version": NOTES_VERSION, "arrays": arrays}).encode()
 
 
 def decode_notes(raw: bytes) -> dict[str, Any]:

@@ -122,7 +122,7 @@ class GridBuffer:
             raise self.fault("its transform is not finite")
         return Transform(*parts)
 
-    @property
+    @cached_property
     def counts(self) -> NodeCounts:
         return NodeCounts(*self.header["node_counts"][::-1].tolist())
 
@@ -156,8 +156,12 @@ class GridBuffer:
         if len(self.root_index.keys) != len(keys):
             raise self.fault("a root key is repeated")
 
-    def extent(self, level: str) -> tuple[int, int]:
-        """The least and the greatest offset at which a node of a level may start."""
+    @cached_property
+    def extents(self) -> dict[str, tuple[int, int]]:
+        """By level, the least and the greatest offset at which a node may start."""
+        return {level: self._extent(level) for level in NodeCounts._fields}
+
+    def _extent(self, level: str) -> tuple[int, int]:
         count, size = getattr(self.counts, level), getattr(self.layout, level).itemsize
         if not count:
             return 0, -1
@@ -169,7 +173,7 @@ class GridBuffer:
 
     def check_children(self, level: str, offsets: np.ndarray) -> None:
         """Raise unless a whole node of ``level`` can be read at each offset."""
-        first, last = self.extent(level)
+        first, last = self.extents[level]
         sound = ((offsets >= first) & (offsets <= last) & (offsets % layout.ALIGNMENT == 0)).all()
         if sound and level == "leaf" and self.grid_type == GridType.FPN:
             ends = offsets + self.node_sizes(level, offsets)

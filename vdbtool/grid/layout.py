@@ -359,6 +359,6 @@ def _leaf(grid_type: GridType, value: np.dtype, statistics: dict[str, Any], end:
     return _struct(size, **box, flags=(15, "u1"), mask=(16, "8<u8"), **fields)
 
 
-def offset_of(struct: np.dtype, field: str) -> int:
-    assert struct.fields is not None
-    return struct.fields[field][1]
+def offset_of(struct: np.dtype, field: str, default: int | None = None) -> int:
+    fields: Any = struct.fields
+    return fields[field][1] if field in fields or default is None else default

@@ -1,6 +1,8 @@
 """Lay out a new grid: where each part goes, and every byte that is not a node or an array."""
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +10,20 @@ import numpy as np
 from vdbtool.grid import layout
 from vdbtool.grid.access import voxels_covered
 from vdbtool.grid.blind import NOTES_NAME, BlindArray, encode_name, encode_notes, new_array
-from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridFlag, GridType
+from vdbtool.grid.layout import (
+    BLIND_RECORD,
+    GRID_HEADER_BYTES,
+    HEADER,
+    BlindClass,
+    GridFlag,
+    GridType,
+    offset_of,
+)
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import GridInfo
+
+_NOTES = new_array(NOTES_NAME, np.dtype("u1"), 0, BlindClass.UNKNOWN)
+_GRID_SIZE, _BLIND_OFFSET = (offset_of(HEADER, name) for name in ("grid_size", "blind_offset"))
 
 
 class NodeCounts(NamedTuple):
@@ -55,8 +68,7 @@ class GridPlan:
         self._notes, self._placed = b"", list(arrays)
         if info.notes is not None:
             self._notes = encode_notes(info.notes, [array.notes for array in arrays])
-            notes = new_array(NOTES_NAME, np.dtype("u1"), len(self._notes), BlindClass.UNKNOWN)
-            self._placed.append(notes)
+            self._placed.append(_NOTES._replace(length=len(self._notes)))
         self.size = self.tree_end + len(self._placed) * BLIND_RECORD.itemsize
         for number, array in enumerate(self._placed):
             self._placed[number] = array._replace(offset=self.size)
@@ -65,32 +77,17 @@ class GridPlan:
 
     def head(self) -> bytes:
         """The header and the root, but for the boxes, range and table that come from the nodes."""
-        info, transform, header = self.info, self.info.transform, np.zeros((), HEADER)
+        info, active = self.info, (*self._active, 0, 0, 0)[:4]
         has_long_name = any(array.blind_class == BlindClass.GRID_NAME for array in self.arrays)
-        flags = int(GridFlag.BOXES) | int(GridFlag.TRAVERSAL_ORDER)
-        header["magic"] = layout.MAGIC
-        header["checksum"] = layout.NO_CHECKSUM
-        header["version"] = layout.VERSION
-        header["flags"] = flags | GridFlag.MIN_MAX * info.has_ranges | has_long_name
-        header["grid_count"] = 1
-        header["grid_size"] = self.size
-        header["name"] = info.name.encode(errors="surrogateescape")[: layout.MAX_NAME_BYTES]
-        header["matrix"] = header["matrix32"] = transform.matrix
-        header["inverse"] = header["inverse32"] = transform.inverse
-        header["translation"] = header["translation32"] = transform.origin
-        header["taper"] = header["taper32"] = 1
-        header["voxel_size"] = transform.voxel_size
-        header["grid_class"], header["grid_type"] = int(info.grid_class), int(info.grid_type)
-        header["blind_offset"], header["blind_count"] = self.tree_end, len(self._placed)
-        header["value_count"] = self._value_count
+        head = bytearray(_shared_head(info._replace(notes=None), has_long_name))
         starts = self.leaf, self.lower, self.upper, HEADER.itemsize
-        header["node_offsets"] = [start - layout.GRID_HEADER_BYTES for start in starts]
-        header["node_counts"] = self.counts[::-1]
-        header["tile_counts"] = self._active[1:] or 0
-        header["active_voxels"] = voxels_covered(self._active)
-        root = np.zeros((), layout.node_layout(info.grid_type).root)
-        root["background"] = info.background
-        return header.tobytes() + root.tobytes()
+        tree = *[at - GRID_HEADER_BYTES for at in starts], *self.counts[::-1], *active[1:]
+        arrays = self.tree_end, len(self._placed), self._value_count
+        struct.pack_into("<Q", head, _GRID_SIZE, self.size)
+        struct.pack_into(
+            "<qI4xQ8x4q6IQ", head, _BLIND_OFFSET, *arrays, *tree, voxels_covered(active)
+        )
+        return bytes(head)
 
     def patches(self) -> Iterator[tuple[int, bytes]]:
         """(offset, bytes) of what follows the tree but is no row: records, padding and notes."""
@@ -110,6 +107,25 @@ class GridPlan:
             yield offset, patch
             offset, patch = array.offset + array.nbytes, bytes(-array.nbytes % layout.ALIGNMENT)
         yield offset, (patch + self._notes).ljust(self.size - offset, b"\0")
+
+
+@lru_cache(64)  # frame after frame of a sensor has the same, and a small build would notice
+def _shared_head(info: GridInfo, has_long_name: bool) -> bytes:
+    transform, header = info.transform, np.zeros((), HEADER)
+    header["magic"], header["version"] = layout.MAGIC, layout.VERSION
+    header["checksum"], header["grid_count"] = layout.NO_CHECKSUM, 1
+    flags = GridFlag.BOXES | GridFlag.TRAVERSAL_ORDER
+    header["flags"] = flags | GridFlag.MIN_MAX * info.has_ranges | has_long_name
+    header["name"] = info.name.encode(errors="surrogateescape")[: layout.MAX_NAME_BYTES]
+    header["matrix"] = header["matrix32"] = transform.matrix
+    header["inverse"] = header["inverse32"] = transform.inverse
+    header["translation"] = header["translation32"] = transform.origin
+    header["taper"] = header["taper32"] = 1
+    header["voxel_size"] = transform.voxel_size
+    header["grid_class"], header["grid_type"] = info.grid_class, info.grid_type
+    root = np.zeros((), layout.node_layout(info.grid_type).root)
+    root["background"] = info.background_value
+    return header.tobytes() + root.tobytes()
 
 
 def stored_world_box(transform: Transform, index_box: np.ndarray) -> np.ndarray:

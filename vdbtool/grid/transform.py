@@ -8,6 +8,7 @@ the voxel above it. ``kernels/cuda/transform.cuh`` is the same rule in CUDA.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -34,13 +35,18 @@ class Transform:
         return cls(_IDENTITY * voxel_size, _IDENTITY * (1 / voxel_size), np.array(origin, float))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Transform):
-            return False
-        return bool((self.matrix == other.matrix).all() and (self.origin == other.origin).all())
+        return isinstance(other, Transform) and self._bytes == other._bytes
+
+    def __hash__(self) -> int:
+        return hash(self._bytes)
+
+    @cached_property
+    def _bytes(self) -> bytes:
+        return self.matrix.tobytes() + self.inverse.tobytes() + self.origin.tobytes()
 
     @property
     def axis_aligned(self) -> bool:
-        return np.count_nonzero(self.matrix) == np.count_nonzero(self.matrix.diagonal())
+        return bool(np.count_nonzero(self.matrix) == np.count_nonzero(self.matrix.diagonal()))
 
     @property
     def voxel_size(self) -> np.ndarray:

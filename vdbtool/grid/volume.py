@@ -7,10 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vdbtool.arrays import Array
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.layout import GridClass, GridType, Level
+from vdbtool.grid.layout import GridClass, GridType, Level, node_layout
 from vdbtool.grid.transform import Transform
 
 
@@ -53,9 +55,14 @@ class GridInfo(NamedTuple):
     grid_class: GridClass
     name: str
     transform: Transform
-    background: Any = 0
+    background: bytes = b""  #: one value as it is stored; none stands for zero
     notes: Mapping[str, Any] | None = None  #: for the ``vdbtool`` array; with None, there is none
     has_ranges: bool = False  #: whether each node states its least and greatest active value
+
+    @property
+    def background_value(self) -> Any:
+        dtype = node_layout(self.grid_type).value
+        return np.frombuffer(self.background or bytes(dtype.itemsize), dtype)[0]
 
 
 @dataclass(frozen=True)

@@ -38,8 +38,7 @@ class MergeRules:
     def add(self, grid: GridBuffer) -> None:
         _check_kind(grid)
         self._check_same(grid, "type", label(grid.grid_type), label(self.grid_type))
-        if grid.transform != self.transform:
-            self._check_same(grid, "transform", _lattice(grid.transform), _lattice(self.transform))
+        self._check_same(grid, "transform", _lattice(grid.transform), _lattice(self.transform))
         if not grid.counts.leaf:
             return
         traits = _traits(grid)
@@ -161,7 +160,10 @@ def _background(grid: GridBuffer, channel: BlindArray) -> np.ndarray:
 
 def _lattice(transform: Transform) -> str:
     """In full, so that two which differ read differently."""
-    origin, size = ",".join(map(repr, transform.origin.tolist())), float(transform.matrix[0, 0])
+    origin, size = (
+        ",".join(map(repr, (transform.origin + 0.0).tolist())),
+        float(transform.matrix[0, 0]),
+    )
     if np.array_equal(transform.matrix, size * np.eye(3)):
         return f"voxel size {size!r} at origin {origin}"
-    return f"matrix {transform.matrix.tolist()} at origin {origin}"
+    return f"matrix {(transform.matrix + 0.0).tolist()} at origin {origin}"

@@ -110,9 +110,10 @@ class Walk:
         if count > size:
             found = starts.searchsorted(self.backend.xp.arange(0, count, size), "right")
             edges = np.unique(to_host(found) - 1).tolist()
+        counted = (starts, count) if depth == Depth.LEAF and count <= size else None
         for first, end in pairwise([*edges, len(masks)]):
             nodes = Nodes(offsets[first:end], origins[first:end])
-            positions = stage.list_bits(masks[first:end])
+            positions = stage.list_bits(masks[first:end], counted)
             yield Cells(self, Slots(depth, nodes, positions), slice(first, end))
 
     def voxels(self, size: int | None = None) -> Iterator[Cells]:
@@ -152,7 +153,6 @@ class Walk:
         return Nodes(stage.children_at(self.grid, slots), stage.origins_at(slots))
 
     def _check_count(self, level: str, found: int) -> None:
-        self.grid.extent(level)  # holds the header's count against the buffer
         if found != (count := getattr(self.grid.counts, level)):
             cause = f"its tree does not hold the {count:,} {level} nodes that it counts"
             raise self.grid.fault(cause)

@@ -4,7 +4,7 @@ import numpy as np
 
 from vdbtool.arrays import Array, on_gpu, to_host
 from vdbtool.errors import UsageError, VdbtoolError
-from vdbtool.grid.blind import exact_range
+from vdbtool.grid.blind import exact_range, storage_dtype
 from vdbtool.kernels.backend import Backend
 
 
@@ -39,3 +39,9 @@ def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backen
     if value != value:
         raise VdbtoolError(f"{what}: a voxel has no value but NaN", "use float32 or float64")
     raise VdbtoolError(f"{what}: {value} does not fit in {dtype.base}", "use a wider type")
+
+
+def new_rows(count: int, dtype: np.dtype, backend: Backend) -> Array:
+    """Room for rows of ``dtype``, in the type that a grid stores for it."""
+    stored = storage_dtype(dtype)
+    return backend.xp.empty((count, *stored.shape), stored.base)

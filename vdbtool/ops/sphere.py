@@ -9,8 +9,8 @@ voxels decide what it is, and voxels are evaluated only in leaves.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ _SMALLEST_RADIUS = 1.5  # in voxels; below it NanoVDB's sphere is empty
 _EXACT_LIMIT = 2**24  # of whole numbers in float32
 
 
-@dataclass(frozen=True)
-class _Sphere:
+class _Sphere(NamedTuple):
     """Lengths are float32, and in voxels except for ``voxel_size``."""
 
     radius: np.float32
@@ -101,8 +100,8 @@ def make_sphere(
         origins, tiles[depth] = _divide(sphere, origins, depth)
     masks, values = _voxels(sphere, origins)
     grid_class = GridClass.FOG_VOLUME if fog else GridClass.LEVEL_SET
-    transform = Transform.uniform(voxel_size)
-    info = GridInfo(GridType.FLOAT, grid_class, name, transform, sphere.background, has_ranges=True)
+    transform, background = Transform.uniform(voxel_size), sphere.background.tobytes()
+    info = GridInfo(GridType.FLOAT, grid_class, name, transform, background, has_ranges=True)
     leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
     return pack(Volume(info, leaves, values, tiles=tiles), CPU, _check_memory)
 

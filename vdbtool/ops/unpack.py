@@ -25,28 +25,27 @@ def unpack(grid: GridBuffer, backend: Backend) -> Volume:
         grid_class=grid.grid_class,
         name=grid.name,
         transform=grid.transform,
-        background=grid.root["background"],
+        background=grid.root["background"].tobytes(),
         notes=grid.notes or None,
         has_ranges=bool(has_ranges) and kind != GridType.HALF and not has_points(grid),
     )
     firsts = None
     if kind in INDEX_TYPES or has_points(grid):
         firsts = _leaf_field(walk, "min" if kind == GridType.UINT32 else "first").astype(np.int64)
-    tiles = {depth: _tiles(walk, depth) for depth in (Depth.LOWER, Depth.UPPER, Depth.ROOT)}
+    tiles = {}
+    for depth in (Depth.LOWER, Depth.UPPER, Depth.ROOT):
+        if len(cells := Cells(walk, walk.slots(depth, SlotKind.TILE))):
+            active = backend.lookup.lookup(grid, cells.ijk).active
+            tiles[depth] = Tiles(cells.ijk, active, cells.value)
     return Volume(
         info,
         walk.leaves,
         values=_values(walk),
         columns=[Column(array, grid.rows(array)) for array in grid.arrays],
-        tiles={depth: found for depth, found in tiles.items() if len(found.origins)},
+        tiles=tiles,
         firsts=firsts,
         value_count=int(grid.header["value_count"]),
     )
-
-
-def _tiles(walk: Walk, depth: Depth) -> Tiles:
-    cells = Cells(walk, walk.slots(depth, SlotKind.TILE))
-    return Tiles(cells.ijk, walk.backend.lookup.lookup(walk.grid, cells.ijk).active, cells.value)
 
 
 def _values(walk: Walk) -> Array | None:
@@ -66,7 +65,7 @@ def _values(walk: Walk) -> Array | None:
 def _leaf_field(walk: Walk, name: str) -> Array:
     """One field of every leaf: a view, unless the leaves are stored out of order."""
     grid, offsets = walk.grid, walk.nodes(Depth.LEAF).offsets
-    leaf, start, count = grid.layout.leaf, grid.extent("leaf")[0], len(offsets)
+    leaf, start, count = grid.layout.leaf, grid.extents["leaf"][0], len(offsets)
     field, size = leaf[name], leaf[name].base.itemsize
     scalars = grid.data[start : start + count * leaf.itemsize].view(field.base)
     first = layout.offset_of(leaf, name) // size

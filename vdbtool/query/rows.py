@@ -38,6 +38,10 @@ class _VoxelColumn(NamedTuple):
 def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
     """``xyz``, ``ijk``, ``size`` if tiles are kept whole, then the channels or else the value."""
     grid = walk.grid
+
+    def channel_rows(array: BlindArray, cubes: _Cubes) -> Array:
+        return walk.backend.lookup.take_rows(grid, array, cubes.value)
+
     columns = {
         "xyz": _VoxelColumn(_POSITION, partial(_centres, grid)),
         "ijk": _VoxelColumn(np.dtype("3i4"), lambda cubes: cubes.ijk),
@@ -47,9 +51,10 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
     channels = {} if has_points(grid) else named_arrays(grid)
     for name, array in channels.items():
         name = "xyz" if _holds_positions(name, array) else free_name(name, columns)
-        columns[name] = _VoxelColumn(array.dtype, partial(_channel_rows, walk, array))
+        columns[name] = _VoxelColumn(array.dtype, partial(channel_rows, array))
     if not channels and grid.grid_type != GridType.MASK:
-        dtype = _value_dtype(grid)
+        dtype = np.dtype("u1") if grid.value_dtype.kind == "b" else grid.value_dtype
+        dtype = np.dtype("u4") if has_points(grid) else dtype
         column = _VoxelColumn(dtype, lambda cubes: cubes.value.astype(dtype.base, copy=False))
         columns[free_name(value_name(grid), columns)] = column
 
@@ -96,19 +101,9 @@ def _holds_positions(name: str, array: BlindArray) -> bool:
     return name == source == "position" and is_vector and reduce != "sum"
 
 
-def _value_dtype(grid: GridBuffer) -> np.dtype:
-    if has_points(grid):
-        return np.dtype(np.uint32)
-    return np.dtype(np.uint8) if grid.value_dtype.kind == "b" else grid.value_dtype
-
-
 def _centres(grid: GridBuffer, cubes: _Cubes) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         return grid.transform.to_world(cubes.ijk + (cubes.span - 1) / 2)
-
-
-def _channel_rows(walk: Walk, array: BlindArray, cubes: _Cubes) -> Array:
-    return walk.backend.lookup.take_rows(walk.grid, array, cubes.value)
 
 
 def _count_cubes(walk: Walk, expand_tiles: bool) -> int:

@@ -19,7 +19,7 @@ from vdbtool.kernels.walk import Walk
 from vdbtool.query.measures import PointCounts, channel_range, count_points, sum_up, value_range
 
 #: CUDA takes as long to start as NumPy does to describe about this many voxels and leaves.
-_WORTH_A_GPU = 10**8, 5 * 10**6
+_WORTH_A_GPU = 8 * 10**7, 4 * 10**6
 
 
 @contextmanager

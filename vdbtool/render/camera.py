@@ -4,8 +4,7 @@ With parallel rays a voxel has one size all over the picture, and a view from th
 """
 
 import math
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,8 +24,7 @@ _FLAT = 0.4  # a cloud this much lower than it is wide is ground, and z is up
 _FILL = 0.9  # of the viewport
 
 
-@dataclass(frozen=True)
-class Camera:
+class Camera(NamedTuple):
     """Maps voxel coordinates to pixels: x to the right, y down, and depth away from the eye."""
 
     width: int

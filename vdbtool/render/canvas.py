@@ -33,7 +33,7 @@ def find_theme(name: str) -> Theme:
 
 def check_size(size: tuple[int, int], supersample: int = 1) -> None:
     if min(*size, supersample) < 1 or max(size) * supersample > 1 << 15:
-        raise UsageError("a picture's sides must be 1 to 32,768 pixels, supersampling included")
+        raise UsageError("a picture's sides must be from 1 to 32,768 pixels, with supersampling")
     if (pixels := size[0] * size[1] * supersample**2) > MAX_PIXELS:
         raise UsageError(f"{pixels:,} pixels are over the limit of {MAX_PIXELS:,}", "ask for fewer")
 

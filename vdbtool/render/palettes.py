@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from vdbtool.arrays import are_whole
 from vdbtool.errors import UsageError, check_choice
 from vdbtool.kernels.pixels import Swatches
 
@@ -102,7 +103,7 @@ def fit_ramp(title: str, values: np.ndarray, name: str, limits: tuple[float, flo
     shares = np.linspace(0, 1, _STEPS) if limits[0] < limits[1] else np.full(_STEPS, 0.5)
     places = shares * (len(stops) - 1)
     colors = [np.interp(places, np.arange(len(stops)), channel) for channel in stops.T]
-    return Ramp(title, np.rint(colors).T.astype(np.uint8), *limits, _are_whole(values))
+    return Ramp(title, np.rint(colors).T.astype(np.uint8), *limits, are_whole(values))
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
@@ -115,16 +116,12 @@ def _usual_range(values: np.ndarray) -> tuple[float, float]:
 def fit_classes(title: str, values: np.ndarray, known: Mapping[int, tuple[str, str]]) -> Classes:
     """``known`` gives some classes a name and a colour. A whole number's colour never varies."""
     distinct, spare = np.unique(values[np.isfinite(values)]), parse_colors(_DISTINCT)
-    numbers = distinct if _are_whole(distinct) else np.arange(len(distinct))
+    numbers = distinct if are_whole(distinct) else np.arange(len(distinct))
     colors = spare[(numbers % len(spare)).astype(int)]
     for number, (_, color) in known.items():
         colors[distinct == number] = parse_colors(color)
     names = [known[v][0] if v in known else f"{v:.15g}" for v in distinct[:64].tolist()]
     return Classes(title, distinct, names, colors)
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return bool((np.floor(values) == values).all())
 
 
 def parse_colors(text: str) -> np.ndarray:

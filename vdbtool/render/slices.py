@@ -45,7 +45,7 @@ class SliceOptions:
         palettes.check_colormap(self.colormap, self.limits)
         check_choice("axis", self.axis, _ACROSS_AND_UP)
         if self.at is not None and not (self.world or float(self.at).is_integer()):
-            raise UsageError(f"`at=` {self.at:g} is no voxel index", "a position needs `world=`")
+            raise UsageError(f"`at=` {self.at:g} is no voxel index", "or add `world=True`")
 
 
 @dataclass(frozen=True)

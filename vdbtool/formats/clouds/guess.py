@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from vdbtool.arrays import are_whole
 from vdbtool.formats.clouds.colors import are_levels
 from vdbtool.formats.stream import Stream
 
@@ -52,12 +53,12 @@ def guess_names(stream: Stream, sample: np.ndarray) -> list[str]:
 def _numbers_rows(sample: np.ndarray) -> bool:
     """Whether whole numbers, in a run or at least all different, stand before coordinates."""
     first, coordinates = sample[:, 0], sample[:, 1:4]
-    if len(first) < 3 or not np.isfinite(first).all() or not _are_whole(first):
+    if len(first) < 3 or not np.isfinite(first).all() or not are_whole(first):
         return False
     if (first[1:] > first[:-1]).all() and (first[1:] == first[:-1] + 1).mean() > 0.5:
-        return not _are_whole(coordinates)
+        return not are_whole(coordinates)
     # A surveyor's point numbers have gaps, and come in any order.
-    return len(np.unique(first)) == len(first) and not any(map(_are_whole, coordinates.T[:2]))
+    return len(np.unique(first)) == len(first) and not any(map(are_whole, coordinates.T[:2]))
 
 
 def _fits(layout: Sequence[tuple[str, ...]], values: np.ndarray) -> bool:
@@ -77,7 +78,3 @@ def _could_be(group: tuple[str, ...], values: np.ndarray) -> bool:
     if group == ("alpha",):  # PTS has the same width, with intensity first: only opaque is telling
         return len(values) > 0 and bool((values == 255).all())
     return True
-
-
-def _are_whole(values: np.ndarray) -> bool:
-    return bool((np.floor(values) == values).all())

@@ -1,7 +1,7 @@
 """Binary data stored field by field: compressed PCD, and NPY in column order."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,7 @@ _SAMPLE_POINTS = 1 << 14
 ReadAt = Callable[[int, int], bytes | memoryview]
 
 
-@dataclass(frozen=True)
-class FieldPlane:
+class FieldPlane(NamedTuple):
     """One field's values for every point."""
 
     name: str

@@ -68,10 +68,6 @@ def describe_crs(header: laspy.LasHeader, crs: str | None, box: np.ndarray) -> N
         keys = [(key, 0, 1, value) for key, value in values]
     else:
         keys = [(_CITATION, _GEO_ASCII, len(text) + 1, 0)]
-        header.vlrs.append(_projection_record(_GEO_ASCII, text + b"|\0"))
+        header.vlrs.append(laspy.VLR("LASF_Projection", _GEO_ASCII, record_data=text + b"|\0"))
     directory = b"".join(struct.pack("<4H", *entry) for entry in [(1, 1, 0, len(keys)), *keys])
-    header.vlrs.append(_projection_record(_GEO_KEYS, directory))
-
-
-def _projection_record(number: int, data: bytes) -> laspy.VLR:
-    return laspy.VLR("LASF_Projection", number, record_data=data)
+    header.vlrs.append(laspy.VLR("LASF_Projection", _GEO_KEYS, record_data=directory))

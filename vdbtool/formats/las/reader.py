@@ -5,7 +5,7 @@ import logging
 import re
 import struct
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import laspy
 import numpy as np
@@ -45,8 +45,7 @@ def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     return _LasReader(stream, header, stored)
 
 
-@dataclass(frozen=True)
-class _Scalar:
+class _Scalar(NamedTuple):
     dimension: DimensionInfo
     element: int
     field: str  #: of the stored record

@@ -134,9 +134,6 @@ class _Cursor:
         self.position += size
         return taken
 
-    def take_prefixed(self) -> np.ndarray:
-        return self.take("compressed data", int(self.take("a length", 8).view("<u8")[0]))
-
 
 def _is_bare(content: np.ndarray) -> bool:
     """Whether the file is grids with no container, which ``NanoVDB0`` alone does not tell."""
@@ -169,7 +166,8 @@ def _segment(cursor: _Cursor) -> Iterator[StoredGrid]:
             opener = partial(GridBuffer, cursor.take("a grid", size), source)
         else:
             count = 1 if codec == Codec.ZIP else ceil_div(size, BLOSC_FRAME_BYTES)
-            frames = [cursor.take_prefixed() for _ in range(count)]
+            lengths = (int(cursor.take("a length", 8).view("<u8")[0]) for _ in range(count))
+            frames = [cursor.take("compressed data", length) for length in lengths]
             opener = partial(_decompress, codec, frames, size, source)
         yield StoredGrid(grid_name, codec, opener)
 

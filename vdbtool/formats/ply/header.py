@@ -1,6 +1,7 @@
 """A PLY header, in all the spellings that real writers use."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,7 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
-class Property:
+class Property(NamedTuple):
     name: str
     dtype: np.dtype
     length_dtype: np.dtype | None = None  #: set for a list
@@ -50,8 +50,7 @@ class Element:
         return len(self.scalars) < len(self.properties)
 
 
-@dataclass(frozen=True)
-class PlyHeader:
+class PlyHeader(NamedTuple):
     is_text: bool
     elements: list[Element]
     next_line: int
@@ -66,8 +65,10 @@ def read_ply_header(stream: Stream) -> PlyHeader:
             match [words[0].lower(), *words[1:]]:
                 case ["format", encoding, *_]:
                     order = _byte_order(encoding)
-                case ["element", name, count] if order:
-                    elements.append(Element(name, _count(count)))
+                case ["element", name, word] if order:
+                    if (count := whole_number(word)) is None:
+                        raise ValueError(f"{word[:40]!r} is not a count")
+                    elements.append(Element(name, count))
                 case ["property", *rest] if order and elements:
                     elements[-1].properties.append(_property(rest, order))
                     check_field_count(stream, len(elements[-1].properties))
@@ -83,12 +84,6 @@ def _byte_order(encoding: str) -> str:
     if encoding.lower() not in _BYTE_ORDERS:
         raise ValueError(f"format {encoding[:40]!r} is none of {', '.join(_BYTE_ORDERS)}")
     return _BYTE_ORDERS[encoding.lower()]
-
-
-def _count(word: str) -> int:
-    if (count := whole_number(word)) is None:
-        raise ValueError(f"{word[:40]!r} is not a count")
-    return count
 
 
 def _property(words: list[str], order: str) -> Property:

@@ -3,8 +3,8 @@
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,7 @@ _BRACKETED_ROW = re.compile(rb"^[ \t]*[(\[]([^()\[\]\n]*)[)\]],?[ \t]*\r?$", re.
 _HEADER_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """Whole lines, each ending in LF or CRLF."""
 
     text: bytes
@@ -104,8 +103,7 @@ class Lines:
         self._text, self._partial = text[:cut], text[cut:]
 
 
-@dataclass(frozen=True)
-class HeaderLines:
+class HeaderLines(NamedTuple):
     """The lines before a body that may be binary, as their numbers and words."""
 
     lines: list[tuple[int, list[str]]]

@@ -19,7 +19,8 @@ def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     lines = Lines(stream)
     layout = sniff(lines.peek())
     lines.skip_to(layout.first_line)
-    if not layout.rows and (next_row(lines, layout.dialect) or not _says_it_is_empty(layout)):
+    may_be_empty = layout.header is not None or layout.count is not None
+    if not layout.rows and (next_row(lines, layout.dialect) or not may_be_empty):
         cause = "not a point file: it begins with no rows of three or more numbers"
         raise stream.fault(cause, "expected x, y and z on each line")
     sample = _Sample(layout)
@@ -79,10 +80,6 @@ class _Sample:
 def _reach(values: Sequence[object]) -> int:
     """The length without the empty values at the end."""
     return max((index + 1 for index, value in enumerate(values) if value), default=0)
-
-
-def _says_it_is_empty(layout: TextLayout) -> bool:
-    return layout.header is not None or layout.count is not None
 
 
 def _own_names(stream: Stream, layout: TextLayout, sample: _Sample) -> list[str]:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import dropwhile, islice
+from typing import NamedTuple
 
 from vdbtool.formats.clouds import names
 from vdbtool.formats.text.dialect import Dialect, count_numbers, looks_numeric
@@ -28,8 +29,7 @@ class TextLayout:
     width: int  #: their usual number of cells
 
 
-@dataclass(frozen=True)
-class TextLine:
+class TextLine(NamedTuple):
     number: int
     text: str  #: with no comment
     original: str

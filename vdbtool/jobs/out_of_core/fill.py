@@ -7,7 +7,7 @@ import numpy as np
 
 from vdbtool.arrays import Array
 from vdbtool.builder.channel_specs import COUNT
-from vdbtool.builder.channels import as_floats, fill_channel, new_channel
+from vdbtool.builder.channels import as_floats, fill_channel
 from vdbtool.builder.contents import Contents, Totals
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError, naming
@@ -22,7 +22,7 @@ from vdbtool.jobs.out_of_core.runs import Run
 from vdbtool.jobs.out_of_core.spill import Stored
 from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.kernels.device import CPU, select
-from vdbtool.ops.convert import store
+from vdbtool.ops.convert import new_rows, store
 from vdbtool.wording import byte_size
 
 
@@ -111,7 +111,7 @@ class Filler:
     def _channels(self, overlay: Overlay, backend: Backend) -> list[Array]:
         """Each channel's rows, as they are stored."""
         channels, sources = self.contents.channels, self.contents.sources
-        values = [new_channel(c, overlay.leaves.voxel_count, backend) for c in channels]
+        values = [new_rows(overlay.leaves.voxel_count, c.dtype, backend) for c in channels]
         for channel, out in zip(channels, values, strict=True):
             if channel.source == COUNT:
                 counts = backend.asarray(overlay.voxel_points)

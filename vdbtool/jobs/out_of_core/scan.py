@@ -20,6 +20,7 @@ from vdbtool.grid.plan import NodeCounts, level_starts
 from vdbtool.jobs.destination import REMEDY
 from vdbtool.jobs.out_of_core.runs import Run, write_run
 from vdbtool.kernels.backend import Backend
+from vdbtool.ops.convert import new_rows
 from vdbtool.wording import byte_size
 
 MAX_IDS = 2**32
@@ -80,7 +81,7 @@ class Scanner:
         """A point grid's arrays, in their final form; or else the channels' sources."""
         backend, points = voxels.backend, voxels.totals.points
         for number, array in enumerate(self.contents.arrays if self.contents.encoding else ()):
-            out = backend.xp.empty((points, *array.stored.shape), array.stored.base)
+            out = new_rows(points, array.stored, backend)
             fill_points(self.contents, number, cloud, voxels, out)
             yield out
         for source in self.contents.sources:

@@ -43,13 +43,14 @@ def choose_voxel_size(
         return (cloud.xyz for cloud in reader.positions(batch, _PASS_SHARE))
 
     if options.resolution is not None:
-        return sizing.size_for_resolution(_bounds(positions()), options.resolution)
+        bounds = join_bounds(finite_bounds(xyz, CPU) for xyz in positions())
+        return sizing.size_for_resolution(bounds, options.resolution)
     count = sum(map(len, positions())) if reader.count is None else reader.count
     if options.points_per_voxel is None:
         sample = _sample(positions(), sizing.sample_rows(count))
         return sizing.suggest_voxel_size(sample, count, options.origin)
     distinct = _distinct(positions(), 2 * count // batch + 1, job.folder)
-    bounds = _bounds(part.read() for part in distinct)
+    bounds = join_bounds(finite_bounds(part.read(), CPU) for part in distinct)
 
     def fullest(size: float) -> int:
         counting = scanner(BuildOptions(size, origin=options.origin, type="float"))
@@ -59,10 +60,6 @@ def choose_voxel_size(
         size = sizing.size_for_limit(bounds, options.points_per_voxel, fullest)
     discard(distinct)
     return size
-
-
-def _bounds(batches: Iterable[np.ndarray]) -> np.ndarray | None:
-    return join_bounds(finite_bounds(xyz, CPU) for xyz in batches)
 
 
 def _sample(batches: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:

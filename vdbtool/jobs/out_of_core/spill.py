@@ -39,11 +39,10 @@ class Stored:
         offset = self.offset + start * self.dtype.itemsize
         return Stored(self.path, offset, self.dtype, max(stop - start, 0))
 
-    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
-        return self.read()
-
-    def read(self) -> np.ndarray:
+    def read(self, *_: Any, **__: Any) -> np.ndarray:
         return read_joined([self])
+
+    __array__ = read
 
     @property
     def nbytes(self) -> int:

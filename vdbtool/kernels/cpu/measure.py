@@ -4,7 +4,7 @@ import numpy as np
 
 from vdbtool.arrays import Array, starts_of
 from vdbtool.kernels.reductions import HISTOGRAM_BINS, empty_range
-from vdbtool.threads import blocks, in_threads
+from vdbtool.threads import blocks, in_threads, map_rows
 
 _ROWS = 1 << 18
 
@@ -57,7 +57,7 @@ def sums(counts: Array, starts: Array) -> Array:
         edges = starts[span.start : span.stop + 1]
         return np.diff(starts_of(_whole(counts[edges[0] : edges[-1]])).take(edges - edges[0]))
 
-    return np.concatenate(in_threads(add, blocks(len(starts) - 1, 1 << 13) or [slice(0, 0)]))
+    return map_rows(add, len(starts) - 1, 1 << 13)
 
 
 def _whole(counts: Array) -> Array:

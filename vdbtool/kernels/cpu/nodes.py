@@ -62,7 +62,9 @@ def _write_contents(leaves: Array, volume: Volume, span: slice) -> None:
             values[active] = volume.active_values[1:][rows] - volume.active_values[rows]
             running_totals(values)
         else:
-            values = np.full(active.shape, volume.info.background, layout.node_layout(kind).value)
+            values = np.full(
+                active.shape, volume.info.background_value, layout.node_layout(kind).value
+            )
             values[active] = volume.active_values[rows]
     if values is None:
         if kind in layout.INDEX_TYPES:
@@ -83,8 +85,8 @@ def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:
     dtypes = layout.node_layout(info.grid_type)
     nodes = out.view(getattr(dtypes, level.name))
     child = dtypes.leaf if level is LOWER else dtypes.lower
-    if any(np.asarray(info.background, dtypes.value.base).tobytes()):
-        nodes["table"]["value"] = info.background
+    if any(info.background):
+        nodes["table"]["value"] = info.background_value
     extents = _no_extents(origins, info)
 
     def enter(members: Extents, mask: str, marked: Array | slice) -> tuple[Array, ...]:
@@ -163,4 +165,4 @@ def _write_ranges(nodes: Array, ranges: Array | None, info: GridInfo) -> None:
     """A node with no active value states the background."""
     if ranges is not None:
         is_empty = ranges[:, :1] > ranges[:, 1:]
-        nodes["min"], nodes["max"] = np.where(is_empty, info.background, ranges).T
+        nodes["min"], nodes["max"] = np.where(is_empty, info.background_value, ranges).T

@@ -5,15 +5,22 @@ import numpy as np
 from vdbtool.arrays import Array, Pair, pack_bits, starts_of
 from vdbtool.grid.access import LEVELS, Depth, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.values import places_of, point_ranges, read_children, read_field, read_values
+from vdbtool.grid.values import (
+    Places,
+    places_of,
+    point_ranges,
+    read_children,
+    read_field,
+    read_values,
+)
 from vdbtool.kernels.cpu.masks import count_bits
-from vdbtool.threads import blocks
+from vdbtool.threads import blocks, map_rows
 
 
 def masks(grid: GridBuffer, depth: Depth, offsets: Array, kind: SlotKind) -> Array:
     """(nodes, words) uint64: which slots of the nodes at these checked offsets are of a kind."""
     if depth == Depth.LEAF:
-        return read_field(grid, "leaf", offsets, "mask")
+        return map_rows(lambda rows: read_field(grid, "leaf", offsets[rows], "mask"), len(offsets))
     level = LEVELS[depth]
     children = read_field(grid, level.name, offsets, "child_mask")
     if kind == SlotKind.CHILD:
@@ -34,10 +41,10 @@ def bit_starts(masks: Array) -> tuple[Array, int]:
     return starts, int(starts[-1])
 
 
-def list_bits(masks: Array) -> Array:
-    """The int64 position of each set bit. Masks are sparse: only non-zero bytes are unpacked."""
+def list_bits(masks: Array, counted: tuple[Array, int] | None = None) -> Array:
+    """The int64 position of each set bit. Leaves' ``bit_starts`` spare a GPU from counting."""
     octets = masks.view(np.uint8).ravel()
-    used = np.flatnonzero(octets != 0)
+    used = np.flatnonzero(octets != 0)  # masks are sparse
     bits = np.flatnonzero(np.unpackbits(octets[used], bitorder="little").view(bool))
     return used[bits >> 3] << 3 | bits & 7
 
@@ -45,12 +52,16 @@ def list_bits(masks: Array) -> Array:
 def origins_at(slots: Slots) -> Array:
     """(n, 3) int32: each slot's least voxel."""
     node, slot = slots.split()
-    return slots.nodes.origins.take(node, axis=0) + slots.level.slot_offset(slot)
+    offsets = slots.level.slot_offset(np.arange(slots.level.slots))
+    return slots.nodes.origins.take(node, axis=0) + offsets.take(slot, axis=0)
 
 
 def children_at(grid: GridBuffer, slots: Slots) -> Array:
     """The checked offsets of the children in these slots."""
-    return read_children(grid, places_of(slots))
+    depth, node, slot = places_of(slots)
+    return map_rows(
+        lambda rows: read_children(grid, Places(depth, node[rows], slot[rows])), len(node)
+    )
 
 
 def values_at(grid: GridBuffer, slots: Slots) -> Array:

@@ -65,15 +65,17 @@ def scalar_argument(dtype: np.dtype) -> tuple[int, int]:
     return ord(dtype.base.kind), dtype.base.itemsize
 
 
-def lattice(transform: Transform) -> tuple[np.ndarray, float]:
+def lattice(transform: Transform) -> list[float]:
     """The fields of a kernel's ``Lattice``, for a transform with cubic, axis-aligned voxels."""
-    return transform.origin, transform.inverse.item(0)
+    return [*transform.origin.tolist(), transform.inverse.item(0)]
 
 
 def positions_argument(positions: Array, transform: Transform) -> np.ndarray:
     """A kernel's ``Positions``, for contiguous (n, 3) numbers. Keep them alive."""
-    rows = address(positions), scalar_argument(positions.dtype)
-    return by_value(POSITIONS, *rows, transform.inverse, transform.origin, transform.axis_aligned)
+    rows = address(positions), *scalar_argument(positions.dtype)
+    return by_value(
+        POSITIONS, *rows, *transform.inverse.flat, *transform.origin, transform.axis_aligned
+    )
 
 
 class Fault:
@@ -117,7 +119,7 @@ def _describe(grid: GridBuffer) -> np.ndarray:
     tree["start"], tree["end"] = start, start + len(grid.data)
     tree["background"] = start + grid.start("root") + offset_of(nodes.root, "background")
     for field, level in (("lowers", "lower"), ("leaves", "leaf")):
-        first, last = grid.extent(level)
+        first, last = grid.extents[level]
         tree[field] = start + first, last + 1 - first
     tree["scalar"], tree["components"] = scalar_argument(value), (*value.shape, 1)[0]
     tree["leaf_kind"] = _LEAF_KINDS.get(grid.grid_type, LeafKind.PLAIN)

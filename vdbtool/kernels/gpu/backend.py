@@ -15,6 +15,7 @@ from vdbtool.kernels.gpu import access, leaves, lookup, march, measure, nodes, p
 # isort: split
 from vdbtool.kernels.gpu import rows, sample, shade, sort, transfer, tree, walk
 
+_WORTH_PINNING = 64 << 20  # bytes at most: CuPy pins a whole copy, which takes a second a GB
 _LEAST_POOL = 256 << 20  # the kernels' tables and the transfer buffers, whatever the cloud's size
 
 
@@ -32,7 +33,11 @@ class GpuBackend(Backend):
 
     def asarray(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
         if gpu_of(array) is None:
-            return cupy.asarray(np.ascontiguousarray(array, dtype))
+            host = np.ascontiguousarray(array, dtype)
+            if host.nbytes <= _WORTH_PINNING:
+                return cupy.asarray(host)
+            (copy := cupy.empty(host.shape, host.dtype)).set(host)
+            return copy
         with self.active():
             local = array if gpu_of(array) == self._number else cupy.ndarray.copy(array)
             return cupy.ascontiguousarray(local, dtype)

@@ -1,8 +1,11 @@
 """Launch kernels. Launchers say how much work there is; only this module knows about grids."""
 
+import math
 import threading
 from array import array as HostArray
+from collections.abc import Callable
 from functools import cache
+from struct import Struct
 from typing import Any
 
 import cupy
@@ -36,9 +39,10 @@ def struct(**fields: Any) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-def by_value(dtype: np.dtype, *fields: object) -> np.ndarray:
+def by_value(dtype: np.dtype, *numbers: object) -> np.ndarray:
     """A struct argument, as plain bytes: CuPy takes several times longer to pass a record."""
-    return np.array([fields], dtype).view(f"V{dtype.itemsize}")
+    pack, opaque = _packer(dtype)
+    return np.frombuffer(pack(*numbers), opaque)
 
 
 def address(array: Any) -> int:
@@ -95,3 +99,14 @@ def _module(file: str, defines: tuple[tuple[str, object], ...], gpu: int) -> Any
     module = cupy.cuda.Module()
     module.load(load_cubin(file, dict(defines), f"sm_{cupy.cuda.Device(gpu).compute_capability}"))
     return module
+
+
+@cache
+def _packer(dtype: np.dtype) -> tuple[Callable[..., bytes], np.dtype]:
+    def codes(part: np.dtype) -> str:
+        if part.names:
+            padding = "0" + np.dtype(f"u{part.alignment}").char
+            return "".join(codes(part[name]) for name in part.names) + padding
+        return f"{part.itemsize}s" if part.kind == "S" else part.base.char * math.prod(part.shape)
+
+    return Struct(codes(dtype)).pack, np.dtype(f"V{dtype.itemsize}")

@@ -1,7 +1,7 @@
 """Launchers for ``cuda/nodes.cu``."""
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import cupy
@@ -16,10 +16,7 @@ FORMAT = struct(bytes="i8", values="i8", stride="i8", least="i8", background="S3
 CHILDREN = struct(origins="u8", boxes="u8", ranges="u8", count="i8", first="i8", bytes="i8")
 TILES = struct(origins="u8", active="u8", values="u8", count="i8")
 HEAD = struct(words=f"S{HEADER.itemsize + 160}")
-_LAST_TOTAL = {  # where a leaf of points repeats its last running total
-    kind: offset_of(node_layout(kind).leaf, field)
-    for kind, field in ((GridType.POINTS, "count"), (GridType.UINT32, "max"))
-}
+_NO_TILES = by_value(TILES, 0, 0, 0, 0)
 
 
 def allocate(size: int, cleared: int) -> Array:
@@ -29,30 +26,30 @@ def allocate(size: int, cleared: int) -> Array:
 def write_leaves(out: Array, volume: Volume) -> Extents:
     info, (origins, masks, starts, *_) = volume.info, volume.leaves
     kind, count, extents = info.grid_type, len(origins), _new_extents(origins, info)
-    leaf_bytes, head_bytes, *_ = _fields(kind, "leaf")
-    sizes = leaf_bytes, head_bytes if leaf_bytes > LEAF.slots else leaf_bytes
+    leaf, defines = node_layout(kind).leaf, _defines(kind)
+    size, head = leaf.itemsize, offset_of(leaf, "totals", 0) or offset_of(leaf, "values", 0)
+    sizes = size, head if size > LEAF.slots else size
     numbering = starts if kind == GridType.INDEX else None, volume.firsts
     arguments = out, count, *sizes, origins, masks, *numbering, extents.boxes
-    launch("nodes.write_leaves", count, *arguments, **_defines(kind))
+    launch("nodes.write_leaves", count, *arguments, **defines)
     if kind == GridType.POINTS and volume.active_values is not None:
         points = masks, starts, volume.active_values
-        launch(
-            "nodes.write_totals", count * WARP, out, count, leaf_bytes, *points, **_defines(kind)
-        )
+        launch("nodes.write_totals", count * WARP, out, count, size, *points, **defines)
     elif (values := volume.active_values if volume.values is None else volume.values) is not None:
         rows = (starts, 0) if volume.values is None else (None, values.strides[0])
-        last = 0 if volume.firsts is None else _LAST_TOTAL[kind]
-        leaves = out, count, _format(info, "leaf"), masks, address(values), *rows
+        last = 0 if volume.firsts is None else offset_of(leaf, "max", 0) or offset_of(leaf, "count")
+        leaves = out, count, _format(kind, "leaf", info.background), masks, address(values), *rows
         options = last, int(kind == GridType.BOOL), extents.ranges
-        defines: dict[str, Any] = _defines(kind) | {"VALUE": c_type(values.dtype)}
+        defines = defines | {"VALUE": c_type(values.dtype)}
         launch("nodes.write_values", count * WARP, *leaves, *options, **defines)
     return extents
 
 
 def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:
     level, origins, children, tiles, first_child = branches
-    count, format_, defines = len(origins), _format(info, level.name), _defines(info.grid_type)
-    if any(_background(info)):
+    kind, count, defines = info.grid_type, len(origins), _defines(info.grid_type)
+    format_ = _format(kind, level.name, info.background)
+    if any(info.background):
         launch("nodes.fill_tables", count * level.slots, out, format_, level.slots, **defines)
     dtypes, extents = node_layout(info.grid_type), _new_extents(origins, info)
     is_sparse = count >= 4096 and len(children.origins) <= 8 * count and not tiles
@@ -69,41 +66,30 @@ def write_root(
 ) -> None:
     dtypes = node_layout(info.grid_type)
     members = _members(uppers, len(out) - HEADER.itemsize, dtypes.upper.itemsize, tiles)
-    arguments = by_value(HEAD, head), _format(info, "root"), *members
+    arguments = by_value(HEAD, head), _format(info.grid_type, "root", info.background), *members
     options = offset_of(dtypes.entry, "value"), int(info.has_ranges)
     launch("nodes.write_root", BLOCK, out, *arguments, *options, **_defines(info.grid_type))
 
 
 def _new_extents(origins: Array, info: GridInfo) -> Extents:
-    count, dtype = len(origins), node_layout(info.grid_type).value
-    ranges = cupy.empty((count, 2), dtype) if info.has_ranges else None
+    count = len(origins)
+    ranges = cupy.empty((count, 2), node_layout(info.grid_type).value) if info.has_ranges else None
     return Extents(origins, cupy.empty((count, 2, 3), np.int32), ranges)
 
 
 def _members(children: Extents, first: int, size: int, tiles: Tiles | None) -> Pair:
     """A kernel's ``Children`` and ``Tiles``."""
-    constant = (*map(address, tiles), len(tiles.origins)) if tiles else (0, 0, 0, 0)
-    nodes = *map(address, children), len(children.origins), first, size
-    return by_value(CHILDREN, *nodes), by_value(TILES, *constant)
+    nodes = by_value(CHILDREN, *map(address, children), len(children.origins), first, size)
+    return nodes, by_value(TILES, *map(address, tiles), len(tiles.origins)) if tiles else _NO_TILES
 
 
-def _background(info: GridInfo) -> bytes:
-    return np.asarray(info.background, node_layout(info.grid_type).value.base).tobytes()
-
-
-def _format(info: GridInfo, level: str) -> np.ndarray:
-    return by_value(FORMAT, *_fields(info.grid_type, level), _background(info))
-
-
-@cache
-def _fields(kind: GridType, level: str) -> tuple[int, int, int, int]:
-    """A ``Format`` without its background."""
+@lru_cache(256)
+def _format(kind: GridType, level: str, background: bytes) -> np.ndarray:
     dtypes = node_layout(kind)
-    node = getattr(dtypes, level)
-    offsets = {name: offset_of(node, name) for name in node.names}
-    values = offsets.get("table") or offsets.get("values") or offsets.get("totals") or node.itemsize
+    node, least = getattr(dtypes, level), offset_of(getattr(dtypes, level), "min", 0)
+    values = max(offset_of(node, name, 0) for name in ("table", "values", "totals"))
     stride = (dtypes.entry if level == "root" else dtypes.lower["table"].base).itemsize
-    return node.itemsize, values, stride, offsets.get("min", 0)
+    return by_value(FORMAT, node.itemsize, values or node.itemsize, stride, least, background)
 
 
 @cache

@@ -18,8 +18,9 @@ def draw_dots(dots: Dots, hits: Hits) -> None:
 
 
 def paint(values: Array, measure: Measure, swatches: Swatches, depth: Array) -> Array:
-    rows = address(values), scalar_argument(values.dtype), math.prod(values.shape[1:])
-    described, samples = by_value(VALUES, *rows, *measure), cupy.empty(depth.shape, np.uint64)
+    rows = address(values), *scalar_argument(values.dtype), math.prod(values.shape[1:])
+    described = by_value(VALUES, *rows, measure.reading, *measure.weights, measure.offset)
+    samples = cupy.empty(depth.shape, np.uint64)
     table = swatches.keys, len(swatches.keys), swatches.colors
     launch("paint.paint", depth.size, described, depth, depth.size, *table, samples)
     return samples

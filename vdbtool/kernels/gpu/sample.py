@@ -23,7 +23,7 @@ def linear(
 ) -> list[Array]:
     tree, results = accessor.tree_argument(grid), []
     points = accessor.positions_argument(positions, how.transform), len(positions)
-    border = by_value(BOUNDS, *how.bounds), int(how.active_only)
+    border = by_value(BOUNDS, *how.bounds.flat), int(how.active_only)
     for channel in channels:
         dtype = sample_dtype(channel.dtype if channel else grid.value_dtype)
         result = cupy.empty((len(positions), *dtype.shape), dtype.base)
@@ -42,4 +42,4 @@ def linear(
 def _samples(grid: GridBuffer, channel: BlindArray | None) -> np.ndarray:
     rows = (address(grid.data) + channel.offset, channel.length) if channel else (0, 0)
     stored = channel.stored if channel else grid.value_dtype
-    return by_value(SAMPLES, *rows, accessor.scalar_argument(stored), math.prod(stored.shape))
+    return by_value(SAMPLES, *rows, *accessor.scalar_argument(stored), math.prod(stored.shape))

@@ -20,11 +20,13 @@ def scan(
     """
     stretch = max(1, ceil_div(count, resident_threads())) * BLOCK
     blocks = ceil_div(count, stretch)
-    totals, counted = cupy.empty(blocks, np.uint32), count > _SHORT
-    arguments, bits = (blocks * BLOCK, items, count, stretch, totals), 8 * items.nbytes
-    if counted:
+    if count > _SHORT:
+        arguments = blocks * BLOCK, items, count, stretch, (totals := cupy.empty(blocks, np.uint32))
         launch(f"scan.count_{kind}", *arguments)
-        bits = sum(read_back(totals, blocks))
-    made = outputs(bits)
-    launch(f"scan.scan_{kind}", *arguments, int(counted), *made)
-    return read_back(totals, blocks)[0] if count and not counted else bits, made[-1]
+        made = outputs(bits := sum(read_back(totals, blocks)))
+        launch(f"scan.scan_{kind}", *arguments, 1, *made)
+        return bits, made[-1]
+    total, made = cupy.cuda.alloc_pinned_memory(4), outputs(8 * items.nbytes)  # no copy is needed
+    launch(f"scan.scan_{kind}", blocks * BLOCK, items, count, stretch, total.ptr, 0, *made)
+    cupy.cuda.get_current_stream().synchronize()
+    return int(np.frombuffer(total, np.uint32, 1)[0]) if count else 0, made[-1]

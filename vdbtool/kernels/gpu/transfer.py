@@ -85,4 +85,4 @@ def _pinned(size: int) -> np.ndarray:
 
 def _layout(run: Records, column: RecordField) -> np.ndarray:
     sizes = run.size, column.dtype.base.itemsize, column.dtype.itemsize
-    return by_value(COLUMN, *sizes, run.big_endian, (*column.offsets, 0, 0)[:3])
+    return by_value(COLUMN, *sizes, run.big_endian, *(*column.offsets, 0, 0)[:3])

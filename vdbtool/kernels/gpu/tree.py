@@ -36,7 +36,7 @@ class Voxelizer:
 
     def __init__(self, xyz: Array, transform: Transform, masks: Array | None = None) -> None:
         self._xyz, self._masks, self._real = xyz, masks, c_type(xyz.dtype)
-        self._points = by_value(POINTS, address(xyz), address(masks), len(xyz), lattice(transform))
+        self._points = by_value(POINTS, address(xyz), address(masks), len(xyz), *lattice(transform))
         self._volume: Array | None = None
         self.dropped = 0
 
@@ -55,7 +55,7 @@ class Voxelizer:
             check(NodeCounts(tiles, lowers))
             capacity *= 8
 
-        self.parents = Parents(*(cupy.empty((count, 3), np.int32) for count in (tiles, lowers)))
+        self.parents = Parents(cupy.empty((tiles, 3), np.int32), cupy.empty((lowers, 3), np.int32))
         self._upper = cupy.empty((tiles * UPPER.slots // 32, 2), np.uint32)
         found = self._table, capacity, findings
         self._launch("order_tiles", tiles * BLOCK, *found, self._upper, *self.parents)

@@ -34,11 +34,12 @@ def bit_starts(masks: Array) -> tuple[Array, int]:
     count = masks.size // 8
     new = cupy.empty if count else zeros
     total, starts = scan("masks", masks, count, lambda _: (new(count + 1, np.int64),))
-    return cupy.ascontiguousarray(starts[:: masks.shape[1] // 8]), total
+    step = masks.shape[1] // 8
+    return starts if step == 1 else cupy.ascontiguousarray(starts[::step]), total
 
 
-def list_bits(masks: Array) -> Array:
-    starts, total = bit_starts(masks.reshape(masks.size // 8, 8))
+def list_bits(masks: Array, counted: tuple[Array, int] | None = None) -> Array:
+    starts, total = counted or bit_starts(masks.reshape(masks.size // 8, 8))
     positions = cupy.empty(total, np.int64)
     launch("scan.list_bits", masks.size, masks, masks.size, starts, positions)
     return positions
