@@ -48,7 +48,8 @@ def test_only_a_single_leaf_is_over_the_limit(tmp_path, heavy):
     spans = [whole(run_of(tmp_path, 8 * np.arange(300), counts)) for _ in range(5)]
     parts = [*partition(spans, Costs(1, 0, 1), 200)]
     keys = [
-        np.unique(np.concatenate([span.read_origins()[:, 0] for span in part])) for part in parts
+        np.unique(np.concatenate([span.run.origins[span.leaves].read()[:, 0] for span in part]))
+        for part in parts
     ]
     assert np.array_equal(np.concatenate(keys), spans[0].read_origins()[:, 0])
     costs = [sum(map(Costs(1, 0, 1).of, part)) for part in parts]

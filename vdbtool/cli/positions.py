@@ -3,18 +3,19 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from vdbtool.cli import console
 from vdbtool.cli.options import parse_triple
 from vdbtool.errors import UsageError, VdbtoolError, warn
-from vdbtool.formats.clouds.fields import CloudFile
-from vdbtool.formats.clouds.opening import open_cloud
 from vdbtool.formats.stream import open_stream
 from vdbtool.formats.text.positions import Positions, read_positions
 from vdbtool.query.probe import PositionError
+
+if TYPE_CHECKING:
+    from vdbtool.formats.clouds.fields import CloudFile
 
 _CHUNK_POINTS = 1 << 16
 _LARGE = 5_000_000  # points: NumPy answers fewer in the time that CUDA takes to start
@@ -47,6 +48,8 @@ def opened(
         positions = np.array([parse_triple(text, "a coordinate") for text in arguments])
         yield PositionSource([Positions(positions)])
     elif cloud is not None:
+        from vdbtool.formats.clouds.opening import open_cloud
+
         with open_cloud(cloud, columns=columns) as source:
             yield PositionSource(_from_cloud(source), (source.count or 0) >= _LARGE)
     elif sys.stdin is None:
@@ -58,7 +61,7 @@ def opened(
             yield PositionSource(read_positions(stream, world))
 
 
-def _from_cloud(source: CloudFile) -> Iterator[Positions]:
+def _from_cloud(source: "CloudFile") -> Iterator[Positions]:
     """Points that are not finite are dropped, as ``build`` drops them."""
     seen = dropped = 0
     for chunk in source.chunks(wanted=(), size=_CHUNK_POINTS):

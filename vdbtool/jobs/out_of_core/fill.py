@@ -12,7 +12,7 @@ from vdbtool.builder.contents import Contents, Totals
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError, naming
 from vdbtool.grid.blind import storage_dtype
-from vdbtool.grid.layout import LEAF, GridType, node_layout
+from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, node_layout
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.volume import Leaves, Volume
 from vdbtool.jobs.out_of_core.levels import StoredLevel
@@ -29,7 +29,7 @@ from vdbtool.wording import byte_size
 class PartCounts(NamedTuple):
     totals: Totals
     ends: np.ndarray  #: the origins of the first and the last leaf
-    fullest_leaf: int
+    fullest_leaf: int  #: its points, or 0 if none can be too full
     shared: bool  #: whether any voxel is in more than one run
 
 
@@ -54,12 +54,12 @@ def fill_costs(contents: Contents, run: Run) -> Costs:
 
 
 def count_part(part: Part) -> PartCounts:
-    overlay, points = Overlay(part), sum(span.sizes[2] for span in part)
+    overlay, (_, run_voxels, points) = Overlay(part), np.sum([s.sizes for s in part], 0).tolist()
     origins, voxels = overlay.leaves.origins, overlay.leaves.voxel_count
-    nodes = NodeCounts(*map(len, (*CPU.leaves.parents(origins), origins)))
-    fullest_leaf = int(overlay.leaf_points().max()) if points else 0
-    shared = overlay.run_leaves.voxel_count > voxels
-    return PartCounts(Totals(nodes, voxels, points), origins[[0, -1]], fullest_leaf, shared)
+    totals = Totals(NodeCounts(*map(len, (*CPU.leaves.parents(origins), origins))), voxels, points)
+    may_overflow = points and int(overlay.run_points.max()) * len(part) > MAX_LEAF_POINTS
+    fullest_leaf = int(overlay.leaf_points().max()) if may_overflow else 0
+    return PartCounts(totals, origins[[0, -1]], fullest_leaf, shared=run_voxels > voxels)
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,12 @@ class Overlay:
         self.part = part
         origins = read_joined([span.run.origins[span.leaves] for span in part])
         masks = read_joined([span.run.masks[span.leaves] for span in part])
-        self.leaves = CPU.leaves.unite(origins, masks)
-        #: The leaves of the runs, end to end. A voxel's points stay in input order that way.
-        self.run_leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
+        self.leaves, self._runs = CPU.leaves.unite(origins, masks), (origins, masks)
+
+    @cached_property
+    def run_leaves(self) -> Leaves:
+        """In input order, as each voxel's points then stay."""
+        return Leaves(*self._runs, *CPU.walk.bit_starts(self._runs[1]))
 
     @cached_property
     def leaf_of(self) -> np.ndarray:

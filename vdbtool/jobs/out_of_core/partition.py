@@ -41,11 +41,8 @@ def partition(spans: Part, costs: Costs, most: int) -> Iterator[Part]:
         yield spans
         return
     parts = _cut(spans, *_splitters(spans, costs, int(total / (_FILL * most)) + 1))
-    if len(parts) == 1:
-        yield spans
-        return
     for part in parts:
-        yield from partition(part, costs, most)
+        yield from partition(part, costs, most) if len(parts) > 1 else [spans]
 
 
 def _splitters(spans: Part, costs: Costs, parts: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +53,8 @@ def _splitters(spans: Part, costs: Costs, parts: int) -> tuple[np.ndarray, np.nd
     shares = np.split(places, np.searchsorted(places, starts[1:-1]))
 
     def sample(number: int) -> tuple[np.ndarray, np.ndarray]:
-        origins, firsts = spans[number].read_origins(), spans[number].read_firsts()[:-1]
+        span = spans[number]
+        origins, firsts = span.run.origins[span.leaves].read(), span.read_firsts()[:-1]
         before = costs.leaf * np.arange(len(origins)) + (firsts - firsts[0]) @ costs[1:]
         leaves = np.searchsorted(before, shares[number] - starts[number], "right") - 1
         return origins[:1].copy(), origins[leaves]
@@ -69,7 +67,7 @@ def _splitters(spans: Part, costs: Costs, parts: int) -> tuple[np.ndarray, np.nd
 
 def _cut(spans: Part, splitters: np.ndarray, first: np.ndarray) -> list[Part]:
     def cut(span: Span) -> dict[int, Span]:
-        keys, cuts, least = order_keys(span.read_origins(), splitters, first)
+        keys, cuts, least = order_keys(span.run.origins[span.leaves].read(), splitters, first)
         cuts = np.maximum(cuts, least + 1)  # a cut before the first leaf would part nothing
         edges = np.concatenate([[0], keys.searchsorted(cuts), [len(keys)]])
         rows = np.column_stack([edges + span.leaves.start, span.read_firsts()[edges]])

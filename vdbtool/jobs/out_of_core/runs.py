@@ -27,9 +27,6 @@ class Span(NamedTuple):
     voxels: slice
     points: slice
 
-    def read_origins(self) -> np.ndarray:
-        return self.run.origins[self.leaves].read()
-
     def read_firsts(self) -> np.ndarray:
         return self.run.firsts[self.leaves.start : self.leaves.stop + 1].read()
 

@@ -5,15 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from vdbtool.arrays import Array, starts_of
+from vdbtool.arrays import starts_of
 from vdbtool.builder import sizing
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.limits import finite_bounds, join_bounds
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.errors import naming
-from vdbtool.grid.layout import INT32_MAX, INT32_MIN
-from vdbtool.grid.transform import nearest_voxel
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.out_of_core.executor import Job
 from vdbtool.jobs.out_of_core.overlay import Overlay
@@ -21,7 +19,7 @@ from vdbtool.jobs.out_of_core.partition import Part
 from vdbtool.jobs.out_of_core.scan import Scanner
 from vdbtool.jobs.out_of_core.spill import Stored, discard, read_joined, spill_file
 from vdbtool.jobs.out_of_core.union import cut_runs
-from vdbtool.kernels.backend import Backend, VoxelRangeError
+from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 
 _PASS_SHARE = 0.2  # of the job that is left
@@ -54,7 +52,7 @@ def choose_voxel_size(
 
     def fullest(size: float) -> int:
         counting = scanner(BuildOptions(size, origin=options.origin, type="float"))
-        return _fullest_voxel(distinct, bounds, counting, job, reader.backend)
+        return _fullest_voxel(distinct, counting, job, reader.backend)
 
     with naming(job.name):
         size = sizing.size_for_limit(bounds, options.points_per_voxel, fullest)
@@ -109,21 +107,12 @@ def _hash(xyz: np.ndarray) -> np.ndarray:
     return (mixed >> 32).view(np.int64)
 
 
-def _fullest_voxel(
-    positions: list[Stored], bounds: Array | None, scanner: Scanner, job: Job, backend: Backend
-) -> int:
+def _fullest_voxel(positions: list[Stored], scanner: Scanner, job: Job, backend: Backend) -> int:
     """Count the positions in every voxel at the scanner's size, without writing a grid."""
-    if bounds is None:
-        return 0
-    transform = scanner.contents.info.transform
-    with np.errstate(over="ignore"):
-        corners = nearest_voxel(transform.to_index(bounds))
-    if corners.min() < INT32_MIN or corners.max() > INT32_MAX:
-        raise VoxelRangeError
     clouds = (PointCloud(backend.asarray(part.read())) for part in positions if len(part))
     runs = [scanned.run for cloud in clouds for scanned in scanner.scan(cloud, backend)]
     with job.executor.map(_most_points, cut_runs(runs, scanner.contents, job.executor)) as found:
-        most = max(found)
+        most = max(found, default=0)
     discard(run.masks for run in runs)
     return most
 

@@ -6,16 +6,16 @@ from vdbtool.arrays import Array, Pair, run_heads, starts_of
 from vdbtool.grid.layout import LEAF, LOWER, UPPER
 from vdbtool.grid.order import first_children, order_keys
 from vdbtool.grid.volume import Leaves, Parents
-from vdbtool.kernels.cpu.masks import count_bits, running_totals
+from vdbtool.kernels.cpu.masks import running_totals
 from vdbtool.kernels.cpu.walk import bit_starts, list_bits
 
 
 def unite(origins: Array, masks: Array) -> Leaves:
     """Any leaves, put in order. Those in one place are ORed, and empty ones are dropped."""
-    used = np.flatnonzero(count_bits(masks))
-    [keys] = order_keys(origins.take(used, axis=0))
+    [keys], is_used = order_keys(origins), (masks != 0).view(np.uint64)[:, 0] != 0
     order = keys.argsort(kind="stable")  # which merges the stretches that are in order
-    heads, order = run_heads(keys.take(order)), used.take(order)
+    order = order.compress(is_used.take(order))
+    heads = run_heads(keys.take(order))
     united = masks.take(order[heads], axis=0)
     # Most leaves come once, and NumPy is slow to reduce runs of one.
     leaf_of = np.cumsum(heads)[~heads] - 1

@@ -15,7 +15,7 @@ from vdbtool.threads import blocks, in_threads
 
 #: An index leaf packs seven running totals of its planes' voxels, and a plane adds to its own on.
 _PLANE_WEIGHTS = np.array([sum(1 << 9 * x for x in range(own, 7)) for own in range(8)], np.uint64)
-_LEAVES_AT_ONCE = 2048
+_BLOCK_BYTES = 2 << 20
 _POINT_FIELDS = "first", "count", "totals"
 
 
@@ -46,7 +46,7 @@ def write_leaves(out: Array, volume: Volume) -> Extents:
                 ranges[span, end] = row_ranges(np.where(active, values, unused))[:, end]
             _write_ranges(leaves, ranges[span], info)
 
-    in_threads(write, blocks(len(origins), _LEAVES_AT_ONCE))
+    in_threads(write, blocks(len(origins), _BLOCK_BYTES // nodes.leaf.itemsize))
     return Extents(origins, boxes, ranges)
 
 

@@ -282,7 +282,7 @@ class Accessor {
         const u8* node = nullptr;
         int3 voxel = {0, 0, 0};  // any one that the node holds
 
-        __device__ bool holds(int3 ijk) const { return node && L::holds(voxel, ijk); }
+        __device__ bool holds(int3 ijk) const { return node && apart(voxel, ijk) < L::SPAN; }
     };
 
     __device__ const u8* begin(int3 ijk) {

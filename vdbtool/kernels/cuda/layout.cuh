@@ -15,11 +15,6 @@ struct Level {
                (ijk.z >> SHIFT & AXIS);
     }
 
-    // Whether two voxels are in one node.
-    __device__ static bool holds(int3 a, int3 b) {
-        return u32((a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z)) < SPAN;
-    }
-
     // The least voxel of a slot in the node whose least voxel is `origin`.
     __device__ static int3 slot_origin(int3 origin, u32 slot) {
         return make_int3(origin.x | (slot >> 2 * BITS & AXIS) << SHIFT,
@@ -33,6 +28,9 @@ using Lower = Level<4, 3>;
 using Leaf = Level<3, 0>;
 
 constexpr int TILE_SHIFT = 12;
+
+// The bits in which two voxels differ. They are in one node if this is less than its SPAN.
+__device__ inline u32 apart(int3 a, int3 b) { return (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z); }
 
 // The root table's key:  | x: bits 42..61 | y: 21..40 | z: 0..19 |, each the top of a u32.
 __device__ inline u64 root_key(int3 ijk) {

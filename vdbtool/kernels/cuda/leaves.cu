@@ -6,7 +6,7 @@
 // neighbouring leaves, so all but the last steps of their searches are the same loads.
 __device__ inline i64 find_leaf(const int3* origins, i64 count, int3 ijk) {
     const i64 number = count_preceding(origins, count, ijk);
-    return number < count && Leaf::holds(origins[number], ijk) ? number : -1;
+    return number < count && apart(origins[number], ijk) < Leaf::SPAN ? number : -1;
 }
 
 // A thread for each of `wanted`. Unless `exact`, it gives the place where such a leaf would be.

@@ -35,7 +35,6 @@ struct Summary {
     i32 high[3] = {I32_MIN, I32_MIN, I32_MIN};
     Range<VALUE> range;
 
-    __device__ bool has_box() const { return low[0] <= high[0]; }
 
     __device__ void add(const Summary& other) {
         for (int axis = 0; axis < 3; ++axis) {
@@ -48,11 +47,13 @@ struct Summary {
 
     // The first of each team of `lanes` threads, a power of two or the block, gets the team's.
     __device__ void join(int lanes) {
+#pragma unroll 1  // here and below, a short first compile is worth more than a nanosecond
         for (int step = min(lanes, WARP) / 2; step; step /= 2) add(shuffled(*this, step));
         if (lanes <= WARP) return;
         __shared__ __align__(8) u8 shared[WARPS][sizeof(Summary)];
         if (lane_index() == 0) at<Summary>(shared[warp_index()], 0) = *this;
         __syncthreads();
+#pragma unroll 1
         for (int warp = 1; warp < WARPS; ++warp) add(at<Summary>(shared[warp], 0));
     }
 };
@@ -161,7 +162,7 @@ KERNEL write_values(u8* leaves, i64 count, const __grid_constant__ Format format
     const Value* rows = reinterpret_cast<const Value*>(values + number * stride);
     rows += starts ? starts[number] : 0;
     Range<VALUE> range;
-#pragma unroll 8
+#pragma unroll 4
     for (int word = 0; word < Leaf::WORDS; ++word) {
         const u32 bits = masks[number * Leaf::WORDS + word], slot = WARP * word + lane_index();
         const bool active = bits >> lane_index() & 1;
@@ -222,27 +223,30 @@ KERNEL fill_tables(u8* nodes, const __grid_constant__ Format format, i64 slots) 
 }
 
 // A team of `lanes` threads owns a node, and finds its children and its tiles by binary search. In
-// a sparse cloud most lower nodes have a leaf or two, so teams may be small.
-template <typename Node, int CHILD_MASK, int CHILD_SPAN>
-__device__ inline void write_node(u8* nodes, const int3* origins, i64 count, const Format& format,
-                                  const Children& children, const Tiles& tiles, int lanes,
-                                  i32* boxes, VALUE* ranges) {
-    const i64 number = thread_index() >> (__ffs(lanes) - 1), offset = number * format.bytes;
+// a sparse cloud most lower nodes have a leaf or two, so their teams may be small. An upper
+// node has a whole block.
+KERNEL write_nodes(u8* nodes, const int3* origins, i64 count, Format format, Children children,
+                   Tiles tiles, i64 lanes, i32* boxes, VALUE* ranges) {
+    const bool is_upper = lanes > WARP;
+    const u32 span = is_upper ? Upper::SPAN : Lower::SPAN;
+    const auto slot_of = [=](int3 ijk) { return is_upper ? Upper::slot(ijk) : Lower::slot(ijk); };
+    const i64 number = thread_index() >> (__ffsll(lanes) - 1), offset = number * format.bytes;
     const int lane = threadIdx.x & (lanes - 1);
     const int3 origin = origins[min(number, count - 1)];
     u8* node = nodes + offset;
+    u32* child_mask = &at<u32>(node, is_upper ? UPPER_CHILD_MASK : LOWER_CHILD_MASK);
     Summary summary;
     i64 i = number < count ? count_preceding(children.origins, children.count, origin) + lane : -1;
-    for (; i >= 0 && i < children.count && Node::holds(origin, children.origins[i]); i += lanes) {
-        const u32 slot = Node::slot(children.origins[i]);
+    for (; i >= 0 && i < children.count && apart(origin, children.origins[i]) < span; i += lanes) {
+        const u32 slot = slot_of(children.origins[i]);
         summary.add(children.summary(i));
         at<i64>(node, format.slot(slot)) = children.first + i * children.bytes - offset;
-        atomicOr(&at<u32>(node, CHILD_MASK) + slot / 32, 1u << slot % 32);
+        atomicOr(child_mask + slot / 32, 1u << slot % 32);
     }
     i = number < count ? count_preceding(tiles.origins, tiles.count, origin) + lane : -1;
-    for (; i >= 0 && i < tiles.count && Node::holds(origin, tiles.origins[i]); i += lanes) {
-        const u32 slot = Node::slot(tiles.origins[i]);
-        summary.add(tiles.summary(i, CHILD_SPAN));
+    for (; i >= 0 && i < tiles.count && apart(origin, tiles.origins[i]) < span; i += lanes) {
+        const u32 slot = slot_of(tiles.origins[i]);
+        summary.add(tiles.summary(i, is_upper ? Lower::SPAN : Leaf::SPAN));
         at<Value>(node, format.slot(slot)) = tiles.values[i];
         atomicOr(&at<u32>(node, NODE_TILE_MASK) + slot / 32, u32(tiles.active[i]) << slot % 32);
     }
@@ -251,24 +255,12 @@ __device__ inline void write_node(u8* nodes, const int3* origins, i64 count, con
     const i32 *low = summary.low, *high = summary.high;
     for (int axis = 0; axis < 3; ++axis)
         boxes[6 * number + axis] = low[axis], boxes[6 * number + 3 + axis] = high[axis];
-    const bool used = summary.has_box();  // other readers take a node's origin from its box
+    const bool used = low[0] <= high[0];  // other readers take a node's origin from its box
     at<int4>(node, 0) = used ? make_int4(low[0], low[1], low[2], high[0])
                              : make_int4(origin.x, origin.y, origin.z, origin.x);
     at<int4>(node, 16) = used ? make_int4(high[1], high[2], NODE_HAS_BOX, 0)
                               : make_int4(origin.y, origin.z, 0, 0);
     if (ranges) write_range(node, format, summary.range, ranges + 2 * number);
-}
-
-KERNEL write_lower(u8* nodes, const int3* origins, i64 count, Format format, Children children,
-                   Tiles tiles, i64 lanes, i32* boxes, VALUE* ranges) {
-    write_node<Lower, LOWER_CHILD_MASK, Leaf::SPAN>(nodes, origins, count, format, children, tiles,
-                                                    lanes, boxes, ranges);
-}
-
-KERNEL write_upper(u8* nodes, const int3* origins, i64 count, Format format, Children children,
-                   Tiles tiles, i64 lanes, i32* boxes, VALUE* ranges) {
-    write_node<Upper, UPPER_CHILD_MASK, Lower::SPAN>(nodes, origins, count, format, children, tiles,
-                                                     lanes, boxes, ranges);
 }
 
 // The header and the largest root.
@@ -283,12 +275,14 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
         at<uint4>(grid, 16 * threadIdx.x) = head.words[threadIdx.x];
     u8* root = grid + HEADER_BYTES;
     Summary summary;
+#pragma unroll 1
     for (i64 i = threadIdx.x; i < uppers.count; i += BLOCK) {
         const i64 place = i + count_preceding(tiles.origins, tiles.count, uppers.origins[i]);
         const u64 child = uppers.first + i * uppers.bytes;
         at<ulonglong2>(root, format.slot(place)) = {root_key(uppers.origins[i]), child};
         summary.add(uppers.summary(i));
     }
+#pragma unroll 1
     for (i64 i = threadIdx.x; i < tiles.count; i += BLOCK) {
         const i64 place = i + count_preceding(uppers.origins, uppers.count, tiles.origins[i]);
         u8* entry = root + format.slot(place);
@@ -304,7 +298,9 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
 
     // The world box encloses the corners of the index box, with one added to the greatest voxel.
     const f64 *matrix = &at<f64>(grid, HEADER_MATRIX), *shift = &at<f64>(grid, HEADER_TRANSLATION);
+    const bool used = summary.low[0] <= summary.high[0];
     f64* world = &at<f64>(grid, HEADER_WORLD_BOX);
+#pragma unroll 1
     for (int axis = 0; axis < 3; ++axis) {
         f64 least = 0, most = 0;
         for (int k = 0; k < 3; ++k) {
@@ -312,8 +308,8 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
             const f64 a = summary.low[k] * scale, b = (summary.high[k] + 1.0) * scale;
             least += min(a, b), most += max(a, b);
         }
-        world[axis] = summary.has_box() ? least + shift[axis] : 1.7976931348623157e308;
-        world[axis + 3] = summary.has_box() ? most + shift[axis] : -1.7976931348623157e308;
+        world[axis] = used ? least + shift[axis] : 1.7976931348623157e308;
+        world[axis + 3] = used ? most + shift[axis] : -1.7976931348623157e308;
         at<i32>(root, 4 * axis) = summary.low[axis];
         at<i32>(root, 12 + 4 * axis) = summary.high[axis];
     }

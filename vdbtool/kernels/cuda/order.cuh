@@ -4,8 +4,8 @@
 
 // Whether a's leaf comes before b's: by x, y and z, at the highest level where the voxels part.
 __device__ inline bool precedes(int3 a, int3 b) {
-    const u32 apart = (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z);
-    const i32 kept = apart >= Upper::SPAN ? -Upper::SPAN : apart >= Lower::SPAN ? -Lower::SPAN : -8;
+    const u32 bits = apart(a, b);
+    const i32 kept = bits >= Upper::SPAN ? -Upper::SPAN : bits >= Lower::SPAN ? -Lower::SPAN : -8;
     if ((a.x ^ b.x) & kept) return a.x < b.x;
     if ((a.y ^ b.y) & kept) return a.y < b.y;
     return (a.z & kept) < (b.z & kept);

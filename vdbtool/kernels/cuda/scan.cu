@@ -7,7 +7,7 @@
 template <typename Item>
 __device__ inline u32 population(const Item* items, i64 begin, i64 end) {
     u32 share = 0, total;
-#pragma unroll 4
+#pragma unroll 2
     for (i64 i = begin + threadIdx.x; i < end; i += BLOCK) share += items[i].population();
     block_exclusive_sum(share, total);
     return total;

@@ -57,7 +57,7 @@ def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:
     child = dtypes.leaf if level is LOWER else dtypes.lower
     members = _members(children, first_child, child.itemsize, tiles)
     arguments = out, origins, count, format_, *members, lanes, extents.boxes, extents.ranges
-    launch(f"nodes.write_{level.name}", count * lanes, *arguments, **defines)
+    launch("nodes.write_nodes", count * lanes, *arguments, **defines)
     return extents
 
 
