@@ -51,7 +51,7 @@ def test_only_a_single_leaf_is_over_the_limit(tmp_path, heavy):
         np.unique(np.concatenate([span.run.origins[span.leaves].read()[:, 0] for span in part]))
         for part in parts
     ]
-    assert np.array_equal(np.concatenate(keys), spans[0].read_origins()[:, 0])
+    assert np.array_equal(np.concatenate(keys), spans[0].run.origins.read()[:, 0])
     costs = [sum(map(Costs(1, 0, 1).of, part)) for part in parts]
     assert [cost for cost in costs if cost > 200] == [5 * 10_001]
     assert sum(costs) == 5 * (300 + counts.sum()) and len(parts) < 30

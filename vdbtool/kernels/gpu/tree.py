@@ -25,6 +25,7 @@ LEVELS = struct(table="u8", capacity="i8", upper="u8", lower="u8", leaf="u8")
 _POINTS_PER_THREAD = 4
 _TOTALS_WORDS = 5
 _FIRST_TABLE = 4096  # entries, at most half of them used; each has a 4 kB mask
+_LARGE_TABLE = 1 << 18  # entries, which take 1 GB
 
 #: One pass finds leaves and voxels together if a bit for every voxel of every lower node takes no
 #: more than this many bytes a point. Clearing and scanning more costs about as much as a pass.
@@ -53,7 +54,7 @@ class Voxelizer:
             if not table_full:
                 break
             check(NodeCounts(tiles, lowers))
-            capacity *= 8
+            capacity *= 8 if capacity < _LARGE_TABLE else 2
 
         self.parents = Parents(cupy.empty((tiles, 3), np.int32), cupy.empty((lowers, 3), np.int32))
         self._upper = cupy.empty((tiles * UPPER.slots // 32, 2), np.uint32)
