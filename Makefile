@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-# The extra whose CuPy suits the NVIDIA driver, if there is one.
+# The extra whose CuPy suits the NVIDIA driver and the card. CUDA 13 has dropped Volta.
+VOLTA := $(filter 7.0 7.2,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null))
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p' | head -1)
-GPU ?= $(if $(filter 12,$(CUDA)),cu12,$(if $(filter-out 9 10 11,$(CUDA)),cu13))
+GPU ?= $(if $(filter-out 9 10 11,$(CUDA)),$(if $(filter 12,$(CUDA))$(VOLTA),cu12,cu13))
 EXTRAS ?= test
 
 comma := ,

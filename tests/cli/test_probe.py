@@ -150,7 +150,7 @@ def test_small_queries_load_no_heavy_library(cli, grid, arguments):
     loaded = {line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()}
     assert result.returncode == 0
     assert "numpy" in loaded
-    assert not loaded & {"cupy", "pyarrow", "tqdm", "psutil", "blosc", "laspy"}
+    assert not loaded & {"cupy", "pyarrow", "tqdm", "psutil", "imagecodecs", "laspy", "pyproj"}
 
 
 def test_no_two_columns_have_one_name(cli):

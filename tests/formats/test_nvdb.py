@@ -38,13 +38,11 @@ def test_a_file_is_never_too_short_for_nanovdb_to_read(tmp_path):
     assert list_grids(tmp_path / "a.nvdb")[0].codec == Codec.NONE
 
 
-def test_blosc_gives_the_same_file_on_any_number_of_threads(tmp_path):
-    import blosc
-
-    grid, files = vdbtool.build(scattered(3000), 0.05), set()
-    before = blosc.set_nthreads(1)
-    for threads in (1, 2, 8, 8):
-        blosc.set_nthreads(threads)
+def test_blosc_frames_are_nanovdb_s_kind_and_the_same_every_time(tmp_path):
+    grid, files = vdbtool.build(scattered(3000), 0.05, name="a"), set()
+    for _ in range(3):
         grid.save(tmp_path / "a.nvdb", codec="blosc")
         files.add((tmp_path / "a.nvdb").read_bytes())
-    assert (len(files), blosc.set_nthreads(before)) == (1, 8)
+    [content] = files
+    frame = content[16 + FILE_RECORD.itemsize + 2 + 8 :]
+    assert (frame[2] & 1, frame[2] >> 5, frame[3]) == (1, 1, 4)  # shuffled, LZ4, words

@@ -21,10 +21,25 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
 @pytest.fixture(scope="module")
 def scheduler(tmp_path_factory):
     """A running cluster of two worker processes, as ``--scheduler`` would find it."""
+    folder = str(tmp_path_factory.mktemp("dask"))
+    where = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": folder}
+    workers = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": 0}
+    with distributed.LocalCluster(**where, **workers) as cluster:
+        yield cluster.scheduler_address
+
+
+def test_local_workers_admit_only_those_with_their_key(tmp_path):
     from vdbtool.jobs.out_of_core.cluster import local_cluster
 
-    with local_cluster(["cpu", "cpu"], str(tmp_path_factory.mktemp("dask"))) as cluster:
-        yield cluster.scheduler_address
+    with local_cluster(["cpu"], str(tmp_path)) as cluster, distributed.Client(cluster) as own:
+        assert own.submit(abs, -2).result() == 2
+        [(worker, about)] = own.scheduler_info()["workers"].items()
+        address = cluster.scheduler_address
+        assert {place[:6] for place in (address, worker, about["nanny"])} == {"tls://"}
+        with pytest.raises(OSError):
+            distributed.Client(address.replace("tls", "tcp"), timeout=1)
+        with pytest.raises(OSError):
+            distributed.Client(address, security=distributed.Security.temporary(), timeout=1)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What can be checked of the CUDA sources without a GPU."""
 
+import os
 import re
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 import vdbtool
 from vdbtool.grid import layout
 from vdbtool.grid.layout import GridType, offset_of
+from vdbtool.kernels.targets import OLDEST
 
 SOURCES = Path(vdbtool.__file__).parent / "kernels" / "cuda"
 
@@ -22,21 +24,38 @@ def variants(path):
     return [{name: v[i % len(v)] for name, v in choices.items()} for i in range(rounds)]
 
 
-@pytest.mark.parametrize("path", sorted(SOURCES.glob("*.cu")), ids=lambda path: path.stem)
+each_source = pytest.mark.parametrize("path", sorted(SOURCES.glob("*.cu")), ids=lambda p: p.stem)
+
+
+def compiler():
+    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
+    return import_module("vdbtool.kernels.gpu.compiler")
+
+
+def compiles(source, defines=(), target="sm_90"):
+    code = compiler().compile_source(source, "test.cu", dict(defines), target)
+    return code.startswith(b"\x7fELF") if target.startswith("sm_") else b".entry" in code
+
+
+@each_source
 def test_every_kernel_compiles(path):
-    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
-    from vdbtool.kernels.gpu.compiler import compile_source
-
-    builds = [(defines, "sm_90") for defines in variants(path)]
-    for defines, arch in [*builds, (builds[0][0], "sm_75")]:
-        assert compile_source(path.read_text(), path.name, defines, arch).startswith(b"\x7fELF")
+    for defines in variants(path):
+        assert compiles(path.read_text(), defines)
 
 
-def compiles(source, defines=()):
-    pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
-    from vdbtool.kernels.gpu.compiler import compile_source
+@each_source
+def test_every_kernel_compiles_for_the_oldest_card(path):
+    """The oldest that this NVRTC knows. CI names Volta too, and runs this with CUDA 12."""
+    known = max(OLDEST, min(compiler().installed_nvrtc().capabilities))
+    oldest = os.environ.get("VDBTOOL_TEST_OLDEST", known)
+    assert compiles(path.read_text(), variants(path)[-1], f"sm_{oldest}")
 
-    return compile_source(source, "test.cu", dict(defines), "sm_90").startswith(b"\x7fELF")
+
+@each_source
+def test_every_kernel_compiles_for_the_newest_card_and_beyond(path):
+    nvrtc = compiler().installed_nvrtc()
+    for capability in (max(nvrtc.capabilities), 990):
+        assert compiles(path.read_text(), variants(path)[0], nvrtc.target(capability))
 
 
 def test_any_two_headers_can_be_included_together():

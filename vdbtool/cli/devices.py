@@ -1,5 +1,6 @@
 """``vdbtool devices``"""
 
+import warnings
 from typing import Any
 
 from vdbtool.cli import console, options
@@ -10,15 +11,24 @@ def command(json: bool = options.JSON, quiet: bool = options.QUIET) -> None:
     """Say which GPUs and which CuPy were found, or what to install."""
     from importlib import metadata
 
-    from vdbtool.kernels.device import CPU, driver_version, gpu_count, gpu_problem, select
+    from vdbtool.kernels.device import (
+        CPU,
+        card_problem,
+        describe_gpus,
+        driver_version,
+        gpu_problem,
+        select,
+    )
 
-    version, problem = driver_version(), gpu_problem()
+    with warnings.catch_warnings(action="ignore"):  # the problem is printed below
+        version, auto = driver_version(), select("auto")
+    problem = None if auto.is_gpu else gpu_problem() or card_problem(0)
     wheels = sorted({*metadata.packages_distributions().get("cupy", [])})
     found: dict[str, Any] = {
-        "auto": select("auto").name,
+        "auto": auto.name,
         "problem": problem and console.with_flags(str(problem)),
         "cpu": CPU.describe(),
-        "gpus": [select(f"cuda:{number}").describe() for number in range(gpu_count())],
+        "gpus": describe_gpus(),
         "driver": version and f"{version[0]}.{version[1]}",
         "cupy": ", ".join(f"{name} {metadata.version(name)}" for name in wheels) or None,
     }

@@ -131,9 +131,9 @@ def _compressed_reader(stream: Stream, fields: list[_Field], count: int) -> Fiel
     return PlaneReader("pcd", planes, count, lambda start, size: data[start : start + size])
 
 
-def _decompress(stream: Stream) -> bytes:
+def _decompress(stream: Stream) -> bytes | bytearray:
     """The body is a single LZF block, after its sizes, so it cannot be read in pieces."""
-    import lzf
+    from imagecodecs import LzfError, lzf_decode
 
     at = f"the compressed block at byte {stream.position:,}"
     sizes = stream.read(8)
@@ -144,8 +144,8 @@ def _decompress(stream: Stream) -> bytes:
     if len(block) < packed_size:
         raise stream.truncated(f"{at} ends after {len(block):,} bytes")
     try:
-        data = lzf.decompress(bytes(block), size) if 0 < size <= _LZF_RATIO * len(block) else None
-    except ValueError:
+        data = lzf_decode(block, out=size) if 0 < size <= _LZF_RATIO * len(block) else None
+    except LzfError:
         data = None
     if data is None or len(data) != size:
         raise stream.fault(f"{at} is corrupt", "copy the file again")

@@ -5,12 +5,14 @@ import os
 import re
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 from vdbtool.arrays import gpu_of
-from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.errors import UsageError, VdbtoolError, warn
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.cpu.backend import CpuBackend
 
@@ -24,16 +26,22 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
     ends before CUDA would have started, and otherwise takes a GPU if there is one.
     """
     device = device or os.environ.get("VDBTOOL_DEVICE") or "auto"
-    if device in ("auto", "cuda") and gpu_of(like) is not None:
-        return backend_of(like)
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device):
+    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device):
         raise UsageError(f"unknown device {device!r}", "use auto, cpu, cuda or cuda:N")
-    if device == "cpu" or (device == "auto" and (small or gpu_problem())):
+    number = int(device[5:]) if ":" in device else gpu_of(like)
+    if device == "cpu" or (device == "auto" and number is None and (small or gpu_problem())):
         return CPU
     if problem := gpu_problem():
         raise VdbtoolError(f"cannot use {device}: {problem.cause}", problem.remedy)
-    number = device.partition(":")[2]
-    return _gpu_backend(int(number) if number else import_module("cupy").cuda.runtime.getDevice())
+    if number is None:
+        number = import_module("cupy").cuda.runtime.getDevice()
+        number = next(iter(usable_gpus()), number) if card_problem(number) else number
+    if problem := card_problem(number):
+        if device != "auto":
+            raise VdbtoolError(f"cannot use cuda:{number}: {problem.cause}", problem.remedy)
+        warn(f"running on the CPU, not on cuda:{number}: {problem}")
+        return CPU
+    return _gpu_backend(number)
 
 
 def backend_of(array: object) -> Backend:
@@ -46,13 +54,34 @@ def backend_of(array: object) -> Backend:
 def _gpu_backend(number: int) -> Backend:
     from vdbtool.kernels.gpu.backend import GpuBackend
 
-    if number >= gpu_count():
-        raise VdbtoolError(f"cannot use cuda:{number}: the GPUs here are 0 to {gpu_count() - 1}")
     return GpuBackend(number)
 
 
 def gpu_count() -> int:
     return 0 if gpu_problem() else import_module("cupy").cuda.runtime.getDeviceCount()
+
+
+def usable_gpus() -> list[int]:
+    return [number for number in range(gpu_count()) if not card_problem(number)]
+
+
+def describe_gpus() -> list[dict[str, Any]]:
+    """Every GPU, whether or not the kernels can run on it."""
+    return [_gpu_backend(number).describe() for number in range(gpu_count())]
+
+
+@cache
+def card_problem(number: int) -> VdbtoolError | None:
+    """Why the kernels cannot run on one GPU and what to do about it, or None if they can."""
+    from vdbtool.kernels.gpu.compiler import installed_nvrtc
+
+    if number >= gpu_count():
+        return VdbtoolError(f"the GPUs here are 0 to {gpu_count() - 1}")
+    try:
+        installed_nvrtc().target(int(import_module("cupy").cuda.Device(number).compute_capability))
+    except VdbtoolError as problem:
+        return problem
+    return None
 
 
 @cache
@@ -86,6 +115,8 @@ def gpu_problem() -> VdbtoolError | None:
     starting = threading.Thread(target=driver.cuInit, args=(0,))
     starting.start()
     try:
+        with suppress(VdbtoolError):  # NVRTC is loaded meanwhile; card_problem reports a fault
+            import_module("vdbtool.kernels.gpu.compiler").installed_nvrtc()
         import_module("cupy").cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError) as error:
         cause = next((line for line in str(error).splitlines() if line.strip("= ")), "unknown")

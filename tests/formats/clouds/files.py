@@ -4,8 +4,8 @@ import io
 import struct
 from dataclasses import dataclass
 
+import imagecodecs
 import laspy
-import lzf
 import numpy as np
 
 from vdbtool.formats.clouds.fields import CloudFile
@@ -96,7 +96,7 @@ def pcd(points, encoding="binary", *, count=None, body=None):
 
 
 def compressed(data):
-    block = lzf.compress(data, 2 * len(data) + 16)
+    block = imagecodecs.lzf_encode(data, out=2 * len(data) + 16)
     return struct.pack("<II", len(block), len(data)) + block
 
 

@@ -72,7 +72,8 @@ def test_binary_ply_from_stdin_imports_no_other_format_s_library():
         from vdbtool.formats.clouds.opening import open_cloud
         with open_cloud("-") as source:
             print(source.name, sum(len(chunk.xyz) for chunk in source.chunks()))
-        print(*{"laspy", "lazrs", "lzf", "pandas", "plyfile", "pyarrow", "typer"} & {*sys.modules})
+        slow = "imagecodecs laspy lazrs pandas plyfile pyarrow pye57 pyproj typer".split()
+        print(*{*slow} & {*sys.modules})
     """
     command = [sys.executable, "-c", script]
     result = subprocess.run(command, input=FORMATS["little.ply"], capture_output=True, check=True)

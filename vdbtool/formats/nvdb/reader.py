@@ -2,6 +2,7 @@
 
 import mmap
 import os
+import struct
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ from vdbtool.grid.blind import decode_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
 from vdbtool.output import StrPath
+from vdbtool.threads import thread_count
 
 OPENVDB_MAGIC = b" BDV"
 
@@ -199,14 +201,14 @@ def _unzip(frame: np.ndarray, left: int) -> Iterator[bytes]:
 
 
 def _unblosc(frame: np.ndarray, left: int) -> Iterator[bytes]:
-    import blosc
+    from imagecodecs import BloscError, blosc_decode
 
-    raw = frame.tobytes()
-    if not blosc.cbuffer_validate(raw):
+    size, _, stored = struct.unpack("<4x3I", frame[:16].tobytes().ljust(16, b"\0"))
+    if stored != len(frame):  # Blosc would believe it, and read past the end
         raise ValueError("a frame's header is wrong")
-    if blosc.get_cbuffer_sizes(raw)[0] != min(left, BLOSC_FRAME_BYTES):
+    if size != min(left, BLOSC_FRAME_BYTES):
         raise ValueError("a frame has the wrong size")
     try:
-        yield blosc.decompress(raw)
-    except blosc.blosc_extension.error:
+        yield bytes(blosc_decode(frame.data, numthreads=thread_count()))
+    except BloscError:
         raise ValueError("a frame is corrupt") from None

@@ -126,14 +126,12 @@ def _zip(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
 
 def _blosc(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
     """A length and a Blosc frame for each GiB, with NanoVDB's settings."""
-    import blosc
+    from imagecodecs import blosc_encode
 
     def write_frame(raw: memoryview | bytearray) -> None:
-        threads = blosc.set_nthreads(1)  # several store their blocks in the order that they finish
-        try:
-            frame = blosc.compress(raw, typesize=4, clevel=9, shuffle=blosc.SHUFFLE, cname="lz4")
-        finally:
-            blosc.set_nthreads(threads)
+        words = np.frombuffer(raw, "u1" if len(raw) % 4 else "u4")  # the size of item to shuffle
+        # Several threads would store their blocks in the order that they finish.
+        frame = blosc_encode(words.data, 9, compressor="lz4", shuffle=1, numthreads=1)
         payload.write(len(frame).to_bytes(8, "little"))
         payload.write(frame)
 

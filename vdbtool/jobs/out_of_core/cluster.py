@@ -17,17 +17,18 @@ import vdbtool
 from vdbtool.errors import VdbtoolError, naming, warn
 from vdbtool.jobs.resources import LEAST_LIMIT, MemoryLimits, Resources
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.device import gpu_count, select
+from vdbtool.kernels.device import select, usable_gpus
 from vdbtool.threads import R, T
 
 try:
+    import cryptography  # noqa: F401  # Dask makes its temporary keys with it
     import dask
     import distributed
     from distributed.comm import CommClosedError
     from distributed.utils import silence_logging_cmgr
 except ImportError:
     _REMEDY = "install vdbtool with its cluster extra"
-    raise VdbtoolError("--workers and --scheduler need Dask", _REMEDY) from None
+    raise VdbtoolError("--workers and --scheduler need Dask and cryptography", _REMEDY) from None
 
 
 _TASKS_AHEAD = 16  # for each thread, so that one slow file holds up nobody
@@ -113,7 +114,7 @@ def _local_devices(resources: Resources, backend: Backend) -> list[str]:
     if not backend.is_gpu:
         return ["cpu"] * count
     named = ":" in (resources.device or os.environ.get("VDBTOOL_DEVICE", ""))
-    gpus = [backend.name] if named else [f"cuda:{gpu}" for gpu in range(gpu_count())]
+    gpus = [backend.name] if named else [f"cuda:{gpu}" for gpu in usable_gpus()]
     if count > len(gpus):
         warn(f"each worker takes a GPU of its own, so this starts {len(gpus)}, not {count}")
     return gpus[:count]
@@ -121,18 +122,26 @@ def _local_devices(resources: Resources, backend: Backend) -> list[str]:
 
 @contextmanager
 def local_cluster(devices: list[str], folder: str) -> Iterator[Any]:
-    """One process for each device, which a nanny starts again if it dies."""
-    common = {"nthreads": 1, "memory_limit": 0, "local_directory": folder, **_LOOPBACK}
+    """One process for each device, which a nanny starts again if it dies.
+
+    Dask runs whatever it is sent, and any user of a machine can reach its loopback. So these
+    processes speak TLS, with a key that is made here and that only they are given.
+    """
+    security = distributed.Security.temporary()
+    private = {"protocol": "tls://", "security": security, **_LOOPBACK}
+    common = {"nthreads": 1, "memory_limit": 0, "local_directory": folder, **private}
     common["silence_logs"] = logging.CRITICAL
     workers = {
         number: {"cls": distributed.Nanny, "options": {**common, "env": {"VDBTOOL_DEVICE": device}}}
         for number, device in enumerate(devices)
     }
-    scheduler = {"cls": distributed.Scheduler, "options": {"port": 0, **_LOOPBACK}}
+    scheduler = {"cls": distributed.Scheduler, "options": {"port": 0, **private}}
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(_LOCAL_SETTINGS))
         with _children_deaf_to_ctrl_c():
-            started = distributed.SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL)
+            started = distributed.SpecCluster(
+                workers, scheduler, security=security, silence_logs=logging.CRITICAL
+            )
             stack.enter_context(started)
         yield started
 

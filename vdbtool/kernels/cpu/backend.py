@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.cpu import access, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
-from vdbtool.kernels.cpu import rows, sample, shade, sort, transfer, tree, walk
+from vdbtool.kernels.cpu import memory, rows, sample, shade, sort, transfer, tree, walk
 from vdbtool.threads import thread_count
 
 
@@ -45,13 +45,8 @@ class CpuBackend(Backend):
         return size <= self.free_memory()
 
     def free_memory(self) -> int:
-        """The bytes that can still be allocated, under a container's limit if there is one."""
-        import psutil
-
-        free = psutil.virtual_memory().available
-        with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
-            free = min(free, int(limit.read()) - psutil.Process().memory_info().rss)
-        return free
+        """The bytes that can still be allocated."""
+        return memory.free_memory()
 
     def release_memory(self) -> None:
         """Give back what freed arrays still hold. NumPy keeps nothing."""

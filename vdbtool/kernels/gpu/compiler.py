@@ -12,11 +12,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import cupy
 from cupy.cuda import nvrtc
 
 from vdbtool.errors import VdbtoolError
+from vdbtool.kernels.targets import Nvrtc
 from vdbtool.output import open_output
 
 SOURCES = Path(__file__).parent.parent / "cuda"
@@ -31,42 +33,58 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "vdbtool")
 
 
-def load_cubin(file: str, defines: Mapping[str, object], arch: str) -> bytes:
-    """The machine code of ``file``.cu, from the cache if it is there and intact."""
-    sources = _with_headers(f"{file}.cu")
-    text = repr((sources, sorted(defines.items()), OPTIONS, cupy.__version__))
-    path = cache_folder() / f"{file}-{arch}-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
-    with suppress(OSError):
-        cached = path.read_bytes()
-        if cached[:32] == hashlib.sha256(cached[32:]).digest():
-            return cached[32:]
-    _announce()
-    cubin = compile_source(sources[0], f"{file}.cu", defines, arch)
-    with suppress(OSError, VdbtoolError):  # without a cache, the next run compiles again
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with open_output(path) as out:
-            out.write(hashlib.sha256(cubin).digest() + cubin)
-    return cubin
-
-
-def compile_source(source: str, name: str, defines: Mapping[str, object], arch: str) -> bytes:
-    """Compile for an architecture such as ``sm_90``. This needs no GPU."""
-    options = [*OPTIONS, f"-arch={arch}", f"-I{SOURCES}"]
-    options += [f"-D{macro}={value}" for macro, value in defines.items()]
+@cache
+def installed_nvrtc() -> Nvrtc:
     try:
-        program = nvrtc.createProgram(source, name, [], [])
-    except RuntimeError as error:
+        return Nvrtc(nvrtc.getVersion(), nvrtc.getSupportedArchs())
+    except (RuntimeError, OSError) as error:
         raise VdbtoolError(
             f"CUDA's compiler library, NVRTC, cannot be loaded ({str(error).splitlines()[0]})",
             "install vdbtool with its cu12 or cu13 extra, or use `device='cpu'`",
         ) from None
+
+
+def load_module(file: str, defines: Mapping[str, object], capability: int) -> Any:
+    """The kernels of ``file``.cu on the current GPU: from the cache, if it has a sound copy."""
+    compiler, sources = installed_nvrtc(), _with_headers(f"{file}.cu")
+    target = compiler.target(capability)
+    text = repr((sources, sorted(defines.items()), OPTIONS, cupy.__version__, compiler.version))
+    path = cache_folder() / f"{file}-{target}-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
+    with suppress(OSError, VdbtoolError):
+        cached = path.read_bytes()
+        if cached[:32] == hashlib.sha256(cached[32:]).digest():
+            return _load(cached[32:])
+    _announce()
+    code = compile_source(sources[0], f"{file}.cu", defines, target)
+    with suppress(OSError, VdbtoolError):  # without a cache, the next run compiles again
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open_output(path) as out:
+            out.write(hashlib.sha256(code).digest() + code)
+    return _load(code)
+
+
+def compile_source(source: str, name: str, defines: Mapping[str, object], target: str) -> bytes:
+    """Machine code for a target such as ``sm_90``, or PTX for ``compute_90``. It needs no GPU."""
+    options = [*OPTIONS, f"-arch={target}", f"-I{SOURCES}"]
+    options += [f"-D{macro}={value}" for macro, value in defines.items()]
+    program = nvrtc.createProgram(source, name, [], [])
     try:
         nvrtc.compileProgram(program, options)
-        return nvrtc.getCUBIN(program)
+        return (nvrtc.getCUBIN if target.startswith("sm_") else nvrtc.getPTX)(program)
     except nvrtc.NVRTCError as error:
         raise RuntimeError(f"{name}: {nvrtc.getProgramLog(program)}") from error
     finally:
         nvrtc.destroyProgram(program)
+
+
+def _load(code: bytes) -> Any:
+    module = cupy.cuda.Module()
+    try:
+        module.load(code)
+    except cupy.cuda.driver.CUDADriverError as error:
+        cause = f"the NVIDIA driver cannot load the kernels ({error})"
+        raise VdbtoolError(cause, "update it, or use `device='cpu'`") from None
+    return module
 
 
 def _with_headers(name: str) -> list[str]:

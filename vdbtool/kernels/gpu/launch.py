@@ -12,7 +12,7 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array, ceil_div
-from vdbtool.kernels.gpu.compiler import load_cubin
+from vdbtool.kernels.gpu.compiler import load_module
 
 BLOCK, WARP = 256, 32  # as in common.cuh
 
@@ -96,9 +96,7 @@ def _function(kernel: str, defines: tuple[tuple[str, object], ...], gpu: int) ->
 
 @cache
 def _module(file: str, defines: tuple[tuple[str, object], ...], gpu: int) -> Any:
-    module = cupy.cuda.Module()
-    module.load(load_cubin(file, dict(defines), f"sm_{cupy.cuda.Device(gpu).compute_capability}"))
-    return module
+    return load_module(file, dict(defines), int(cupy.cuda.Device(gpu).compute_capability))
 
 
 @cache
