@@ -4,19 +4,20 @@
 ``auto``. Faults are ``VdbtoolError`` and cautions are ``VdbtoolWarning``.
 """
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
+from vdbtool import arguments
 from vdbtool.arrays import Array
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud, on_backend
-from vdbtool.builder.limits import warn_of_narrowing, warn_of_points
+from vdbtool.builder.limits import warn_of_degrees, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
-from vdbtool.errors import UsageError
+from vdbtool.formats.clouds.names import POSITION, VOXEL
+from vdbtool.formats.clouds.options import read_options, texts
 from vdbtool.formats.nvdb.reader import open_grids
 from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
 from vdbtool.grid.buffer import GridBuffer
@@ -81,7 +82,16 @@ class Grid:
         The work is done where the grid is. Answers are NumPy or CuPy arrays as ``positions`` is.
         """
         grid, backend = self._buffer, self._backend
-        prober = Prober(grid, backend, world=world, sample=sample, border=border, channels=channels)
+        prober = Prober(
+            grid,
+            backend,
+            world=arguments.switch("world", world),
+            sample=arguments.text("sample", sample),
+            border=arguments.text("border", border, "background"),
+            channels=None if channels is None else texts("channels", channels),
+        )
+        spellings = (*POSITION, *VOXEL) if world else (*VOXEL, *POSITION)
+        positions, _ = arguments.positions_of(positions, spellings)
         return prober.answer(positions, backend_of(positions))
 
     def voxels(self) -> Array:
@@ -99,22 +109,38 @@ class Grid:
         and row 0 is the background. A row is one number or three.
         """
         with self._backend.active():
-            return Grid(with_channel(self._buffer, name, values, self._backend))
+            return Grid(
+                with_channel(self._buffer, arguments.text("name", name, ""), values, self._backend)
+            )
 
     def save(self, path: StrPath, *, codec: str = "none", checksum: bool = False) -> None:
         """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
-        chosen = choose(Codec, codec.lower())
-        check_grid_ending(path)
+        chosen = choose(Codec, arguments.text("codec", codec, "none").lower())
+        checksum = arguments.switch("checksum", checksum)
+        check_grid_ending(path := arguments.path_of(path))
         with self._backend.active(), open_output(path) as file:
             write_grid(file, self._buffer, codec=chosen, checksum=checksum)
 
 
-def read_points(*paths: StrPath, columns: str | None = None, device: str = "cpu") -> PointCloud:
+def read_points(
+    *paths: StrPath | Iterable[StrPath],
+    columns: str | Sequence[str] | None = None,
+    device: str = "cpu",
+    text_encoding: str | None = None,
+    no_comments: bool = False,
+    include: str | Sequence[str] | None = None,
+) -> PointCloud:
     """Read point files, or folders of them, as one cloud. Non-finite points stay in place."""
-    backend = select(device)
-    with backend.active(), Inputs(paths, columns) as inputs:
+    no_comments = arguments.switch("no_comments", no_comments)
+    backend, options = select(device), read_options(columns, text_encoding, no_comments, include)
+    inputs = Inputs(arguments.paths_of(paths), options)
+
+    def read() -> PointCloud:
         inputs.warn_of_partial()
         return inputs.read(inputs.attributes, backend)
+
+    with backend.active():
+        return inputs.run(read)
 
 
 def build(
@@ -133,37 +159,37 @@ def build(
     name: str | None = None,
     device: str | None = None,
 ) -> Grid:
-    """Build a grid from a cloud or an (n, 3) array, with the options of ``vdbtool build``.
+    """Build a grid from a cloud, an (n, 3) array or a data frame, as ``vdbtool build`` does.
 
     ``attributes`` are added to the cloud's own. The grid stays on the device that built it.
     """
-    if isinstance(points, str | os.PathLike):
-        raise UsageError("build takes points, not a path", f"give it read_points({str(points)!r})")
+    cloud = arguments.cloud_of(points, attributes)
     options = BuildOptions(
-        voxel_size=voxel_size,
-        resolution=resolution,
-        points_per_voxel=points_per_voxel,
-        origin=tuple(origin),
-        type=type,
-        encoding=encoding,
-        channels=parse_channels([channels] if isinstance(channels, str) else channels),
-        sort=sort,
-        sort_threshold=sort_threshold,
-        name=name,
+        voxel_size=arguments.number("voxel_size", voxel_size),
+        resolution=arguments.number("resolution", resolution, int),
+        points_per_voxel=arguments.number("points_per_voxel", points_per_voxel, int),
+        origin=arguments.triple("origin", origin),
+        type=arguments.text("type", type, "auto"),
+        encoding=arguments.text("encoding", encoding, "auto"),
+        channels=parse_channels(texts("channels", channels)),
+        sort=arguments.text("sort", sort, "auto"),
+        sort_threshold=arguments.number("sort_threshold", sort_threshold, int),
+        name=arguments.text("name", name),
     )
-    cloud = points if isinstance(points, PointCloud) else PointCloud(points)
-    if attributes:
-        cloud = PointCloud(cloud.xyz, {**cloud.attributes, **attributes}, cloud.crs)
     backend = select(device, like=cloud.xyz)
     with backend.active():
         cloud = on_backend(cloud, backend)
         built = build_grid(cloud, options, backend)
         if cloud.xyz.dtype == np.float64 and built.totals.points:
             warn_of_narrowing(options, built.grid.header["world_box"], built.voxel_size)
+        if cloud.crs or cloud.las:
+            box = built.grid.header["world_box"]
+            warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las)
     warn_of_points("", built.totals.points, built.dropped)
     return Grid(built.grid)
 
 
 def load(path: StrPath, *, grid: str | None = None, device: str = "cpu") -> Grid:
     """Read a ``.nvdb`` file into memory. ``grid`` names one grid of a file that has several."""
-    return Grid(open_grids(path, mapped=False).one(grid)).to(device)
+    file = open_grids(arguments.path_of(path), mapped=False)
+    return Grid(file.one(arguments.text("grid", grid))).to(device)

@@ -27,6 +27,14 @@ def to_host(array: Any) -> np.ndarray:
     return array.get() if on_gpu(array) else np.asarray(array)
 
 
+def host_array(given: Any) -> np.ndarray:
+    """A caller's lists or array as NumPy's. What cannot be one gives an array of objects."""
+    try:
+        return np.asarray(given)
+    except (RuntimeError, TypeError, ValueError):  # ragged lists, or another library's refusal
+        return np.empty(0, object)
+
+
 def row_dtype(array: Array) -> np.dtype:
     """The type of one row: ``uint8`` with shape (3,) for an (n, 3) array of colours."""
     return np.dtype((array.dtype, array.shape[1:]))

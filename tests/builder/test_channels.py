@@ -7,7 +7,9 @@ import pytest
 import vdbtool
 from tests.helpers import assert_same_bytes, build, column, scattered, voxel_runs
 from vdbtool import VdbtoolError
+from vdbtool.arrays import unpack_bits
 from vdbtool.builder.channel_specs import DTYPES, REDUCTIONS, parse_channels, resolve_channel
+from vdbtool.grid.layout import GridFlag
 
 PLAIN = {
     "mean": lambda v: math.fsum(v) / len(v),
@@ -179,3 +181,41 @@ def test_fractional_colours_in_a_whole_type_are_warned_of():
     color = np.array([(0.2, 0.4, 0.9)])
     with pytest.warns(vdbtool.VdbtoolWarning, match="not rescaled"):
         vdbtool.build(np.zeros((1, 3)), 1, attributes={"color": color}, channels="color:uint8")
+
+
+@pytest.mark.parametrize(
+    ("name", "reduce"),
+    [
+        *((name, "mode") for name in ("treeID", "PointSourceId", "OBJECTID", "tree id", "ID_tree")),
+        *((name, "mean") for name in ("fluid", "SOLID", "centroid", "humidity")),
+    ],
+)
+def test_ids_are_not_averaged(name, reduce):
+    grid = build(np.ones((3, 3)), 1, attributes={name: np.array([1.0, 1, 4])}, channels=name)
+    assert column(grid, name)[1] == {"mode": 1, "mean": 2}[reduce]
+
+
+@pytest.mark.parametrize(("name", "coordinate"), [("y", "Y"), ("position", "POSITION")])
+def test_an_attribute_is_not_replaced_by_the_coordinate_of_its_name(name, coordinate):
+    with pytest.warns(vdbtool.VdbtoolWarning, match=f"for the coordinate, write {coordinate}"):
+        grid = vdbtool.build(
+            [[2.0, 2, 2]], 1, attributes={name: [7.0]}, channels=[name, coordinate]
+        )
+    found = grid.probe([2, 2, 2]).channels
+    assert (found[name][0], found[coordinate].max()) == (7, 2)
+
+
+def test_a_float_grid_states_the_true_range_of_every_node(device):
+    xyz = np.random.default_rng(2).normal(size=(3000, 3)) * 60
+    grid = build(xyz, 1, type="float", channels="z:max", device=device)
+    leaves = grid.nodes("leaf")
+    values = np.ma.array(leaves["values"], mask=~unpack_bits(leaves["mask"].copy()))
+    assert (leaves["min"] == values.min(axis=1)).all() and (
+        leaves["max"] == values.max(axis=1)
+    ).all()
+    for level, span in (("lower", 128), ("upper", 4096)):
+        for node in grid.nodes(level):
+            own = values[(leaves["box_min"] // span == node["box"][0] // span).all(axis=1)]
+            assert (node["min"], node["max"]) == (own.min(), own.max())
+    assert (grid.root["min"], grid.root["max"]) == (values.min(), values.max())
+    assert grid.header["flags"] & GridFlag.MIN_MAX

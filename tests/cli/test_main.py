@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import vdbtool
-from vdbtool.cli.main import COMMANDS
+from vdbtool.cli.app import COMMANDS
 from vdbtool.kernels.device import gpu_problem
 
 

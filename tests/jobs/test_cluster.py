@@ -9,6 +9,7 @@ import sys
 import time
 from contextlib import suppress
 
+import numpy as np
 import psutil
 import pytest
 
@@ -62,6 +63,13 @@ def test_a_workers_fault_names_the_file(build, survey, scheduler, tmp_path):
     with pytest.raises(VdbtoolError, match=r"bad\.txt: line 20,?001"):
         build([*survey, bad], 1.0, type="index", scheduler=scheduler)
     assert [*tmp_path.iterdir()] == [bad]
+
+
+def test_workers_sort_scattered_points_and_widen_a_column(build, scheduler, tmp_path):
+    rows = np.random.default_rng(0).integers(900, size=(120_000, 2)).tolist()
+    text = "x,y,z,label\n" + "".join(f"{x},{y},1,{x % 3}\n" for x, y in rows) + "1,1,1,\n"
+    (path := tmp_path / "a.csv").write_text(text)
+    assert build([path], 1.0, scheduler=scheduler, limit=4 * 10**6)[0] == build([path], 1.0)[0]
 
 
 def test_no_scheduler(build, survey):

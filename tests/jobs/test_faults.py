@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from vdbtool.errors import VdbtoolError
+from vdbtool.progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
 
@@ -132,3 +133,23 @@ def test_the_temporary_folder_is_the_one_asked_for(folder, survey, tmp_path):
         child.terminate()
         child.stderr.read()
     assert not any(spill.iterdir())
+
+
+@pytest.mark.parametrize("renames", [False, True])
+@pytest.mark.parametrize("changed", [0, 5])
+def test_an_input_that_changes_during_a_build_is_an_error(
+    build, survey, tmp_path, renames, changed
+):
+    paths = [shutil.copy(survey[n % 3], tmp_path / f"{n}.ply") for n in range(6)]
+    once = iter([survey[1]])
+
+    def change(_):
+        if other := next(once, None):
+            shutil.copy(other, tmp_path / "new" if renames else paths[changed])
+            os.replace(tmp_path / "new", paths[changed]) if renames else os.utime(
+                paths[changed], (1, 1)
+            )
+
+    with pytest.raises(VdbtoolError, match=f"{changed}.ply: was replaced or rewritten"):
+        build(paths, 1.0, limit=10**6, progress=Progress(change))
+    assert sorted(tmp_path.iterdir()) == paths

@@ -1,11 +1,15 @@
 """A merge gives the bytes of one build from all the points, or says why it cannot."""
 
 import json
+import warnings
+from functools import partial
 
 import numpy as np
+import pyproj
 import pytest
 
 import vdbtool
+from tests.formats.clouds import files
 from tests.grids import walk_of
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.reader import read_grid
@@ -148,7 +152,7 @@ def test_a_damaged_leaf(build, merge, survey, tmp_path):
     first_row = len(content) - len(grid.data) + grid.start("leaf") + 80
     content[first_row + 7] = 0x80
     (tmp_path / "bad").write_bytes(content)
-    with pytest.raises(VdbtoolError, match="bad: damaged grid: a voxel refers past"):
+    with pytest.raises(VdbtoolError, match=r"bad: damaged grid: the leaf .* has indices beyond"):
         merge("out.nvdb", "bad")
 
 
@@ -181,3 +185,36 @@ def test_an_unknown_number_of_points_is_not_zero(cli, shared):
     theirs = shared / "grids" / "gpu_onindex.nvdb.gz"
     assert json.loads(cli("merge", theirs, theirs, "-o", "a", "--json").stdout)["points"] is None
     assert b"points" not in cli("merge", theirs, theirs, "-o", "a").stderr
+
+
+@pytest.mark.parametrize("damage", ["a leaf's place", "a value", "a child's offset"])
+def test_a_grid_that_validate_would_refuse_is_not_merged(build, merge, survey, tmp_path, damage):
+    content = bytearray(build(survey[:1], 1.0, channels=["count"], checksum="value" in damage)[0])
+    grid = read_grid(tmp_path / "out.nvdb")
+    places = grid.start("leaf") + 1, grid.arrays[0].offset + 8, grid.start("root") + 104
+    at = places[["a leaf's place", "a value", "a child's offset"].index(damage)]
+    content[len(content) - len(grid.data) + at] ^= 0x40
+    (tmp_path / "bad").write_bytes(content)
+    with pytest.raises(VdbtoolError, match="bad: damaged grid"):
+        merge("out.nvdb", "bad")
+
+
+def test_what_las_files_said_is_merged_as_a_build_would(build, merge, tmp_path):
+    def prepare(crs, header):
+        files.with_no_data(header)
+        header.add_crs(pyproj.CRS(crs))
+
+    for name, version, crs in (("a", "1.2", 25832), ("b", "1.4", 25832), ("c", "1.4", 25833)):
+        content = files.las(
+            files.XYZ + ord(name),
+            version=version,
+            point_format=1 if name == "a" else 6,
+            prepare=partial(prepare, crs),
+        )
+        (tmp_path / f"{name}.las").write_bytes(content)
+        build([tmp_path / f"{name}.las"], 1.0, channels=["height:max"], out=name)
+    both = build([tmp_path / "a.las", tmp_path / "b.las"], 1.0, channels=["height:max"])[0]
+    with warnings.catch_warnings(action="error"):
+        assert merge("a", "b") == both
+    with pytest.warns(UserWarning, match="zone 33N.*zone 32N"):
+        merge("a", "c")

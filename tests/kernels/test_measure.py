@@ -44,3 +44,10 @@ def test_an_impossible_count_is_zero(backend):
     counts = backend.asarray([np.nan, -3, np.inf, 1e30, 2.5], "f4")
     assert backend.measure.histogram(counts)[:3].tolist() == [4, 0, 1]
     assert to_host(backend.measure.sums(counts, backend.asarray([0, 5]))).tolist() == [2]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("count", [0, 1, 33, 400_000])
+def test_count_zeros(backend, dtype, count):
+    xyz = np.random.default_rng(0).choice([0, -0.0, 1e-45, np.nan], (count, 3)).astype(dtype)
+    assert backend.measure.count_zeros(backend.asarray(xyz)) == (xyz == 0).all(axis=1).sum()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.grids import copied, grid_stats, own, placed, points_of, probe, references, walk_of
-from vdbtool.cli.main import run
+from vdbtool.cli.app import run
 from vdbtool.cli.report import grid_report
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.reader import parse_grids

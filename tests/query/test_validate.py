@@ -1,6 +1,7 @@
 """Sound grids pass, and each check is seen to fire."""
 
 import io
+from contextlib import nullcontext
 from operator import setitem
 
 import numpy as np
@@ -130,3 +131,11 @@ def test_our_checksum():
 @pytest.mark.parametrize("name", ["double", "old_float_v32_4_full_checksum"])
 def test_both_of_nanovdbs_checksum_rules(shared, name):
     assert_checksum_guards(read_grid(shared / "grids" / f"{name}.nvdb"))
+
+
+def test_an_index_grid_s_world_box_may_end_at_the_last_centre():
+    for kind in ("index", "fog"):
+        grid = copied(own(kind))
+        grid.header["world_box"] = grid.transform.world_box(*grid.root["box"])
+        with nullcontext() if kind == "index" else pytest.raises(VdbtoolError, match="world box"):
+            assert validate(GridBuffer(grid.data)) == "none"

@@ -1,7 +1,8 @@
 """What a release is asked, and how each answer is written down.
 
 ``python -m tests.release.cases FOLDER`` asks the checkout in FOLDER, and prints ``answers.json``.
-Add cases freely. Change a recorded answer only to correct a wrong result.
+Add cases freely. Change a recorded answer only to correct a wrong result. Three differ from those of
+434f206: a float grid's nodes state their ranges, and two sizes include a point grid's LAS notes.
 """
 
 import gzip
@@ -128,7 +129,10 @@ SAVED = {
 #: Prints the flags of each command, and the public signatures.
 _INTERFACE = """
 import inspect, json, typer, vdbtool
-from vdbtool.cli.main import make_app
+try:
+    from vdbtool.cli.app import make_app
+except ImportError:
+    from vdbtool.cli.main import make_app
 
 def flags(command, path):
     yield path, {

@@ -47,7 +47,7 @@ def build_grid(
             f"{len(cloud):,} points are more than the {MAX_POINTS:,} of a build in memory",
             "use vdbtool build, which works in parts",
         )
-    contents = contents_of(options, cloud.xyz.dtype, attribute_dtypes(cloud), cloud.crs)
+    contents = contents_of(options, cloud.xyz.dtype, attribute_dtypes(cloud), cloud.crs, cloud.las)
     budget = MemoryBudget(backend, contents.info.grid_type, memory_limit)
     try:
         size = choose_voxel_size(cloud.xyz, options, backend, budget.check_nodes)
@@ -60,7 +60,8 @@ def build_grid(
         try:
             grid = _pack(contents, cloud, voxels, budget)
         except LeafOverflowError as overflow:
-            contents = contents_of(count_instead(options, overflow), cloud.xyz.dtype, {}, cloud.crs)
+            counts_only = count_instead(options, overflow)
+            contents = contents_of(counts_only, cloud.xyz.dtype, {}, cloud.crs, cloud.las)
             grid = _pack(contents, cloud, voxels, budget)
     except MemoryError:
         remedy = "use a larger voxel size or fewer points"

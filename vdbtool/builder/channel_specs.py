@@ -1,13 +1,14 @@
 """``[NAME=]SOURCE[:REDUCE[:DTYPE]]``: what a channel holds, and the defaults that suit a source."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
+from vdbtool.formats.clouds.names import is_id
 from vdbtool.grid.blind import check_channel_name
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode")
@@ -23,7 +24,7 @@ _COMPONENTS = {
     )
     for column, part in enumerate(parts)
 }
-_LABEL = re.compile(r"class(?!ic)|label|categor|instance|segment|semantic|return|flag|(^|_)id$")
+_LABEL = re.compile(r"class(?!ic)|label|categor|instance|segment|semantic|return|flag")
 _MEASURE = re.compile(r"^(color|alpha|nir|z|range|time)$|intens|reflect|amplitude|angle|height")
 
 
@@ -75,7 +76,10 @@ def _parse(text: str) -> ChannelSpec:
     return ChannelSpec(name, source, reduce or None, np.dtype(dtype) if dtype else None)
 
 
-def resolve_channel(spec: ChannelSpec, position_dtype: np.dtype, attributes: DTypes) -> Channel:
+def resolve_channel(
+    spec: ChannelSpec, position_dtype: np.dtype, attributes: DTypes, whole: Collection[str] = ()
+) -> Channel:
+    """``whole`` names the attributes that are floats only so that they can hold NaN."""
     if spec.source == COUNT:
         if COUNT in attributes:
             warn(f"channel {spec.name!r} counts the points; for their attribute count, write COUNT")
@@ -83,10 +87,12 @@ def resolve_channel(spec: ChannelSpec, position_dtype: np.dtype, attributes: DTy
     attribute, column = _locate(spec.source, attributes)
     rows = np.dtype((position_dtype, 3)) if attribute is None else attributes[attribute]
     subject = (attribute or POSITION).lower()
-    named_label = not rows.shape and bool(_LABEL.search(subject))
+    named_label = not rows.shape and bool(_LABEL.search(subject) or is_id(attribute or ""))
     # Whole numbers are taken for labels unless their name says that they measure something.
-    whole = not rows.shape and rows.kind != "f" and not _MEASURE.search(subject)
-    reduce = spec.reduce or ("mode" if named_label or whole else "mean")
+    is_whole = not rows.shape and (rows.kind != "f" or attribute in whole)
+    reduce = spec.reduce or (
+        "mode" if named_label or (is_whole and not _MEASURE.search(subject)) else "mean"
+    )
     base = spec.dtype or _default_dtype(rows.base, reduce, subject, named_label)
     if subject == "color" and rows.base.kind == "f" and base.kind != "f":
         warn(
@@ -99,7 +105,12 @@ def resolve_channel(spec: ChannelSpec, position_dtype: np.dtype, attributes: DTy
 
 def _locate(source: str, attributes: DTypes) -> tuple[str | None, int | None]:
     vector, column = _COMPONENTS.get(source.lower(), (source, None))
-    if vector == POSITION:
+    if source == POSITION.upper() and POSITION in attributes:
+        return None, None
+    if source in attributes and vector == POSITION:
+        other = f"for the coordinate, write {source.swapcase()}"
+        warn(f"channel source {source} is the points' attribute of that name; {other}")
+    elif vector == POSITION:
         return None, column
     if source in attributes:
         return source, None

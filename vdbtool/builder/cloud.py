@@ -1,7 +1,8 @@
 """Points held in memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +17,14 @@ class PointCloud:
     """Positions, (n, 3), and attributes, (n,) or (n, 3), as NumPy or CuPy arrays.
 
     Colour and normal are the attributes ``color`` and ``normal``. ``crs`` is the coordinate
-    system, as WKT or ``EPSG:n``.
+    system, as WKT or ``EPSG:n``. ``las`` is what LAS files said of these points, for an export to
+    repeat; pass it on as it is.
     """
 
     xyz: Array
     attributes: Mapping[str, Array] = field(default_factory=dict)
     crs: str | None = None
+    las: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
         return len(self.xyz)
@@ -42,7 +45,7 @@ def on_backend(cloud: PointCloud, backend: Backend) -> PointCloud:
         name: as_rows(rows, f"attribute {name!r}", backend, len(xyz))
         for name, rows in cloud.attributes.items()
     }
-    return PointCloud(xyz, attributes, cloud.crs)
+    return PointCloud(xyz, attributes, cloud.crs, cloud.las)
 
 
 def concatenate(parts: list[PointCloud], backend: Backend) -> PointCloud:
@@ -50,9 +53,9 @@ def concatenate(parts: list[PointCloud], backend: Backend) -> PointCloud:
         return parts[0]
     join = backend.xp.concatenate
     attributes = {name: join([p.attributes[name] for p in parts]) for name in parts[0].attributes}
-    return PointCloud(join([part.xyz for part in parts]), attributes, parts[0].crs)
+    return replace(parts[0], xyz=join([part.xyz for part in parts]), attributes=attributes)
 
 
 def take_points(cloud: PointCloud, rows: slice) -> PointCloud:
     attributes = {name: column[rows] for name, column in cloud.attributes.items()}
-    return PointCloud(cloud.xyz[rows], attributes, cloud.crs)
+    return replace(cloud, xyz=cloud.xyz[rows], attributes=attributes)

@@ -7,6 +7,7 @@ import numpy as np
 from vdbtool.arrays import DTypes
 from vdbtool.builder.channel_specs import COUNT, POSITION, Channel
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
+from vdbtool.formats.las.notes import LasNotes, no_data_of, notes_for
 from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.encodings import Encoding
 from vdbtool.grid.layout import BlindClass, GridClass, GridType
@@ -70,11 +71,16 @@ class Contents(NamedTuple):
 
 
 def contents_of(
-    options: BuildOptions, position_dtype: np.dtype, attributes: DTypes, crs: str | None
+    options: BuildOptions,
+    position_dtype: np.dtype,
+    attributes: DTypes,
+    crs: str | None,
+    las: LasNotes | None = None,
 ) -> Contents:
     """What a build with these options makes of such a cloud. It has yet to be ``placed``."""
     name = DEFAULT_NAMES[options.grid_type] if options.name is None else options.name
-    channels = tuple(options.resolve_channels(position_dtype, attributes))
+    whole = {name for name, how in no_data_of(las).items() if how.is_whole} if las else ()
+    channels = tuple(options.resolve_channels(position_dtype, attributes, whole))
     notes: dict[str, Any] = {"crs": crs} if crs else {}
     encoding, arrays = None, []
     if options.grid_type == "points":
@@ -90,5 +96,18 @@ def contents_of(
     else:
         grid_class, [c] = GridClass.FOG_VOLUME, channels
         notes["value"] = dict(name=c.name, source=c.source, reduce=c.reduce, dtype=c.dtype.name)
-    info = GridInfo(GridType[options.grid_type.upper()], grid_class, name, INDEX_SPACE, notes=notes)
+    if las and (kept := _las_notes(las, attributes, channels, encoding)):
+        notes["las"] = kept
+    grid_type = GridType[options.grid_type.upper()]
+    has_ranges = grid_type == GridType.FLOAT
+    info = GridInfo(grid_type, grid_class, name, INDEX_SPACE, notes=notes, has_ranges=has_ranges)
     return Contents(info, tuple(arrays), channels, encoding)
+
+
+def _las_notes(
+    las: LasNotes, attributes: DTypes, channels: tuple[Channel, ...], encoding: Encoding | None
+) -> LasNotes:
+    if encoding:
+        return notes_for(las, attributes, positions=encoding.name == "world64")
+    picks = any(c.source == POSITION and c.reduce in ("first", "last") for c in channels)
+    return notes_for(las, [channel.attribute for channel in channels], positions=picks)

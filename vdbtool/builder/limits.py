@@ -8,11 +8,13 @@ from vdbtool.arrays import Array
 from vdbtool.builder.channel_specs import POSITION
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, VdbtoolError, warn
+from vdbtool.formats.crs import is_in_degrees
+from vdbtool.formats.las.notes import LasNotes
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
 from vdbtool.grid.plan import NodeCounts, level_starts
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.kernels.backend import Backend, VoxelRangeError
-from vdbtool.wording import byte_size
+from vdbtool.wording import byte_size, counted
 
 _NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
 
@@ -93,6 +95,30 @@ def warn_of_points(name: str, kept: int, dropped: int) -> None:
         warn(f"{prefix}dropped {dropped:,} {points} with a coordinate that is not finite")
     if not kept:
         warn(f"{prefix}no points, so the grid is empty")
+
+
+def warn_of_zeros(name: str, zeros: int, points: int) -> None:
+    """One point at 0,0,0 may be real. A heap is how many sensors write a beam with no return."""
+    if zeros >= 10 or (zeros >= 3 and 20 * zeros >= points):
+        warn(
+            f"{name}: {zeros:,} points are exactly 0,0,0, as beams with no return often are, and "
+            "were kept; to drop them, remove them from the file or make them NaN"
+        )
+
+
+def warn_of_degrees(
+    name: str, points: int, box: np.ndarray, crs: str | None, las: LasNotes
+) -> None:
+    """``box`` is only near the points. A LAS file with no system is judged by its scales."""
+    if not points or (not crs and "scale" not in las) or np.abs(box[:, :2]).min(axis=0).max() > 720:
+        return
+    x, y, z = las.get("scale", (1, 1, 1))
+    if is_in_degrees(crs) if crs else max(x, y) <= min(1e-6, z / 1000):
+        warn(
+            f"{name}: " * bool(name) + f"x and y of {counted(points, 'point')} "
+            f"{'are' if crs else 'seem to be'} degrees and z is not, so a voxel is far wider than "
+            "it is tall; reproject first, as with pdal translate"
+        )
 
 
 def warn_of_float32(name: str, world_box: np.ndarray, voxel_size: float) -> None:

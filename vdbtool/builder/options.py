@@ -1,6 +1,7 @@
 """What to build, checked before any work starts."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,12 +76,16 @@ class BuildOptions:
         lossless = "world64" if position_dtype == np.float64 else "world32"
         return ENCODINGS[lossless if self.encoding == "auto" else self.encoding]
 
-    def resolve_channels(self, position_dtype: np.dtype, attributes: DTypes) -> list[Channel]:
+    def resolve_channels(
+        self, position_dtype: np.dtype, attributes: DTypes, whole: Collection[str] = ()
+    ) -> list[Channel]:
         if self.type != "float":
-            return [resolve_channel(spec, position_dtype, attributes) for spec in self.channels]
+            return [
+                resolve_channel(spec, position_dtype, attributes, whole) for spec in self.channels
+            ]
         [spec] = self.channels or [COUNT_CHANNEL]
         spec = spec._replace(dtype=spec.dtype or np.dtype(np.float32))
-        channel = resolve_channel(spec, position_dtype, attributes)
+        channel = resolve_channel(spec, position_dtype, attributes, whole)
         if channel.dtype.shape:
             cause = f"a float grid holds one number for each voxel, and {spec.source} has three"
             raise UsageError(cause, "name one of them, or use `type='index'`")

@@ -36,9 +36,9 @@ def size_for_resolution(bounds: np.ndarray | None, resolution: int) -> float:
     return _storable(_longest_side(bounds) / (resolution - 1))
 
 
-def sample_rows(count: int) -> np.ndarray:
+def sample_rows(count: int, most: int = SAMPLE_POINTS) -> np.ndarray:
     """Ascending rows, one from each of equal stretches, out of step with any scan pattern."""
-    size = min(count, SAMPLE_POINTS)
+    size = min(count, most)
     edges = np.arange(size + 1) * count // max(size, 1)
     jitter = np.arange(size, dtype=np.uint64) ** 2 * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(33)
     return edges[:-1] + jitter.astype(np.int64) % np.diff(edges)

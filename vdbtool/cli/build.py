@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from vdbtool.cli import console, options
 from vdbtool.cli.options import argument, option
-from vdbtool.wording import byte_size
+from vdbtool.output import is_stdout
+from vdbtool.wording import byte_size, counted
 
 if TYPE_CHECKING:
     from vdbtool.jobs.report import BuildReport
@@ -33,6 +34,9 @@ def command(
     sort_threshold: int | None = option("--sort-threshold TILES", "auto is segmented from here."),
     name: str | None = option("--name NAME", "The grid's name."),
     columns: str | None = options.COLUMNS,
+    text_encoding: str | None = options.TEXT_ENCODING,
+    no_comments: bool = options.NO_COMMENTS,
+    include: list[str] | None = option("--include GLOB", "Which files of a folder. Repeatable."),
     codec: options.CodecName = options.CODEC,
     checksum: bool = options.CHECKSUM,
     memory_limit: str | None = options.MEMORY_LIMIT,
@@ -53,6 +57,7 @@ def command(
     """
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.options import BuildOptions
+    from vdbtool.formats.clouds.options import read_options
     from vdbtool.grid.layout import Codec
     from vdbtool.jobs.build import build_file
     from vdbtool.jobs.destination import Destination, default_output
@@ -74,7 +79,7 @@ def command(
         name=name,
     )
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
-    files = Inputs(inputs, columns)
+    files = Inputs(inputs, read_options(columns, text_encoding, no_comments, include))
     path = output or default_output(inputs[0])
     console.check_binary_output(path, files.paths)
     destination = Destination(path, Codec[codec.upper()], checksum, temp_dir)
@@ -84,7 +89,10 @@ def command(
             files.progress = bars.enter_context(console.progress("reading", None))
         progress = Progress(bars.enter_context(console.progress("building", WHOLE, "%")))
         report, seconds = build_file(files, settings, destination, backend, resources, progress)
-    summary = path != "-" or voxel_size is None
+    for header in files.headers if verbose else ():
+        count = "" if header.points is None else f", {counted(header.points, 'point')}"
+        console.log.info(f"read {header.name}: {header.format}{count}")
+    summary = not is_stdout(path) or voxel_size is None
     print_report(report, seconds, path, backend.name, json=json, summary=summary, verbose=verbose)
 
 
@@ -99,7 +107,7 @@ def print_report(
     verbose: bool,
 ) -> None:
     if json:
-        stream = sys.stderr if path == "-" else sys.stdout
+        stream = sys.stderr if is_stdout(path) else sys.stdout
         console.print_json(_as_json(report, device, seconds), stream)
     elif summary or verbose:
         console.log.info(_summary(report, "stdout" if path == "-" else path))

@@ -7,25 +7,29 @@ import math
 import re
 import sys
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from vdbtool.errors import UsageError, VdbtoolWarning
-from vdbtool.output import check_output
+from vdbtool.output import check_output, is_stdout
 from vdbtool.wording import printable
 
 log = logging.getLogger("vdbtool")
+_said: Counter[str] = Counter()
+_MOST_ALIKE = 10
 
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
         line = f"vdbtool: {prefix}{printable(with_flags(record.getMessage()))}"
-        if "tqdm" in sys.modules:  # write above any progress bar
-            sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
-        else:
-            print(line, file=sys.stderr)
+        with suppress(OSError):  # the work matters more than a message that nobody can read
+            if "tqdm" in sys.modules:  # write above any progress bar
+                sys.modules["tqdm"].tqdm.write(line, file=sys.stderr)
+            else:
+                print(line, file=sys.stderr)
 
 
 def with_flags(message: str) -> str:
@@ -44,7 +48,22 @@ def start() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the locale's code page
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.simplefilter("default", VdbtoolWarning)
-    warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+    warnings.showwarning = lambda message, *_, **__: _warn(str(message))
+
+
+def _warn(message: str) -> None:
+    """A survey may earn the same warning for each of a thousand files."""
+    kind = re.sub(r"-?\d[\d.,e+-]*", "N", message.partition(": ")[2] or message)
+    _said[kind] += 1
+    if _said[kind] <= _MOST_ALIKE:
+        log.warning("%s", message)
+
+
+def finish() -> None:
+    for kind, count in _said.items():
+        if count > _MOST_ALIKE:
+            log.warning("%s", f"{count - _MOST_ALIKE:,} more like this: {kind}")
+    _said.clear()
 
 
 def be_quiet(quiet: bool) -> bool:
@@ -67,7 +86,7 @@ def _finite(value: Any) -> Any:
 
 
 def check_binary_output(output: str, inputs: Iterable[str] = ()) -> None:
-    if output == "-" and sys.stdout.isatty():
+    if is_stdout(output) and sys.stdout.isatty():
         raise UsageError("will not write binary data to a terminal", "name a file with -o, or pipe")
     check_output(output, inputs)
 

@@ -4,6 +4,7 @@ import sys
 
 from vdbtool.cli import console, rows
 from vdbtool.cli.report import cloud_report, grid_report
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.nvdb.reader import StoredGrid
 from vdbtool.formats.stream import Stream
 from vdbtool.grid.access import Depth
@@ -37,12 +38,12 @@ def print_rows(
             sys.stdout.write(rows.format_rows(table, as_json))
 
 
-def print_cloud(stream: Stream, columns: str | None, backend: Backend, as_json: bool) -> None:
+def print_cloud(stream: Stream, reading: ReadOptions, backend: Backend, as_json: bool) -> None:
     from vdbtool.formats.clouds.opening import read_cloud
     from vdbtool.jobs.describe import describe_cloud
 
     with backend.active():
-        cloud = describe_cloud(read_cloud(stream, columns), backend)
+        cloud = describe_cloud(read_cloud(stream, reading), backend)
     stream.skip(0 if stream.size else sys.maxsize)  # so that a pipe's writer is not cut off
     if as_json:
         console.print_json({"cloud": cloud})

@@ -15,6 +15,7 @@ def command(
         "--tiles expand|keep", "A row for each voxel of a tile, or just one."
     ),
     scale: float | None = option("--scale STEP", "The step of LAS coordinates."),
+    color_depth: int | None = option("--color-depth 8|16", "Bits of colour.  [default: as stored]"),
     codec: str | None = option("--codec none|zip|blosc", "How to compress a .nvdb file."),
     checksum: bool = options.CHECKSUM,
     grid: str | None = options.GRID_NAME,
@@ -24,16 +25,21 @@ def command(
     """Write a grid's voxels or points to a point file, or the grid to OpenVDB or NanoVDB.
 
     \b
-    vdbtool build samples/survey.laz -s 2 --channel position -o - | vdbtool export - -o thin.ply
+    vdbtool build samples/survey.laz -s 2 --channel position -o - | vdbtool export - -o thin.laz
     """
     from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.jobs.export import ExportOptions, export, format_of
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
 
-    format = (format or format_of(output)).lower()
     chosen = ExportOptions(
-        format, what=what, tiles=tiles, scale=scale, codec=codec, checksum=checksum or None
+        format_of(output, format),
+        what=what,
+        tiles=tiles,
+        scale=scale,
+        color_depth=color_depth,
+        codec=codec,
+        checksum=checksum or None,
     )
     backend = select(device, small=True)
     check = check_output if chosen.format == "csv" else console.check_binary_output

@@ -3,6 +3,7 @@
 from vdbtool.cli import console, options
 from vdbtool.cli.build import print_report
 from vdbtool.cli.options import argument, option
+from vdbtool.output import is_stdout
 
 
 def command(
@@ -36,4 +37,6 @@ def command(
         report, seconds = merge_files(
             grids, destination, grid=grid, name=name, memory_limit=limit, progress=Progress(advance)
         )
-    print_report(report, seconds, output, "cpu", json=json, summary=output != "-", verbose=verbose)
+    print_report(
+        report, seconds, output, "cpu", json=json, summary=not is_stdout(output), verbose=verbose
+    )

@@ -40,6 +40,10 @@ VERBOSE = flag("-v --verbose", "Say what was done, and how fast.")
 CODEC = option("--codec", "How to compress the .nvdb file.", "none")
 CHECKSUM = flag("--checksum", "Store NanoVDB's full checksum.")
 COLUMNS = option("--columns NAMES", "Name a point file's columns, as in x,y,z,_,intensity.")
+TEXT_ENCODING = option(
+    "--text-encoding NAME", "For text with no byte order mark.  [default: utf-8]"
+)
+NO_COMMENTS = flag("--no-comments", "In text, # and // start no comment.")
 DRAGON = option("--dragon DIR", "The folder of the Stanford dragon's PLY files.")
 WORKLOADS = option("--workload NAME", "Only this standard cloud. Repeatable.")
 MEMORY_LIMIT = option("--memory-limit SIZE", "Work in parts within this.  [default: what is free]")

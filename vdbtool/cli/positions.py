@@ -10,6 +10,7 @@ import numpy as np
 from vdbtool.cli import console
 from vdbtool.cli.options import parse_triple
 from vdbtool.errors import UsageError, VdbtoolError, warn
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.stream import open_stream
 from vdbtool.formats.text.positions import Positions, read_positions
 from vdbtool.query.probe import PositionError
@@ -42,7 +43,7 @@ class PositionSource(NamedTuple):
 
 @contextmanager
 def opened(
-    arguments: list[str] | None, cloud: str | None, columns: str | None, world: bool
+    arguments: list[str] | None, cloud: str | None, reading: ReadOptions, world: bool
 ) -> Iterator[PositionSource]:
     if arguments:
         positions = np.array([parse_triple(text, "a coordinate") for text in arguments])
@@ -50,7 +51,7 @@ def opened(
     elif cloud is not None:
         from vdbtool.formats.clouds.opening import open_cloud
 
-        with open_cloud(cloud, columns=columns) as source:
+        with open_cloud(cloud, reading) as source:
             yield PositionSource(_from_cloud(source), (source.count or 0) >= _LARGE)
     elif sys.stdin is None:
         raise UsageError("stdin is closed", "give coordinates as arguments or with --from")
@@ -58,7 +59,7 @@ def opened(
         if sys.stdin.isatty():
             console.log.info("type a coordinate on each line, and Ctrl-D to end")
         with open_stream("-") as stream:
-            yield PositionSource(read_positions(stream, world))
+            yield PositionSource(read_positions(stream, world, reading))
 
 
 def _from_cloud(source: "CloudFile") -> Iterator[Positions]:

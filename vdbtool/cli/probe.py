@@ -32,6 +32,8 @@ def command(
     no_header: bool = flag("--no-header", "Leave out the header."),
     name: str | None = options.GRID_NAME,
     columns: str | None = options.COLUMNS,
+    text_encoding: str | None = options.TEXT_ENCODING,
+    no_comments: bool = options.NO_COMMENTS,
     device: str | None = options.DEVICE,
     quiet: bool = options.QUIET,
 ) -> None:
@@ -56,11 +58,13 @@ def command(
         warn("--border changes nothing without --sample linear")
 
     from vdbtool.cli import answers, positions
+    from vdbtool.formats.clouds.options import read_options
     from vdbtool.formats.nvdb.reader import open_grids
     from vdbtool.kernels.device import select
     from vdbtool.query.probe import Prober
 
-    with positions.opened(coordinates, cloud, columns, world) as source:
+    reading = read_options(columns, text_encoding, no_comments)
+    with positions.opened(coordinates, cloud, reading, world) as source:
         is_small = os.path.isfile(path) and os.path.getsize(path) <= _WORTH_COPYING
         file = open_grids(path, mapped=bool(coordinates) or not is_small)
         grid, backend = file.one(name), select(device, small=not source.is_large)

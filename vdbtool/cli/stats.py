@@ -17,6 +17,8 @@ def command(
     no_header: bool = flag("--no-header", "For --list."),
     name: str | None = options.GRID_NAME,
     columns: str | None = options.COLUMNS,
+    text_encoding: str | None = options.TEXT_ENCODING,
+    no_comments: bool = options.NO_COMMENTS,
     device: str | None = options.DEVICE,
     quiet: bool = options.QUIET,
 ) -> None:
@@ -27,10 +29,12 @@ def command(
     vdbtool stats knot.nvdb --list leaves --no-header | sort -nrk4 | head -3
     """
     from vdbtool.cli import descriptions
+    from vdbtool.formats.clouds.options import read_options
     from vdbtool.formats.nvdb.reader import OPENVDB_MAGIC, GridFile, unpacked
-    from vdbtool.formats.stream import open_stream, refuse_typing
+    from vdbtool.formats.stream import open_stream, plain_name, refuse_typing
     from vdbtool.kernels.device import select
 
+    reading = read_options(columns, text_encoding, no_comments)
     backend = select(device, small=True)
     refuse_typing(path, "a grid or a point file")
     if os.path.isdir(path):
@@ -38,14 +42,14 @@ def command(
     size = os.path.getsize(path) if os.path.isfile(path) else None
     with console.progress("reading", size) as advance, open_stream(path, advance) as stream:
         # A file named as a grid is taken for one, so that damage to it is called that.
-        named = path.lower().endswith((".nvdb", ".nvdb.gz"))
+        named = plain_name(path).lower().endswith(".nvdb")
         stream = stream if path.lower().endswith(".bin") else unpacked(stream)
         if named or stream.peek(7).startswith((b"NanoVDB", OPENVDB_MAGIC)):
-            file = GridFile(stream.on_disk())  # so that a pipe need not fit in memory
+            file = GridFile(stream, spool=True)
         elif listing or name:
             raise UsageError("--list and --grid are for grids", "build one from these points first")
         else:
-            return descriptions.print_cloud(stream, columns, backend, as_json)
+            return descriptions.print_cloud(stream, reading, backend, as_json)
     if listing:
         header = not (no_header or as_json)
         return descriptions.print_rows(file.one(name), listing, device, as_json, header)

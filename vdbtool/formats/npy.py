@@ -12,6 +12,7 @@ from numpy.lib import format as npy_format
 
 from vdbtool.formats.clouds import limits, names, records
 from vdbtool.formats.clouds.guess import guess_names, placeholders
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.planes import FieldPlane, PlaneReader
 from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.stream import Stream
@@ -89,11 +90,11 @@ class NpyArray:
             self.stream.warn(f"left out the fields that are not numbers: {', '.join(other)}")
 
 
-def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
+def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     array = read_array(stream)
     if array is None:
         raise stream.fault("the array does not hold plain numbers", "save an n x 3 array of floats")
-    return points_reader(array, columns)
+    return points_reader(array, options.columns)
 
 
 def points_reader(array: NpyArray, columns: Sequence[str] | None) -> FieldReader:

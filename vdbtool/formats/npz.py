@@ -2,13 +2,14 @@
 
 import lzma
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import BinaryIO
 
 import numpy as np
 
 from vdbtool.formats import npy
 from vdbtool.formats.clouds import names
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
 from vdbtool.formats.stream import Stream
@@ -18,7 +19,7 @@ from vdbtool.formats.table import Table, ascii_word, free_name, seekable
 _DAMAGE = (zipfile.BadZipFile, lzma.LZMAError, RuntimeError, ValueError, OverflowError)
 
 
-def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
+def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     arrays = _arrays(stream.on_disk())
     main = _main_array(stream, arrays)
     count, by_columns = arrays[main].count, arrays[main].by_columns
@@ -26,7 +27,12 @@ def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     point_size = sum(array.dtype.itemsize * array.width for array in alike.values())
     readers = []
     if not names.find(names.POSITION, arrays):
-        readers.append(npy.points_reader(arrays.pop(main), columns))
+        points, columns = arrays.pop(main), options.columns
+        if columns is None and not arrays.keys().isdisjoint("xyz"):  # labels are often called y
+            columns = tuple(
+                n.upper() if n in ("x", "y", "z") else n for n in points.guessed_names()
+            )
+        readers.append(npy.points_reader(points, columns))
     taken = {field for reader in readers for field in reader.fields}
     left_out = []
     for name, array in arrays.items():
@@ -50,7 +56,9 @@ def _arrays(stream: Stream) -> dict[str, npy.NpyArray]:
     except (OSError, *_DAMAGE) as error:
         raise stream.fault(f"the archive is damaged ({error})", "copy it again") from None
     if not files:
-        raise stream.fault("a zip archive with no NumPy arrays", "unpack the point files in it")
+        raise stream.fault(
+            "a zip archive with no NumPy arrays", "unpack the point files with unzip"
+        )
     streams = {n: Stream(f"{stream.source}: {n}", f, stream.cleanup) for n, f in files.items()}
     arrays = {name.removesuffix(".npy"): npy.read_array(part) for name, part in streams.items()}
     if other := [name for name, array in arrays.items() if array is None]:

@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.formats.clouds import names, records
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.planes import FieldPlane, PlaneReader
 from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.stream import BLOCK_BYTES, Stream
 from vdbtool.formats.text.dialect import Dialect, decimal_mark
 from vdbtool.formats.text.lines import HeaderLines, Lines, read_header, whole_number
 from vdbtool.formats.text.rows import RowParser, RowReader
+from vdbtool.wording import counted
 
 _TYPES = {"f2", "f4", "f8", *(kind + size for kind in "iu" for size in "1248")}
 _LZF_RATIO = 88  # at best, three bytes stand for 264
@@ -49,11 +51,17 @@ class _Entries:
         return self._stream.fault(f"{where}{key} {cause}", "correct the header")
 
 
-def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
+def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     header = read_header(stream, "DATA")
     entries = _Entries(stream, header)
-    fields = _fields(stream, entries, columns)
+    fields = _fields(stream, entries, options.columns)
     count = _count(entries)
+    if count and _is_moved(entries.words("VIEWPOINT")):
+        pose = " ".join(entries.words("VIEWPOINT")[:7])
+        stream.warn(
+            f"its VIEWPOINT ({pose[:120]}) is not the identity and was not applied to its "
+            f"{counted(count, 'point')}"
+        )
     match [word.lower() for word in entries.words("DATA")]:
         case ["ascii"]:
             return _text_reader(Lines(stream, header.next_line), fields, count)
@@ -81,6 +89,12 @@ def _fields(stream: Stream, entries: _Entries, columns: Sequence[str] | None) ->
         parts = [next(chosen) for _ in range(count)]
         fields.append(_Field(np.dtype("<" + code), parts, name == names.SKIP))
     return fields
+
+
+def _is_moved(viewpoint: list[str]) -> bool:
+    """A pose is a translation and then a quaternion, whose first number is its real part."""
+    numbers = [Dialect().number(word) or 0 for word in viewpoint]
+    return any(abs(number) > 1e-9 for number in numbers[:3] + numbers[4:7])
 
 
 def _count(entries: _Entries) -> int:

@@ -1,7 +1,9 @@
 """The bytes of a file or a pipe, with look-ahead. The one place that decompresses and decodes."""
 
+import codecs
 import io
 import os
+import re
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -12,10 +14,12 @@ from typing import Any, BinaryIO, cast
 import numpy as np
 
 from vdbtool.errors import VdbtoolError, warn
+from vdbtool.output import temporary_space
 from vdbtool.progress import Advance, ignore
 from vdbtool.wording import printable
 
 BLOCK_BYTES = 1 << 20
+LFS_POINTER = b"version https://git-lfs"
 
 
 class Stream:
@@ -89,7 +93,7 @@ class Stream:
             return self
         import tempfile
 
-        with self._reading():
+        with temporary_space():
             folder = self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vdbtool-"))
             with open(os.path.join(folder, "copy"), "wb") as copy:
                 copy.writelines(iter(self.read_some, b""))
@@ -110,12 +114,12 @@ class Stream:
         unpacked = xopen(packed, "rb", threads=0)
         return self if unpacked is packed else Stream(self.source, unpacked, self.cleanup)
 
-    def decoded(self) -> "Stream":
-        """As UTF-8 with no byte order mark. Bytes that are no text come through as they are."""
+    def decoded(self, encoding: str = "utf-8") -> "Stream":
+        """As UTF-8. A byte order mark outranks ``encoding``, and what is no text stays as it is."""
         with self._reading():
-            if b"".join(_recoded([head := self.peek(4)])) == head:
+            if encoding == "utf-8" and b"".join(_recoded([head := self.peek(4)], encoding)) == head:
                 return self
-        text = _Pieces(_recoded(iter(self.read_some, b"")))
+        text = _Pieces(_recoded(iter(self.read_some, b""), encoding))
         return Stream(self.source, io.BufferedReader(text), self.cleanup)
 
     @contextmanager
@@ -126,17 +130,25 @@ class Stream:
             raise
         except EOFError:
             raise self.truncated("the compressed data ends early") from None
+        except UnicodeError as error:
+            raise self.fault(f"undecodable text ({error})", "check `text_encoding=`") from None
         except Exception as error:  # each decompressor has errors of its own
             if cause := getattr(error, "strerror", None):
                 raise self.fault(cause) from None
             raise self.fault(f"damaged data ({error})", "copy it again") from None
 
 
-def _recoded(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    from webencodings import iter_decode
+def _recoded(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    from webencodings import Encoding, iter_decode
 
-    for text in iter_decode(pieces, "utf-8", "surrogateescape")[0]:
+    fallback = Encoding(encoding, codecs.lookup(encoding))
+    for text in iter_decode(pieces, fallback, "surrogateescape")[0]:
         yield text.encode(errors="surrogateescape")
+
+
+def plain_name(name: str) -> str:
+    """A file's name without the ending of its compression."""
+    return re.sub(r"(?i)\.(gz|xz|bz2|zstd?)$", "", name)
 
 
 @contextmanager

@@ -1,17 +1,17 @@
 """What a point format's writer is given, and what the writers share."""
 
-import shutil
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import BinaryIO, NamedTuple, TypeAlias, cast
+from dataclasses import dataclass, field
+from typing import BinaryIO, NamedTuple, TypeAlias
 from urllib.parse import quote
 
 import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.errors import VdbtoolError, warn
+from vdbtool.formats.las.notes import LasNotes
+from vdbtool.output import spooled
 
 TableRows: TypeAlias = Mapping[str, np.ndarray]
 
@@ -35,6 +35,7 @@ class Table:
     batches: RowSource
     voxel_size: float
     crs: str | None = None
+    las: LasNotes = field(default_factory=dict)  #: with ``no_data`` by column
 
     def scalar_fields(self, spell: Callable[[str], str]) -> "dict[str, Field]":
         """Every scalar, under a name of its own that ``spell`` has made fit for the format."""
@@ -101,7 +102,5 @@ def seekable(file: BinaryIO) -> Iterator[BinaryIO]:
     if file.readable() and file.seekable() and not file.tell():
         yield file
         return
-    with tempfile.TemporaryFile() as spool:
-        yield cast(BinaryIO, spool)
-        spool.seek(0)
-        shutil.copyfileobj(spool, file)
+    with spooled(file) as spool:
+        yield spool

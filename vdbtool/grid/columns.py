@@ -11,6 +11,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, Semantic
 from vdbtool.grid.values import has_points
 from vdbtool.threads import blocks
+from vdbtool.wording import some_of
 
 _WIDEST_ROW = 32  # bytes: four doubles
 _BRIGHTEST_FRACTION = 16  # float colours may overshoot 1, and 8-bit ones this dim are all but black
@@ -35,13 +36,21 @@ def named_arrays(grid: GridBuffer) -> dict[str, BlindArray]:
     named: dict[str, BlindArray] = {}
     for number, array in enumerate(arrays):
         if array.stored.itemsize > _WIDEST_ROW:
-            warn(f"{grid.source}: left out {array.name!r}, whose items are of no known type")
-            continue
+            continue  # its items are of no known type
         name = array.name
         while name in named:
             name += f"_{number}"
         named[name] = array
     return named
+
+
+def warn_of_unused(grid: GridBuffer, used: Iterable[BlindArray]) -> None:
+    """Name the arrays that an export leaves out. A point grid's first is its positions."""
+    offsets = {array.offset for array in used}
+    arrays = (a for a in grid.arrays[has_points(grid) :] if a.blind_class != BlindClass.GRID_NAME)
+    if left_out := [repr(array.name) for array in arrays if array.offset not in offsets]:
+        remedy = "; build with `channel=` to give attributes to voxels" * has_points(grid)
+        warn(f"{grid.source}: left out these arrays: {some_of(left_out, 40)}{remedy}")
 
 
 def is_color(array: BlindArray) -> bool:

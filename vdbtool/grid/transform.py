@@ -54,8 +54,9 @@ class Transform:
         return np.hypot.reduce(self.matrix, axis=0)
 
     def to_index(self, xyz: np.ndarray) -> np.ndarray:
-        """Fractional voxel coordinates of (n, 3) world positions."""
-        return self._apply(self.inverse, xyz - self.origin)
+        """Fractional voxel coordinates of (n, 3) world positions, on their device."""
+        inverse, origin = (np.asarray(part, like=xyz) for part in (self.inverse, self.origin))
+        return self._apply(inverse, xyz - origin)
 
     def to_world(self, ijk: np.ndarray) -> np.ndarray:
         """World positions of (n, 3) voxel coordinates, on the device that holds those."""

@@ -5,7 +5,12 @@ from contextlib import suppress
 import numpy as np
 
 from vdbtool.builder.build import Built, build_grid
-from vdbtool.builder.limits import warn_of_float32, warn_of_narrowing, warn_of_points
+from vdbtool.builder.limits import (
+    warn_of_degrees,
+    warn_of_float32,
+    warn_of_narrowing,
+    warn_of_points,
+)
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, naming
 from vdbtool.formats.clouds.fields import CHUNK_POINTS
@@ -31,19 +36,23 @@ def build_file(
     """Build the grid of ``inputs``, and save it. Also gives the seconds that each stage took."""
     resources, clock = resources or Resources(), Stopwatch(backend.synchronize)
     memory = MemoryLimits(backend, resources.memory_limit)
-    with backend.active(), backend.limited_to(resources.memory_limit or 2**62), inputs:
+
+    def build() -> BuildReport:
         wanted = wanted_attributes(inputs, options)
         reader = ChunkReader(inputs, wanted, backend, progress or Progress())
         built = None if resources.on_cluster else _try_in_memory(reader, options, memory, clock.lap)
-        if built:
-            destination.save(built.grid, reader.progress)
-            report = BuildReport.of(built.grid, built.totals)
-            report = report._replace(dropped=built.dropped, sort=built.sort)
-            clock.lap("write")
-        else:
+        if not built:
             from vdbtool.jobs.out_of_core.build import build_in_parts
 
-            report = build_in_parts(reader, options, destination, resources, memory, clock.lap)
+            return build_in_parts(reader, options, destination, resources, memory, clock.lap)
+        destination.save(built.grid, reader.progress)
+        report = BuildReport.of(built.grid, built.totals)
+        clock.lap("write")
+        return report._replace(dropped=built.dropped, sort=built.sort)
+
+    with backend.active(), backend.limited_to(resources.memory_limit or 2**62):
+        report = inputs.run(build)
+    warn_of_degrees(inputs.name, report.totals.points, report.world_box, inputs.crs, inputs.las)
     warn_of_points(inputs.name, report.totals.points, report.dropped)
     if inputs.position_dtype == np.float32 and report.totals.points:
         warn_of_float32(inputs.name, report.world_box, report.voxel_size)

@@ -101,7 +101,7 @@ class ChunkReader:
         self.progress.stage(share, self.count)
         for xyz, attributes in self._spool or ():
             columns = {name: backend.asarray(attributes[name].read()) for name in wanted}
-            yield PointCloud(backend.asarray(xyz.read()), columns, self.inputs.crs)
+            yield PointCloud(backend.asarray(xyz.read()), columns)
             self.progress.advance(len(xyz))
 
     def _advance(self, nbytes: int) -> None:

@@ -7,10 +7,11 @@ from typing import BinaryIO
 
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
+from vdbtool.formats.stream import plain_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec
-from vdbtool.jobs.out_of_core.spill import check_room, default_parent, is_file
-from vdbtool.output import open_output
+from vdbtool.jobs.out_of_core.spill import check_room, default_parent
+from vdbtool.output import is_file, open_output
 from vdbtool.progress import Progress
 
 REMEDY = "make room, or use a larger voxel size"
@@ -76,5 +77,5 @@ def default_output(path: str) -> str:
         return "-"
     name = os.path.basename(os.path.abspath(path))
     if not os.path.isdir(path):
-        name = os.path.splitext(name[:-3] if name.lower().endswith(".gz") else name)[0]
+        name = os.path.splitext(plain_name(name))[0]
     return f"{name.removesuffix('.copc')}.nvdb"

@@ -7,17 +7,20 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import BinaryIO
 
-from vdbtool.errors import UsageError, check_choice
+import numpy as np
+
+from vdbtool.errors import UsageError, check_choice, warn
 from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.formats.table import Table, TableRows
 from vdbtool.formats.vdb.writer import write_vdb
 from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.columns import white_level
 from vdbtool.grid.layout import Codec
 from vdbtool.grid.values import has_points
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
-from vdbtool.output import StrPath, open_output
+from vdbtool.output import StrPath, is_stdout, open_output
 from vdbtool.progress import Advance
 from vdbtool.query.rows import point_table, voxel_table
 
@@ -29,9 +32,11 @@ _OPTIONS = {
     "what": (TABLE_FORMATS, ("voxels", "points")),
     "tiles": (TABLE_FORMATS, ("expand", "keep")),
     "scale": (("las", "laz"), ()),
+    "color_depth": (("ply", "csv", "npz"), (8, 16)),
     "codec": (("nvdb",), ("none", "zip", "blosc")),
     "checksum": (("nvdb",), ()),
 }
+_ALWAYS_SO = {("vdb", "what", "voxels"), ("las", "color_depth", 16), ("laz", "color_depth", 16)}
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class ExportOptions:
     what: str | None = None
     tiles: str | None = None
     scale: float | None = None
+    color_depth: int | None = None
     codec: str | None = None
     checksum: bool | None = None
 
@@ -50,17 +56,23 @@ class ExportOptions:
         for name, (formats, words) in _OPTIONS.items():
             if (value := getattr(self, name)) is None:
                 continue
+            flag = "--" + name.replace("_", "-")
             if words and value not in words:
-                raise UsageError(f"--{name} takes {' or '.join(words)}, not {value!r}")
-            if self.format not in formats and (self.format, value) != ("vdb", "voxels"):
-                raise UsageError(f"--{name} is for {', '.join(formats)}, not for {self.format}")
+                raise UsageError(f"{flag} takes {' or '.join(map(str, words))}, not {value!r}")
+            if self.format not in formats and (self.format, name, value) not in _ALWAYS_SO:
+                raise UsageError(f"{flag} is for {', '.join(formats)}, not for {self.format}")
         if self.scale is not None and not 0 < self.scale < math.inf:
             raise UsageError(f"--scale must be a positive number, not {self.scale:g}")
 
 
-def format_of(path: StrPath) -> str:
-    """The format that a file's name ends with. Standard output takes CSV."""
-    ending = "csv" if path == "-" else os.path.splitext(path)[1][1:].lower()
+def format_of(path: StrPath, given: str | None = None) -> str:
+    """The one ``given``, or else the one that the name ends with. Standard output takes CSV."""
+    if os.fspath(path).lower().endswith((".copc.laz", ".copc")):
+        remedy = "end the name with plain .laz, and convert that with PDAL"
+        raise UsageError(f"{path}: vdbtool does not write COPC", remedy)
+    if given:
+        return given.lower()
+    ending = "csv" if is_stdout(path) else os.path.splitext(path)[1][1:].lower()
     if ending not in FORMATS:
         remedy = f"end the name with one of .{', .'.join(FORMATS)}, or give --format"
         raise UsageError(f"{path}: cannot tell the format", remedy)
@@ -83,8 +95,31 @@ def export(
 
 def _table(walk: Walk, options: ExportOptions) -> Table:
     if options.what == "points" or (options.what is None and has_points(walk.grid)):
-        return point_table(walk)
-    return voxel_table(walk, expand_tiles=options.tiles != "keep")
+        table = point_table(walk)
+    else:
+        table = voxel_table(walk, expand_tiles=options.tiles != "keep")
+    if options.color_depth is None or options.format in ("las", "laz"):
+        return table
+    return _with_color_depth(table, np.dtype(f"uint{options.color_depth}"))
+
+
+def _with_color_depth(table: Table, dtype: np.dtype) -> Table:
+    """Colours scaled so that their white is the type's greatest number."""
+    if "color" not in table.columns or not table.columns["color"].shape:
+        warn(f"{table.source}: has no colours, so --color-depth changes nothing")
+        return table
+    stored, top = table.columns["color"], np.iinfo(dtype).max
+    white = white_level(stored, (batch["color"] for batch in table.batches(["color"])))
+
+    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
+        for batch in table.batches(wanted):
+            if "color" in batch:
+                levels = np.nan_to_num(batch["color"].astype(np.float64)).clip(0, white)
+                batch = {**batch, "color": np.rint(levels * top / white).astype(dtype)}
+            yield batch
+
+    columns = {**table.columns, "color": np.dtype((dtype, stored.shape))}
+    return replace(table, columns=columns, batches=batches)
 
 
 def _watched(table: Table, advance: Advance) -> Table:

@@ -3,33 +3,30 @@
 import copy
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from functools import partial, reduce
-from typing import NamedTuple, Self
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.builder.cloud import PointCloud, concatenate
+from vdbtool.builder.limits import warn_of_zeros
 from vdbtool.errors import UsageError, warn
 from vdbtool.formats.clouds.fields import CHUNK_POINTS, Chunk, CloudFile
 from vdbtool.formats.clouds.folders import find_clouds
 from vdbtool.formats.clouds.opening import open_cloud
+from vdbtool.formats.clouds.options import USUAL, ReadOptions, TooNarrowError
+from vdbtool.formats.versions import FileVersion
+from vdbtool.jobs.headers import FileHeader, common_attributes, common_crs, common_las
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.records import Records
 from vdbtool.output import StrPath
 from vdbtool.progress import Advance, ignore
-from vdbtool.threads import even_blocks
+from vdbtool.threads import R, even_blocks
 
 _KEPT_OPEN = 4  # files that stay open between their header and their points; others reopen
-
-
-class _FileHeader(NamedTuple):
-    name: str
-    position_dtype: np.dtype
-    attributes: dict[str, np.dtype]
-    points: int | None
-    crs: str | None
 
 
 class Inputs:
@@ -39,28 +36,47 @@ class Inputs:
     ``progress`` is called with each further number of bytes read.
     """
 
-    def __init__(self, paths: Sequence[StrPath], columns: str | None = None) -> None:
-        self.paths = find_clouds([os.fspath(path) for path in paths])
+    def __init__(self, paths: Sequence[StrPath], options: ReadOptions = USUAL) -> None:
+        self.paths = find_clouds(paths, options)
         if not self.paths or self.paths.count("-") > 1:
             raise UsageError("give at least one input, and - at most once")
-        self.columns = columns
+        self.options = options
         self.progress: Advance = ignore
         self.rereadable = all(map(_is_plain_file, self.paths))
         self._open: dict[int, CloudFile] = {}
 
     def __enter__(self) -> Self:
+        self._open, self._versions = {}, [*map(FileVersion, self.paths)]
         with ExitStack() as stack:
             headers = [self._read_header(number, stack) for number in range(len(self.paths))]
             self._stack = stack.pop_all()
         self._set_headers(headers)
         headers = [header for header in headers if header.points != 0] or headers
         self.position_dtype = np.result_type(*{header.position_dtype for header in headers})
-        self.attributes, self.partial = _common_attributes(headers)
-        self.crs = _common_crs(headers)
+        self.attributes, self.partial = common_attributes(headers)
+        self.crs = common_crs([(header.name, header.crs) for header in headers])
+        self.las = common_las([(h.name, h.las) for h in headers], "gps_time" in self.attributes)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def run(self, work: Callable[[], R]) -> R:
+        """Open the files for ``work``, and again if a column of text turns out to be wider."""
+        progress = self.progress
+        while True:
+            try:
+                with self:
+                    return work()
+            except TooNarrowError as error:
+                if not self.rereadable or error.column in self.options.too_narrow:
+                    raise
+                too_narrow = self.options.too_narrow | {error.column}
+                self.options, self.progress = replace(self.options, too_narrow=too_narrow), progress
+
+    def check_unchanged(self) -> None:
+        for version in self._versions:
+            version.check()
 
     def warn_of_partial(self) -> None:
         if self.partial:
@@ -72,12 +88,13 @@ class Inputs:
         some = copy.copy(self)
         some.paths = [os.path.abspath(path) for path in self.paths[files]]
         some.progress, some._open, some._stack = progress, {}, ExitStack()
-        some._set_headers(self._headers[files])
+        some._versions = self._versions[files]
+        some._set_headers(self.headers[files])
         return some
 
-    def _set_headers(self, headers: list[_FileHeader]) -> None:
+    def _set_headers(self, headers: list[FileHeader]) -> None:
         first, others, counts = headers[0], len(headers) - 1, [h.points for h in headers]
-        self._headers = headers
+        self.headers = headers
         self.name = f"{first.name} and {others:,} more" if others else first.name
         self.count = None if None in counts else sum(n or 0 for n in counts)
 
@@ -92,13 +109,17 @@ class Inputs:
         parts: list[PointCloud] = []
         held = 0
         for number in range(len(self.paths)):
-            with self._source(number) as source:
+            zeros = points = 0
+            with self._unchanged(number), self._source(number) as source:
+                self._versions[number].check()
                 for length, fetch in self._parts(source, dtypes, backend, size):
                     if held + length > size:
                         yield drain(parts, backend)
                         held = 0
                     parts.append(fetch())
-                    held += length
+                    held, points = held + length, points + length
+                    zeros += backend.measure.count_zeros(parts[-1].xyz)
+            warn_of_zeros(self.headers[number].name, zeros, points)
         if not parts:
             empty = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
             parts.append(self._conform(Chunk(np.empty((0, 3)), empty), dtypes, backend))
@@ -118,7 +139,7 @@ class Inputs:
 
         def fetch(part: Records) -> PointCloud:
             columns = backend.transfer.read_records(part, self.progress)
-            return PointCloud(columns.pop("position"), columns, self.crs)
+            return PointCloud(columns.pop("position"), columns, self.crs, self.las)
 
         for rows in even_blocks(records.length, size):
             length, offset = rows.stop - rows.start, records.offset + rows.start * records.size
@@ -129,21 +150,33 @@ class Inputs:
         if "color" in dtypes:
             attributes["color"] = _deepen(attributes["color"], dtypes["color"].base)
         columns = {name: backend.asarray(attributes[name], d.base) for name, d in dtypes.items()}
-        return PointCloud(backend.asarray(xyz, self.position_dtype), columns, self.crs)
+        return PointCloud(backend.asarray(xyz, self.position_dtype), columns, self.crs, self.las)
 
-    def _read_header(self, number: int, stack: ExitStack) -> _FileHeader:
+    def _read_header(self, number: int, stack: ExitStack) -> FileHeader:
         if number < _KEPT_OPEN or not _is_plain_file(self.paths[number]):
             self._open[number] = stack.enter_context(self._source(number))
             opened: AbstractContextManager[CloudFile] = nullcontext(self._open[number])
         else:
-            opened = open_cloud(self.paths[number], columns=self.columns)
+            opened = open_cloud(self.paths[number], self.options)
         with opened as s:
-            return _FileHeader(s.name, s.position_dtype, dict(s.attributes), s.count, s.crs)
+            return FileHeader(
+                s.name, s.format, s.position_dtype, dict(s.attributes), s.count, s.crs, s.las
+            )
+
+    @contextmanager
+    def _unchanged(self, number: int) -> Iterator[None]:
+        """A file that changes under its reader may fail in any way, or in none."""
+        try:
+            yield
+        except Exception:
+            self._versions[number].check()
+            raise
+        self._versions[number].check()
 
     def _source(self, number: int) -> AbstractContextManager[CloudFile]:
         if number in self._open:
             return nullcontext(self._open.pop(number))
-        return open_cloud(self.paths[number], columns=self.columns, progress=self._advance)
+        return open_cloud(self.paths[number], self.options, progress=self._advance)
 
     def _advance(self, nbytes: int) -> None:
         self.progress(nbytes)
@@ -158,31 +191,6 @@ def drain(parts: list[PointCloud], backend: Backend) -> PointCloud:
     batch = concatenate(parts, backend)
     parts.clear()
     return batch
-
-
-def _common_attributes(headers: list[_FileHeader]) -> tuple[dict[str, np.dtype], dict[str, str]]:
-    """The attributes that every file has, and for each of the others, a file that lacks it."""
-    common, lacking = {}, {}
-    for name in {name: None for header in headers for name in header.attributes}:
-        shape = next(h.attributes[name].shape for h in headers if name in h.attributes)
-        unlike = [h for h in headers if getattr(h.attributes.get(name), "shape", None) != shape]
-        if unlike:
-            lacking[name] = unlike[0].name
-        else:
-            base = reduce(np.promote_types, (h.attributes[name].base for h in headers))
-            common[name] = np.dtype((base, shape))
-    return common, lacking
-
-
-def _common_crs(headers: list[_FileHeader]) -> str | None:
-    stated = [header for header in headers if header.crs]
-    other = next((header for header in stated if header.crs != stated[0].crs), None)
-    if other:
-        warn(
-            f"{other.name}: its coordinate system is not that of {stated[0].name}, which the grid "
-            "will state; positions are not converted"
-        )
-    return stated[0].crs if stated else None
 
 
 def _deepen(color: np.ndarray, dtype: np.dtype) -> np.ndarray:

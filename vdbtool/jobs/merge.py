@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from vdbtool.builder.limits import check_leaf_points
 from vdbtool.errors import UsageError, naming
 from vdbtool.formats.nvdb.reader import GridFile, open_grids
+from vdbtool.formats.versions import FileVersion
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.merge_rules import MergeRules
@@ -19,6 +20,7 @@ from vdbtool.jobs.report import BuildReport
 from vdbtool.jobs.resources import MemoryLimits
 from vdbtool.kernels.device import CPU
 from vdbtool.progress import Progress, Stopwatch
+from vdbtool.query.validate import validate
 
 _BATCH_BYTES = 64 << 20
 
@@ -37,6 +39,7 @@ def merge_files(
         raise UsageError("give at least one grid, and - at most once")
     clock = Stopwatch(CPU.synchronize)
     executor = ThreadExecutor(CPU, MemoryLimits(CPU, memory_limit).for_parts())
+    versions = [*map(FileVersion, paths)]
     piped = {p: open_grids(p) for p in paths if p == "-" or not os.path.isfile(p)}
 
     def opened() -> Iterator[tuple[GridFile, GridBuffer]]:
@@ -46,11 +49,17 @@ def merge_files(
 
     model = next((each for _, each in opened() if each.counts.leaf), None) or next(opened())[1]
     rules = MergeRules(model, name)
-    for _, each in opened():
+    for file, each in opened():
         rules.add(each)
+        validate(each)
+        file.drop_pages()
+    clock.lap("check")
     with spill_folder(destination.spill_parent) as folder:
         job = Job(rules.source, folder, executor, progress or Progress(), clock.lap)
-        union = RunUnion(_scan(opened(), rules, job), rules.contents, job)
+        runs = _scan(opened(), rules, job)
+        for version in versions:
+            version.check()
+        union = RunUnion(runs, rules.contents, job)
         if any(counts.shared for counts in union.counts):
             rules.check_combining()
         with naming(job.name):

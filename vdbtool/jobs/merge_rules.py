@@ -1,18 +1,21 @@
 """Which grids can be merged, how their values combine, and what their union holds."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
 from vdbtool.builder.contents import Contents
-from vdbtool.errors import VdbtoolError, warn
+from vdbtool.errors import VdbtoolError
+from vdbtool.formats.las.notes import LasNotes, las_notes_of
 from vdbtool.grid.blind import BlindArray, encode_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, label
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import GridInfo
+from vdbtool.jobs.headers import common_crs, common_las
 from vdbtool.query.points import PointArrays
 
 _CHOICES = ("min", "max", "first", "last")  # a choice among choices is the choice among all
@@ -31,6 +34,8 @@ class MergeRules:
         self._traits = _traits(model)
         self.backgrounds = [_background(model, array) for array in model.channels]
         self._encoding = PointArrays(model).encoding if self.grid_type == GridType.POINTS else None
+        self._systems: list[tuple[str, str | None]] = []
+        self._las: list[tuple[str, LasNotes]] = []
         self.leaves = 0
         self.points: int | None = 0  #: None if a grid from another writer does not say
         self.rounded: dict[str, str] = {}  #: sums too large for their float type, and where
@@ -44,27 +49,29 @@ class MergeRules:
         traits = _traits(grid)
         for key in {**self._traits, **traits}:
             self._check_same(grid, key, traits.get(key, "absent"), self._traits.get(key, "absent"))
-        if (crs := grid.notes.get("crs")) and crs != self._notes.setdefault("crs", crs):
-            warn(
-                f"{grid.source}: its coordinate system is not that of the grids before it, which "
-                "the union will state; positions are not converted"
-            )
+        self._systems.append((grid.source, grid.notes.get("crs")))
+        self._las.append((grid.source, las_notes_of(grid)))
         is_points = self.grid_type == GridType.POINTS
         points = grid.arrays[0].length if is_points else grid.notes.get("points")
         self.points = None if points is None or self.points is None else self.points + points
         self.leaves += grid.counts.leaf
 
-    @property
+    @cached_property
     def contents(self) -> Contents:
         """Each stored value is taken for one point, and reduced with those of the same voxel.
 
         Where no voxel has two, any reduction leaves the values as they are.
         """
         channels = []
-        for name, (notes, dtype) in self._values().items():
-            reduce = "first" if _obstacle(notes, dtype) else notes["reduce"]
+        for name, (how, dtype) in self._values().items():
+            reduce = "first" if _obstacle(how, dtype) else how["reduce"]
             channels.append(Channel(name, "", reduce, dtype, attribute=name, column=None))
-        info = GridInfo(self.grid_type, self._class, self.name, self.transform, notes=self._notes)
+        notes, is_float = dict(self._notes), self.grid_type == GridType.FLOAT
+        if self.leaves:
+            shared = {"crs": common_crs(self._systems), "las": common_las(self._las, has_time=True)}
+            notes = {key: v for key, v in (notes | shared).items() if v or key not in shared}
+        identity = self.grid_type, self._class, self.name, self.transform
+        info = GridInfo(*identity, notes=notes, has_ranges=is_float)
         return Contents(info, tuple(self.arrays), tuple(channels), self._encoding)
 
     def check_combining(self) -> None:

@@ -25,8 +25,8 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
     ``auto`` follows ``like`` if that is a CuPy array, keeps a ``small`` job on the CPU, where it
     ends before CUDA would have started, and otherwise takes a GPU if there is one.
     """
-    device = device or os.environ.get("VDBTOOL_DEVICE") or "auto"
-    if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device):
+    device = ("" if device is None else str(device)) or os.environ.get("VDBTOOL_DEVICE") or "auto"
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device):
         raise UsageError(f"unknown device {device!r}", "use auto, cpu, cuda or cuda:N")
     number = int(device[5:]) if ":" in device else gpu_of(like)
     if device == "cpu" or (device == "auto" and number is None and (small or gpu_problem())):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array, on_gpu, to_host
+from vdbtool.arrays import Array, host_array, on_gpu, to_host
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.blind import exact_range, storage_dtype
 from vdbtool.kernels.backend import Backend
@@ -16,7 +16,7 @@ def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None)
         rows = rows.filled(np.nan)
     if not on_gpu(rows):
         on_device = backend.is_gpu and hasattr(rows, "__cuda_array_interface__")
-        rows = backend.xp.asarray(rows) if on_device else np.asarray(rows)
+        rows = backend.xp.asarray(rows) if on_device else host_array(rows)
     if rows.dtype.kind not in "biuf" or rows.dtype.itemsize > 8:
         raise UsageError(f"{what} must hold real numbers of at most 64 bits, not {rows.dtype}")
     if rows.shape[1:] == (1,) and what != "points":

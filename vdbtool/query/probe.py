@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from vdbtool.arrays import Array, on_gpu, to_host
+from vdbtool.arrays import Array, host_array, on_gpu, to_host
 from vdbtool.errors import UsageError, VdbtoolError, check_choice
 from vdbtool.grid.access import Border, Cache, Depth, Found, Sampling
 from vdbtool.grid.blind import BlindArray
@@ -99,11 +99,14 @@ class Prober:
         return [found.value, *sampled] if is_index else sampled
 
     def _numbers(self, positions: Array) -> Array:
-        array = positions if on_gpu(positions) else np.asarray(positions)
+        array = positions if on_gpu(positions) else host_array(positions)
         if array.shape in ((3,), (0,)):
             array = array.reshape(array.size // 3, 3)
         if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iuf":
             raise UsageError(f"positions must be (n, 3) numbers, not {array.shape} {array.dtype}")
+        if np.ma.is_masked(positions):
+            row = int(np.ma.getmaskarray(positions).argmax()) // 3
+            raise PositionError(row, "the position is masked", "leave the masked rows out")
         usable = array.dtype.isnative and array.dtype.itemsize <= 8
         return self.backend.asarray(array, None if usable else np.float64)
 

@@ -1,6 +1,7 @@
 """A grid's voxels or points as a table, whose rows are worked out where the grid is."""
 
-from collections.abc import Callable, Collection, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -8,18 +9,19 @@ import numpy as np
 
 from vdbtool.arrays import Array, DTypes, to_host
 from vdbtool.errors import VdbtoolError, warn
+from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.formats.table import RowSource, Table, TableRows, free_name
 from vdbtool.grid.access import voxels_covered
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.columns import named_arrays, value_name
+from vdbtool.grid.columns import named_arrays, value_name, warn_of_unused
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
 from vdbtool.kernels.walk import Walk
 from vdbtool.query.points import PointArrays
 from vdbtool.threads import blocks
 
-_BATCH = 1 << 18  # rows
+_BATCH, _BATCH_NUMBERS = 1 << 18, 1 << 21  # rows, and fewer of them if they are wide
 MOST_TILE_VOXELS = 1 << 30  # one root tile alone stands for 2^36
 _POSITION = np.dtype("3f8")
 
@@ -49,21 +51,25 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
     if not expand_tiles:
         columns["size"] = _VoxelColumn(np.dtype("i4"), lambda c: np.full(len(c.ijk), c.span, "i4"))
     channels = {} if has_points(grid) else named_arrays(grid)
+    warn_of_unused(grid, channels.values())
+    sources = {}
     for name, array in channels.items():
         name = "xyz" if _holds_positions(name, array) else free_name(name, columns)
         columns[name] = _VoxelColumn(array.dtype, partial(channel_rows, array))
+        sources[name] = array.notes.get("source", array.name)
     if not channels and grid.grid_type != GridType.MASK:
         dtype = np.dtype("u1") if grid.value_dtype.kind == "b" else grid.value_dtype
         dtype = np.dtype("u4") if has_points(grid) else dtype
         column = _VoxelColumn(dtype, lambda cubes: cubes.value.astype(dtype.base, copy=False))
-        columns[free_name(value_name(grid), columns)] = column
+        columns[name := free_name(value_name(grid), columns)] = column
+        sources[name] = grid.notes.get("value", {}).get("source", "")
 
     def batches(wanted: Collection[str]) -> Iterator[TableRows]:
-        for cubes in _cubes(walk, expand_tiles):
+        for cubes in _cubes(walk, expand_tiles, _batch_rows(dtypes)):
             yield {name: to_host(columns[name].read(cubes)) for name in wanted}
 
     dtypes = {name: column.dtype for name, column in columns.items()}
-    return _table(grid, _count_cubes(walk, expand_tiles), dtypes, batches)
+    return _table(grid, _count_cubes(walk, expand_tiles), dtypes, batches, sources)
 
 
 def point_table(walk: Walk) -> Table:
@@ -72,6 +78,7 @@ def point_table(walk: Walk) -> Table:
     in_world = stored.encoding.space == Semantic.WORLD
     columns = {"xyz": stored.encoding.dtype if in_world else _POSITION}
     arrays = list(named_arrays(grid).items())
+    warn_of_unused(grid, [array for _, array in arrays])
     if stored.encoding.is_id:
         warn(f"{grid.source}: the id encoding keeps no positions, so points are at voxels' centres")
         arrays.insert(0, ("point_id" if "id" in dict(arrays) else "id", stored.positions))
@@ -81,17 +88,32 @@ def point_table(walk: Walk) -> Table:
         attributes[name], columns[name] = array, array.dtype
 
     def batches(wanted: Collection[str]) -> Iterator[TableRows]:
-        for rows, ijk in stored.all_rows(walk, _BATCH):
+        for rows, ijk in stored.all_rows(walk, _batch_rows(columns)):
             found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
             found |= {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else {}
             yield {name: to_host(column) for name, column in found.items()}
 
-    return _table(grid, stored.count, columns, batches)
+    sources = {name: array.name for name, array in attributes.items()}
+    return _table(grid, stored.count, columns, batches, sources)
 
 
-def _table(grid: GridBuffer, count: int, columns: DTypes, batches: RowSource) -> Table:
-    size = float(grid.transform.voxel_size.min())
-    return Table(grid.source, count, columns, batches, size, grid.notes.get("crs"))
+def _table(
+    grid: GridBuffer, count: int, columns: DTypes, batches: RowSource, sources: Mapping[str, str]
+) -> Table:
+    """``sources`` has the attribute that each column comes from."""
+    size, las = float(grid.transform.voxel_size.min()), las_notes_of(grid)
+    declared, scalars = (
+        las.get("no_data", {}),
+        (name for name in sources if not columns[name].shape),
+    )
+    no_data = {name: declared[sources[name]] for name in scalars if sources[name] in declared}
+    crs = grid.notes.get("crs")
+    return Table(grid.source, count, columns, batches, size, crs, {**las, "no_data": no_data})
+
+
+def _batch_rows(columns: DTypes) -> int:
+    numbers = sum(math.prod(dtype.shape) for dtype in columns.values())
+    return min(_BATCH, _BATCH_NUMBERS // numbers + 1)
 
 
 def _holds_positions(name: str, array: BlindArray) -> bool:
@@ -118,16 +140,16 @@ def _count_cubes(walk: Walk, expand_tiles: bool) -> int:
     return walk.leaves.voxel_count + in_tiles
 
 
-def _cubes(walk: Walk, expand_tiles: bool) -> Iterator[_Cubes]:
+def _cubes(walk: Walk, expand_tiles: bool, size: int) -> Iterator[_Cubes]:
     grid, backend = walk.grid, walk.backend
-    for voxels in walk.voxels(_BATCH):
+    for voxels in walk.voxels(size):
         value = backend.walk.points_at(grid, voxels.slots)[1] if has_points(grid) else voxels.value
         yield _Cubes(voxels.ijk, 1, value)
-    for tiles in walk.tiles(_BATCH):
+    for tiles in walk.tiles(size):
         if not expand_tiles:
             yield _Cubes(tiles.ijk, tiles.span, tiles.value)
             continue
-        for span in blocks(len(tiles) * tiles.span**3, _BATCH):
+        for span in blocks(len(tiles) * tiles.span**3, size):
             shape = len(tiles), tiles.span, tiles.span, tiles.span
             tile, *offset = np.unravel_index(backend.xp.arange(span.start, span.stop), shape)
             ijk = tiles.ijk[tile] + np.stack(offset, axis=1).astype(np.int32)

@@ -139,9 +139,11 @@ def _check_boxes(walk: Walk) -> None:
     cause = f"its index box is {stored.tolist()}, and that of its active voxels {box.tolist()}"
     _require(grid, np.array_equal(stored, box), cause)
     if box.max() < layout.INT32_MAX:  # there NanoVDB's own world box overflows
-        expected = stored_world_box(grid.transform, box)
+        expected = [stored_world_box(grid.transform, box)]
+        if grid.grid_type in layout.INDEX_TYPES:  # fVDB's end at the last centre
+            expected.append(grid.transform.world_box(*box))
         slack = grid.transform.voxel_size.max() / 100
-        close = np.allclose(grid.header["world_box"], expected, 1e-6, slack)
+        close = any(np.allclose(grid.header["world_box"], box, 1e-6, slack) for box in expected)
         _require(grid, close, "its world box is not its index box transformed")
 
 

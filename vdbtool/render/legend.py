@@ -107,7 +107,7 @@ def _draw_bar(pen: _Pen, ramp: Ramp) -> None:
     pen.write(0, -half - 1.6, ramp.title)
     pen.fill(-half, half, ramp.colors[::-1])
     for value, text in ticks(ramp):
-        y = half * (1 - (value - ramp.low) / span) if span else 0
+        y = half * (1 - 2 * ((value / 2 - ramp.low / 2) / span)) if span else 0
         pen.tick(y)
         pen.write(1.8, y, text)
 

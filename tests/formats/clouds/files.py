@@ -10,6 +10,7 @@ import numpy as np
 
 from vdbtool.formats.clouds.fields import CloudFile
 from vdbtool.formats.clouds.opening import open_cloud
+from vdbtool.formats.clouds.options import read_options
 
 XYZ = np.array([[0.5, -1.25, 2], [3.75, 4.5, -5], [-6.125, 7, 8.5], [9.25, -10.5, 11.75]])
 RGB = np.array([[255, 0, 7], [200, 100, 50], [1, 2, 3], [40, 50, 60]], np.uint8)
@@ -30,7 +31,8 @@ class Cloud:
 
 def read_path(path, wanted=None, size=1 << 20, **options):
     """Every point, having checked each chunk against what the source promised."""
-    with open_cloud(path, **options) as source:
+    progress = {"progress": options.pop("progress")} if "progress" in options else {}
+    with open_cloud(path, read_options(**options), **progress) as source:
         chunks = list(source.chunks(wanted, size))
     types = {n: t for n, t in source.attributes.items() if wanted is None or n in wanted}
     for chunk in chunks:
@@ -114,6 +116,32 @@ def las(xyz=XYZ, *, compress=False, version="1.4", point_format=7, prepare=None,
     return file.getvalue()
 
 
+def with_no_data(header):
+    """Extra bytes of each kind that may be missing."""
+    header.add_extra_dims(
+        [
+            laspy.ExtraBytesParams("height", "i2", scales=[0.01], offsets=[0], no_data=[-9999]),
+            laspy.ExtraBytesParams("species", "u1", no_data=[255]),
+            laspy.ExtraBytesParams("treeID", "f8", no_data=[np.finfo("f8").max]),
+        ]
+    )
+
+
+def geo_keys(keys):
+    """A ``prepare`` that states a coordinate system as GeoTIFF keys."""
+    entries = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]
+    data = b"".join(struct.pack("<4H", *entry) for entry in entries)
+    return lambda header: header.vlrs.append(laspy.VLR("LASF_Projection", 34735, record_data=data))
+
+
+def packed_splats(positions, boxes=((0, 0, 0, 2047, 1023, 2047),)):
+    ends = "".join(f"property float {end}_{axis}\n" for end in ("min", "max") for axis in "xyz")
+    words = np.zeros(len(positions), [("packed_position", "<u4"), ("packed_color", "<u4")])
+    words["packed_position"], words["packed_color"] = positions, 0xFF800100
+    body = np.array(boxes, "<f4").tobytes() + words.tobytes()
+    return ply(words, before=f"element chunk {len(boxes)}\n{ends}", body=body)
+
+
 def npy(array):
     file = io.BytesIO()
     np.save(file, array)
@@ -126,10 +154,18 @@ def npz(save=np.savez_compressed, **arrays):
     return file.getvalue()
 
 
+def ptx(table, pose=None):
+    """One scan. ``pose`` is a 4 x 4 matrix for column vectors, which PTX stores transposed."""
+    matrix = np.eye(4) if pose is None else np.transpose(pose)
+    header = b"%d\n1\n" % len(table) + rows(matrix[[3, 0, 1, 2], :3]) + rows(matrix)
+    return header + rows(table)
+
+
 def every_format(xyz=XYZ, rgb=RGB):
     """The same coloured points, by file name."""
     points = vertices(xyz, red_green_blue=rgb)
     colors = dict(zip(("red", "green", "blue"), rgb.T, strict=True))
+    lines = rows(points).splitlines(keepends=True)
     return {
         "little.ply": ply(points),
         "big.ply": ply(points, "binary_big_endian"),
@@ -146,4 +182,6 @@ def every_format(xyz=XYZ, rgb=RGB):
         "rows.npy": npy(np.hstack([xyz, rgb])),
         "columns.npy": npy(np.asfortranarray(np.hstack([xyz, rgb]))),
         "arrays.npz": npz(points=xyz, colors=rgb),
+        "mesh.obj": b"vn 0 0 1\n" + b"".join(b"v " + row for row in lines) + b"f 1 2 3\n",
+        "scan.ptx": ptx(points),
     }

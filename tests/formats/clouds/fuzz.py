@@ -17,7 +17,7 @@ import atheris
 with atheris.instrument_imports(include=["vdbtool"]):
     from tests.formats.clouds.test_damage import SEEDS, read_or_refuse
 
-    for reader in ("text.reader", "las.reader", "las.laz", "npz", "pcd", "ply.reader"):
+    for reader in "text.reader las.reader las.laz npz pcd ply.reader obj ptx kitti".split():
         import_module(f"vdbtool.formats.{reader}")
 
 

@@ -19,6 +19,10 @@ SEEDS = {name: data for name, data in files.every_format().items() if name != "p
     "lists.ply": files.ply(POINTS[:1], after="property list uchar int views\n") + TRIANGLE,
     "packed.pcd": files.pcd(files.vertices(rgba=np.arange(4, dtype="u4")), "ascii"),
     "messy.csv": b'\xef\xbb\xbfScan\r\n"X";"Y";"Z";"Class";id\r\n1,5; 2;3;4;a\r\n;;;;\r\n# end',
+    "sheet.csv": b'no #,x,y,z,t,n\nA #1,1,2,3,9007199254740993,"a\nb"\n#2,4,5,6,1,\nSum,5,7,9,,\n',
+    "two_lines.ply": files.ply(POINTS[:2], "ascii", body=b"1 2\n3\n4 5\n6\n"),
+    "splats.ply": files.packed_splats([0, 2**32 - 1]),
+    "no_data.las": files.las(prepare=files.with_no_data, height=[1, 2, -99.99, 4]),
     "wide.txt": "x\ty\tz\n1\t2\t3\n".encode("utf-16"),
     "zipped.xyz": gzip.compress(files.rows(POINTS), mtime=0),
     "stored.npz": files.npz(np.savez, x=files.XYZ[:, 0], y=files.XYZ[:, 1], z=files.XYZ[:, 2]),
@@ -51,10 +55,12 @@ def test_changed_bytes_are_read_or_refused(name, tmp_path):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize(
-    "name", [name for name in files.every_format() if not name.endswith((".csv", ".xyz"))]
+    "name", [name for name in files.every_format() if not name.endswith((".csv", ".xyz", ".obj"))]
 )
 def test_a_file_that_declares_its_count_is_refused_wherever_it_is_cut(name, pack, tmp_path):
     content = files.every_format()[name]
-    last_cell = 3 if name.startswith(("ascii", "counted")) else 0  # 60 cut to 6 is still a row
+    last_cell = (
+        3 if name.startswith(("ascii", "counted", "scan")) else 0
+    )  # 60 cut to 6 is still a row
     for length in np.linspace(0, len(content) - last_cell - 1, 25).astype(int):
         assert read_or_refuse(tmp_path / name, pack(content[:length])) is None, length

@@ -30,6 +30,7 @@ def wkt_after_the_points(header):
 
 
 @either_way
+@pytest.mark.filterwarnings("ignore:.*flagged withheld")
 @pytest.mark.parametrize("point_format", range(11))
 def test_every_field_agrees_with_laspy(point_format, compress, read):
     header = laspy.LasHeader(version="1.4", point_format=point_format)

@@ -25,6 +25,18 @@ def test_points_box_and_attributes(entry, shared):
         assert set(cloud.attributes) == expected | ({"color"} if "f_dc_0" in expected else set())
 
 
+@each_entry("public")
+@pytest.mark.filterwarnings("ignore:.*flagged withheld")
+def test_public_files(entry, shared):
+    cloud = read_path(shared / "clouds/public" / entry["file"])
+    assert (len(cloud.xyz), cloud.xyz.dtype) == (entry["finite_points"], entry["xyz_type"])
+    assert [cloud.xyz.min(axis=0).tolist(), cloud.xyz.max(axis=0).tolist()] == entry["bbox"]
+    renamed = RENAMED | dict.fromkeys("rgb", "color") | {"a": "alpha"}
+    expected = {renamed.get(name, name) for name in entry["attributes"]} - NOT_ATTRIBUTES
+    assert expected <= {name.partition("_0")[0] for name in cloud.attributes}
+    assert cloud.attributes.get("withheld", np.zeros(1)).sum() == entry.get("withheld", 0)
+
+
 @pytest.mark.parametrize(
     ("name", "dtype", "first"),
     [

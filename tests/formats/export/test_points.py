@@ -310,3 +310,34 @@ def test_las_colours_keep_their_brightness_in_any_type(exported, white, channels
 def test_las_keeps_the_spaces_in_a_name(exported):
     grid = grid_of([(0, 0, 0)], attributes={"Pulse width": np.array([4.5])})
     assert read_back(exported(grid, "las"))["Pulse width"].tolist() == [4.5]
+
+
+@pytest.mark.parametrize(
+    ("colors", "depth", "expected"),
+    [
+        (np.array([[65_535, 257 * 100, 200]], "u2"), 8, [255, 100, 1]),
+        (np.array([[1, 0.5, np.nan]], "f4"), 8, [255, 128, 0]),
+        (np.array([[255, 1, 0]], "u1"), 16, [65_535, 257, 0]),
+    ],
+)
+def test_color_depth(exported, colors, depth, expected):
+    grid = grid_of([(0, 0, 0)], attributes={"color": colors})
+    found = stacked(read_back(exported(grid, "ply", color_depth=depth)), ["red", "green", "blue"])
+    assert (found.dtype, found.tolist()) == (f"uint{depth}", [expected])
+
+
+def test_attributes_that_voxels_leave_out_are_named(exported):
+    grid = grid_of([(0, 0, 0)], attributes={"heat": np.ones(1), "age": np.ones(1)})
+    for format in ("csv", "vdb"):
+        with pytest.warns(VdbtoolWarning, match="left out these arrays: 'heat', 'age'"):
+            exported(grid, format, what="voxels")
+
+
+def test_wide_rows_are_written_in_bounded_memory(exported):
+    xyz = np.indices((100, 100, 10)).reshape(3, -1).T
+    grid = grid_of(xyz, attributes={f"a{n}": np.zeros(len(xyz), "f4") for n in range(200)})
+    tracemalloc.start()
+    exported(grid, "csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 200 * 8 * len(xyz) / 2

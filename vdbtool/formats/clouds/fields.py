@@ -45,7 +45,7 @@ class CloudFile:
         self._position = _position(stream, reader)
         self._columns = _attributes(stream, reader, self._position.fields)
         self.name, self.format = stream.source, reader.format
-        self.count, self.crs = reader.count, reader.crs
+        self.count, self.crs, self.las = reader.count, reader.crs, dict(reader.las)
         self.position_dtype = self._position.dtype.base
         self.attributes = {name: column.dtype for name, column in self._columns.items()}
         self.finished = False

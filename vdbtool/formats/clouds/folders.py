@@ -1,42 +1,99 @@
-"""Finding the point files in folders."""
+"""Finding the point files in folders, and telling them from the files kept beside them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 
-from vdbtool.errors import VdbtoolError
-from vdbtool.wording import printable
+from vdbtool.errors import VdbtoolError, warn
+from vdbtool.formats.clouds.options import USUAL, ReadOptions
+from vdbtool.formats.stream import open_stream, plain_name
+from vdbtool.output import StrPath
+from vdbtool.wording import printable, some_of
 
-EXTENSIONS = ".ply .las .laz .pcd .npy .npz .bin".split()
-EXTENSIONS += ".xyz .xyzn .xyzrgb .pts .csv .tsv .txt .asc".split()
+_GENERAL = ".txt .csv .tsv .npy .npz .bin".split()  # these may hold anything
+EXTENSIONS = [*".ply .las .laz .pcd .e57 .ptx .obj .xyz .xyzn .xyzrgb .pts .asc".split(), *_GENERAL]
+
+#: The whole name of a file or a folder that data sets keep beside their points.
+_SIDE_NAME = re.compile(
+    r"(?:\w+_)?(?:poses|trajectory|traj|odometry|timestamps|intrinsics?|extrinsics?)"
+    r"|(?:readme|licen[sc]e|calib(?:ration)?)(?:[\W_].*)?"
+    r"|pose|poses_bounds|times|ground_?truth|oxts|imu|label_\d+|cameras|images"
+)
 
 
-def find_clouds(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+def find_clouds(paths: Iterable[StrPath], options: ReadOptions = USUAL) -> list[str]:
     """Replace each folder by the point files below it, sorted. Other paths stay as they are."""
-    found = []
+    found, searched = [], False
     for path in (os.fspath(given) for given in paths):
-        if path == "-" or not os.path.isdir(path):
-            found.append(path)
-        elif inside := sorted(_point_files(path)):
-            found += inside
-        else:
-            raise VdbtoolError(
-                f"{printable(path)}: no point files in this folder",
-                f"looked for {' '.join(EXTENSIONS)}, gzipped or not",
-            )
+        is_folder = path != "-" and os.path.isdir(path)
+        found += _point_files(path, options) if is_folder else [path]
+        searched |= is_folder
+    if options.include and not searched:
+        warn("`include=` chooses among the files of a folder, and no folder was given")
     return found
 
 
 def extension(name: str) -> str:
-    """The lower-case extension of a file name, looking past ``.gz``."""
-    return os.path.splitext(name.lower().removesuffix(".gz"))[1]
+    """The lower-case extension of a file name, looking past that of its compression."""
+    return os.path.splitext(plain_name(name).lower())[1]
 
 
-def _point_files(folder: str) -> Iterator[str]:
-    for parent, folders, files in os.walk(folder, onerror=_refuse):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for name in files:
-            if not name.startswith(".") and extension(name) in EXTENSIONS:
-                yield os.path.join(parent, name)
+def _point_files(folder: str, options: ReadOptions) -> list[str]:
+    found, skipped = [], []
+    for path in sorted(_files(folder)):
+        name = os.path.relpath(path, folder)
+        if options.include:
+            forms = name, os.path.basename(name)
+            if not any(fnmatchcase(form, glob) for form in forms for glob in options.include):
+                continue
+        elif extension(name) not in EXTENSIONS:
+            continue
+        if os.path.exists(path) and not os.path.isfile(path):
+            warn(printable(f"{path}: skipped a pipe or a device; name it by itself to read it"))
+        elif not options.include and _is_side_file(path, name, options):
+            skipped.append(path)
+        else:
+            found.append(path)
+    if scans := not options.include and [path for path in found if extension(path) != ".obj"]:
+        skipped += [path for path in found if extension(path) == ".obj"]  # a mesh of those scans
+        found = scans
+    if skipped:
+        names = some_of([os.path.relpath(path, folder) for path in sorted(skipped)])
+        remedy = "choose the files with `include=`"
+        warn(printable(f"{folder}: skipped what does not seem to be points: {names}; {remedy}"))
+    if not found:
+        sought = f"looked for {' '.join(options.include or EXTENSIONS)}"
+        raise VdbtoolError(f"{printable(folder)}: no point files in this folder", sought)
+    return found
+
+
+def _files(top: str) -> Iterator[str]:
+    """Those that are not hidden. A folder is entered once, and by a link only as a last resort."""
+    seen, starts = set(), [top]
+    for start in starts:
+        for parent, folders, files in os.walk(start, onerror=_refuse):
+            if (real := os.path.realpath(parent)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            starts += filter(os.path.islink, (os.path.join(parent, name) for name in folders))
+            yield from (os.path.join(parent, name) for name in files if not name.startswith("."))
+
+
+def _is_side_file(path: str, name: str, options: ReadOptions) -> bool:
+    if extension(name) not in _GENERAL:
+        return False
+    parts = os.path.splitext(plain_name(name).lower())[0].split(os.sep)
+    if any(map(_SIDE_NAME.fullmatch, parts)):
+        return True
+    if extension(name) not in (".txt", ".csv", ".tsv"):
+        return False
+    from vdbtool.formats.text.side_files import holds_no_points
+
+    with open_stream(path) as stream:
+        return holds_no_points(stream.decompressed().decoded(options.text_encoding), options)
 
 
 def _refuse(error: OSError) -> None:

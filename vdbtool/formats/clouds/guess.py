@@ -41,24 +41,47 @@ def guess_names(stream: Stream, sample: np.ndarray) -> list[str]:
         raise stream.fault("points need three columns, x, y and z", f"found {width}")
     if width > 3 and _numbers_rows(sample):
         raise stream.fault(
-            "the first column numbers the rows, so it may be a point number and not x",
+            "the first column numbers the rows, so it may hold point numbers and not x",
             "say which with `columns='_,x,y,z'` or `columns='x,y,z'`",
         )
-    for layout in _LAYOUTS:
-        if _fits(layout, sample[:, 3:]):
-            return ["x", "y", "z", *(name for group in layout for name in group)]
-    return ["x", "y", "z", *placeholders(width)[3:]]
+    rest = _usual_names(sample[:, 3:])
+    if rest is None and width >= 5 and _numbers_pixels(sample):
+        short = dict(zip(_RGB, "rgb", strict=True))
+        likely = "".join(f",{short.get(n, n)}" for n in _usual_names(sample[:, 5:]) or ())
+        raise stream.fault(
+            "the first two columns are whole, so they may be a scan's row and column, not x and y",
+            f"say which with `columns='_,_,x,y,z{likely}'` or `columns='x,y,z'`",
+        )
+    return ["x", "y", "z", *(rest or placeholders(width)[3:])]
+
+
+def _usual_names(values: np.ndarray) -> list[str] | None:
+    fitting = (layout for layout in _LAYOUTS if _fits(layout, values))
+    return next(([name for group in layout for name in group] for layout in fitting), None)
+
+
+def _numbers_pixels(sample: np.ndarray) -> bool:
+    """Whether pairs of whole numbers, mostly different, stand before coordinates."""
+    pairs, coordinates = sample[:, :2], sample[:, 2:5]
+    if len(pairs) < 3 or not (np.isfinite(pairs).all() and are_whole(pairs) and pairs.min() >= 0):
+        return False
+    return (
+        2 * len(np.unique(pairs, axis=0)) >= len(pairs) and sum(map(are_whole, coordinates.T)) < 2
+    )
 
 
 def _numbers_rows(sample: np.ndarray) -> bool:
-    """Whether whole numbers, in a run or at least all different, stand before coordinates."""
+    """Whether whole numbers, in a run or mostly different, stand before coordinates."""
     first, coordinates = sample[:, 0], sample[:, 1:4]
     if len(first) < 3 or not np.isfinite(first).all() or not are_whole(first):
         return False
     if (first[1:] > first[:-1]).all() and (first[1:] == first[:-1] + 1).mean() > 0.5:
         return not are_whole(coordinates)
-    # A surveyor's point numbers have gaps, and come in any order.
-    return len(np.unique(first)) == len(first) and not any(map(are_whole, coordinates.T[:2]))
+    # A surveyor's point numbers have gaps, come in any order, and may be used again.
+    distinct = len(np.unique(first))
+    return (
+        2 * distinct >= len(first) and distinct > 1 and not any(map(are_whole, coordinates.T[:2]))
+    )
 
 
 def _fits(layout: Sequence[tuple[str, ...]], values: np.ndarray) -> bool:

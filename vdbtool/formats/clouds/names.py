@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import product
 
 from vdbtool.errors import UsageError
 from vdbtool.formats.clouds import limits
@@ -30,6 +31,7 @@ POSITION = (
     ),
     *(_spelled(f"{name}{{}}", "012") for name in POSITION_ARRAYS),
 )
+VOXEL = (("i", "j", "k"),)
 COLOR = (
     *(_spelled(form, _RGB) for form in ("{}", "diffuse{}", "color{}", "scalar{}")),
     *(_spelled(form, "rgb") for form in ("{}", "{}f", "color{}")),
@@ -48,6 +50,9 @@ _LABELS = frozenset(
     | {"scandirectionflag", "edgeofflightline"}
 )
 
+_NUMBERED = "tree|crown|stem|plot|object|point|cluster|source|scan|track|building|feature|part|f|o"
+_ID = re.compile(rf"[a-z]I[Dd]$|(?i:(?:^|[\W_])(?:{_NUMBERED})?id$|^id[\W_])")
+
 
 def key(name: str) -> str:
     """A name without its letter case, punctuation or unit: ``Normal_X [m]`` gives ``normalx``."""
@@ -55,17 +60,28 @@ def key(name: str) -> str:
 
 
 def find(spellings: Iterable[Sequence[str]], names: Iterable[str]) -> tuple[str, ...]:
-    """The names that make up the first complete spelling, or none."""
-    by_key = {key(name): name for name in sorted(names, key=str.islower)}
+    """The names that make up the first complete spelling, or none.
+
+    Among ``X Y Z y``, the position is the three that are written alike.
+    """
+    by_key: dict[str, list[str]] = {}
+    for name in sorted(names, key=str.islower):
+        by_key.setdefault(key(name), []).insert(0, name)
     for spelling in spellings:
         if all(part in by_key for part in spelling):
-            return tuple(by_key[part] for part in spelling)
+            choices = product(*(by_key[part][:4] for part in spelling))
+            return min(choices, key=lambda chosen: len({*map(str.islower, chosen)}))
     return ()
 
 
 def is_label(name: str) -> bool:
     """Whether the name says that the values are whole numbers, such as classes."""
     return key(name).removeprefix("scalar") in _LABELS or name.lower().endswith(("_id", "_label"))
+
+
+def is_id(name: str) -> bool:
+    """Whether the name is like ``tree_id``, ``treeID`` or ``OBJECTID``, and unlike ``fluid``."""
+    return bool(_ID.search(name))
 
 
 def components(name: str, count: int) -> list[str]:
@@ -75,13 +91,13 @@ def components(name: str, count: int) -> list[str]:
     return [SKIP if name == SKIP else f"{name}_{index}" for index in range(count)]
 
 
-def parse_columns(text: str) -> list[str]:
+def parse_columns(given: Iterable[str]) -> tuple[str, ...]:
     """The names in ``--columns x,y,z,_,intensity``."""
-    names = [name.strip() for name in text.split(",")]
+    names = tuple(name.strip() for name in given)
     kept = [name for name in names if name != SKIP]
     if not all(names) or len(set(kept)) < len(kept) or not find(POSITION, kept):
         raise UsageError(
-            f"`columns=` {text!r} must name x, y and z, and no column twice",
+            f"`columns=` {','.join(names)!r} must name x, y and z, and no column twice",
             "write it like x,y,z,_,intensity, where _ skips a column",
         )
     return names

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping
+from types import MappingProxyType
 
 import numpy as np
 
 from vdbtool.arrays import DTypes
+from vdbtool.formats.las.notes import LasNotes
 from vdbtool.kernels.records import Records
 
 #: Consecutive points, indexed by field name: a structured array, or an array for each field.
@@ -19,6 +21,7 @@ class FieldReader(ABC):
     fields: DTypes  #: in file order and native byte order
     count: int | None = None  #: only where the file's size bears it out, so safe to allocate for
     crs: str | None = None  #: as WKT or ``EPSG:n``
+    las: LasNotes = MappingProxyType({})
     records: Records | None = None  #: if the file's can be copied as they are
 
     @abstractmethod

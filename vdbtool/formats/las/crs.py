@@ -3,71 +3,151 @@
 import re
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import laspy
-import numpy as np
 from laspy.vlrs.known import WktCoordinateSystemVlr
 
-from vdbtool.errors import VdbtoolError
+from vdbtool.errors import VdbtoolError, warn
+from vdbtool.formats.crs import is_wkt, parse, parts
 
-_WKT, _GEO_KEYS, _GEO_ASCII = 2112, 34735, 34737
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+PROJECTION = "LASF_Projection"
+_WKT, _GEO_KEYS, _GEO_DOUBLES, _GEO_ASCII = 2112, 34735, 34736, 34737
 _MODEL_TYPE, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 2048, 3072, 4096
+_UNITS = {_PROJECTED: 3076, _VERTICAL: 4099}
+_METRE = 9001
 _CITATION = 1026
 _CITATIONS = (3073, _CITATION, 2049)
 _RECORD_BYTES = 65_535
 _EPSG_CODES = range(1024, 32767)
 
 
-def coordinate_system(records: Mapping[int, bytes]) -> str | None:
-    """WKT, ``EPSG:n``, ``EPSG:n+m`` or a system's name, from projection records by their number."""
+def coordinate_system(records: Mapping[int, bytes]) -> tuple[str | None, dict[str, str]]:
+    """WKT, ``EPSG:n``, ``EPSG:n+m`` or a system's name, from projection records by their number.
+
+    Where GeoTIFF keys say more than that text does, their records come with it, in hexadecimal.
+    """
     if wkt := _text(records.get(_WKT, b"")):
-        return wkt
+        return wkt, {}
     directory = records.get(_GEO_KEYS, b"")
     entries = list(struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8]))
     codes = {key: value for key, place, _, value in entries if place == 0}
+    numbers = (n for n in (_GEO_KEYS, _GEO_DOUBLES, _GEO_ASCII) if n in records and entries)
+    verbatim = {str(number): records[number][:_RECORD_BYTES].hex() for number in numbers}
     # The geographic system under a custom projection is not the system of the coordinates.
-    projected = codes.get(_PROJECTED) or codes.get(_MODEL_TYPE) == 1
-    horizontal = codes.get(_PROJECTED if projected else _GEOGRAPHIC, 0)
-    if horizontal in _EPSG_CODES:
-        vertical = codes.get(_VERTICAL, 0)
-        return f"EPSG:{horizontal}" + (f"+{vertical}" if vertical in _EPSG_CODES else "")
+    kind = _PROJECTED if codes.get(_PROJECTED) or codes.get(_MODEL_TYPE) == 1 else _GEOGRAPHIC
+    if codes.get(kind, 0) in _EPSG_CODES:
+        keys = [key for key in (kind, _VERTICAL) if codes.get(key, 0) in _EPSG_CODES]
+        crs = "EPSG:" + "+".join(str(codes[key]) for key in keys)
+        crs = _in_units(crs, [codes.get(_UNITS.get(key, 0)) for key in keys])
+        is_all = _VERTICAL in keys or codes.get(_UNITS[_VERTICAL], _METRE) == _METRE
+        return crs, {} if is_all else verbatim
     texts = {
         key: _text(records.get(_GEO_ASCII, b"")[start : start + length]).rstrip("|")
         for key, place, length, start in entries
         if place == _GEO_ASCII
     }
-    return next(filter(None, map(texts.get, _CITATIONS)), None)
+    is_all = all(key in _CITATIONS for key, *_ in entries)
+    return next(filter(None, map(texts.get, _CITATIONS)), None), {} if is_all else verbatim
+
+
+def _in_units(crs: str, units: list[int | None]) -> str:
+    """A file may state a unit for each part that is not its code's own. That takes WKT."""
+    if not any(units) or len(stated := _coded_parts(crs)) != len(units):
+        return crs
+    import pyproj
+
+    known = {u.code: u for u in pyproj.get_units_map("EPSG", "linear").values()}
+    pieces = list(stated)
+    for number, (piece, code) in enumerate(zip(pieces, units, strict=True)):
+        unit = known.get(str(code))
+        is_linear = piece.is_projected or piece.is_vertical
+        if unit and is_linear and piece.axis_info[0].unit_code != unit.code:
+            text = {key: v for key, v in piece.to_json_dict().items() if key not in ("id", "ids")}
+            text["name"] += f" ({unit.name})"
+            for axis in text["coordinate_system"]["axis"]:
+                axis["unit"] = dict(
+                    type="LinearUnit",
+                    name=unit.name,
+                    conversion_factor=unit.conv_factor,
+                    id=dict(authority="EPSG", code=code),
+                )
+            text["coordinate_system"].pop("id", None)
+            pieces[number] = pyproj.CRS.from_json_dict(text)
+    if all(map(pyproj.CRS.is_exact_same, pieces, stated)):
+        return crs
+    name = " + ".join(piece.name for piece in pieces)
+    return _as_wkt(pyproj.crs.CompoundCRS(name, pieces) if pieces[1:] else pieces[0])
+
+
+def _coded_parts(crs: str) -> "list[CRS]":
+    """The systems that ``EPSG:n`` or ``EPSG:n+m`` names, if each is a single one."""
+    codes = crs[5:].split("+") if re.fullmatch(r"(?i)EPSG:\d{4,5}(\+\d{4,5})?", crs) else []
+    systems = [system for code in codes if (system := parse(f"EPSG:{code}"))]
+    return systems if sum(len(parts(s)) for s in systems) == len(systems) == len(codes) else []
+
+
+def _as_wkt(system: "CRS") -> str:
+    """LAS asks for version 1, which cannot express every system."""
+    from pyproj.exceptions import CRSError
+
+    with suppress(CRSError):
+        return system.to_wkt("WKT1_GDAL") or system.to_wkt()
+    return system.to_wkt()
 
 
 def _text(data: bytes) -> str:
     return data.partition(b"\0")[0].decode(errors="replace").strip()
 
 
-def is_wkt(crs: str) -> bool:
-    return bool(re.match(r"\s*\w+\s*[\[(]\s*\"", crs))
-
-
-def describe_crs(header: laspy.LasHeader, crs: str | None, box: np.ndarray) -> None:
-    """``crs`` is WKT, ``EPSG:n``, ``EPSG:n+m`` or a name. ``box`` holds the points."""
-    header.global_encoding.wkt = is_wkt(crs) if crs else header.point_format.id >= 6
-    if not crs:
+def describe_crs(header: laspy.LasHeader, crs: str | None, verbatim: Mapping[str, str]) -> None:
+    """Point formats from 6 on take only WKT. The others keep the input's kind of record."""
+    is_new = header.point_format.id >= 6
+    header.global_encoding.wkt = is_new or bool(crs and is_wkt(crs) and not verbatim)
+    system = parse(crs) if crs and not is_wkt(crs) else None
+    if system and not is_new and not verbatim and (keys := _keys_of(crs or "")):
+        verbatim = _directory(keys)
+    elif system and (is_new or not verbatim):
+        crs, header.global_encoding.wkt = _as_wkt(system), True
+    if crs and header.global_encoding.wkt:
+        wkt = crs if is_wkt(crs) else 'LOCAL_CS["{}"]'.format(crs.replace('"', '""'))
+        header.vlrs.append(WktCoordinateSystemVlr(_fitting(wkt).decode()))
+        if verbatim:
+            kind = f"point format {header.point_format.id} takes no GeoTIFF keys"
+            warn(f"{kind}, so a custom projection or unit of height in the input's is left out")
         return
+    if crs and not verbatim:
+        text = _fitting(crs)
+        verbatim = _directory([(_CITATION, _GEO_ASCII, len(text) + 1, 0)])
+        verbatim[str(_GEO_ASCII)] = (text + b"|\0").hex()
+    for number, record in verbatim.items():
+        header.vlrs.append(laspy.VLR(PROJECTION, int(number), record_data=bytes.fromhex(record)))
+
+
+def _keys_of(crs: str) -> list[tuple[int, int, int, int]]:
+    """The kind of system, its codes and their units. There are none if codes do not describe it."""
+    values = {}
+    for part, code in zip(_coded_parts(crs), map(int, re.findall(r"\d+", crs)), strict=False):
+        key = _VERTICAL if part.is_vertical else _PROJECTED if part.is_projected else _GEOGRAPHIC
+        values[key] = code
+        if key != _VERTICAL:
+            values[_MODEL_TYPE] = 1 if part.is_projected else 3 if part.is_geocentric else 2
+        if key in _UNITS and part.axis_info[0].unit_code.isdecimal():
+            values[_UNITS[key]] = int(part.axis_info[0].unit_code)
+    return [(key, 0, 1, value) for key, value in sorted(values.items())]
+
+
+def _directory(keys: list[tuple[int, int, int, int]]) -> dict[str, str]:
+    entries = [(1, 1, 0, len(keys)), *keys]
+    return {str(_GEO_KEYS): b"".join(struct.pack("<4H", *entry) for entry in entries).hex()}
+
+
+def _fitting(crs: str) -> bytes:
     text = crs.encode(errors="replace")
     if len(text) + 2 > _RECORD_BYTES:
         raise VdbtoolError(f"a coordinate system of {len(text):,} bytes does not fit a LAS header")
-    if is_wkt(crs):
-        header.vlrs.append(WktCoordinateSystemVlr(text.decode()))
-        return
-    match = re.fullmatch(r"EPSG:([0-9]+)(?:\+([0-9]+))?", crs)
-    codes = [int(code) for code in match.groups() if code] if match else []
-    if codes and max(codes) <= 65_535:
-        # A code does not say what kind of system it is, but degrees are small numbers.
-        degrees = bool((abs(box[:, :2]) <= (360, 90)).all())
-        names = (_MODEL_TYPE, _GEOGRAPHIC if degrees else _PROJECTED, _VERTICAL)
-        values = zip(names, [1 + degrees, *codes], strict=False)
-        keys = [(key, 0, 1, value) for key, value in values]
-    else:
-        keys = [(_CITATION, _GEO_ASCII, len(text) + 1, 0)]
-        header.vlrs.append(laspy.VLR("LASF_Projection", _GEO_ASCII, record_data=text + b"|\0"))
-    directory = b"".join(struct.pack("<4H", *entry) for entry in [(1, 1, 0, len(keys)), *keys])
-    header.vlrs.append(laspy.VLR("LASF_Projection", _GEO_KEYS, record_data=directory))
+    return text

@@ -4,20 +4,20 @@ import io
 import logging
 import re
 import struct
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
 import laspy
 import numpy as np
-from laspy.point.dims import COMPOSED_FIELDS, DimensionInfo
 
-from vdbtool.formats.clouds import limits, names
+from vdbtool.formats.clouds import limits
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import RecordReader
-from vdbtool.formats.las.crs import coordinate_system
+from vdbtool.formats.las.crs import PROJECTION, coordinate_system
+from vdbtool.formats.las.scalars import bit_fields, scalars_of
 from vdbtool.formats.stream import Stream
+from vdbtool.wording import counted
 
-_PROJECTION = "LASF_Projection"
 _HEADER_BYTES = 16 * limits.HEADER_BYTES  # variable-length records count as header
 _SMALLEST_HEADER, _VLR_HEADER = 227, 54
 _EVLR_HEADER = struct.Struct("<2x16sHQ32x")
@@ -27,8 +27,8 @@ _FILE_START = re.compile(rb"LASF.{20}\x01[\x00-\x04]", re.DOTALL)  # up to the v
 logging.getLogger("laspy").addHandler(logging.NullHandler())
 
 
-def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
-    if columns is not None:
+def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
+    if options.columns is not None:
         stream.warn("`columns=` is ignored: a LAS file's fields have fixed meanings")
     stream = stream.on_disk()
     header = _read_header(stream)
@@ -45,37 +45,24 @@ def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
     return _LasReader(stream, header, stored)
 
 
-class _Scalar(NamedTuple):
-    dimension: DimensionInfo
-    element: int
-    field: str  #: of the stored record
-    mask: int = 0  #: its bits, where it shares a byte
-
-    @property
-    def dtype(self) -> np.dtype:
-        if self.dimension.is_scaled:
-            return np.dtype(np.float64)
-        return np.dtype(np.uint8) if self.dimension.dtype is None else self.dimension.dtype.base
-
-    def decode(self, records: Fields) -> np.ndarray:
-        stored = records[self.field]
-        values = stored[:, self.element] if stored.ndim == 2 else stored
-        scales, offsets = self.dimension.scales, self.dimension.offsets
-        if scales is None or offsets is None:
-            return values
-        return values * scales[self.element] + offsets[self.element]
-
-
 class _LasReader(FieldReader):
     """Stored records with their coordinates scaled and their bit fields taken apart."""
 
     def __init__(self, stream: Stream, header: laspy.LasHeader, stored: FieldReader) -> None:
-        self._header = header
-        self._stored = stored
-        self._scalars = _scalars(stream, header.point_format)
-        self.format = stored.format
-        self.count = stored.count
-        self.crs = coordinate_system(_projection_records(stream, header))
+        self._stream, self._header, self._stored = stream, header, stored
+        self._scalars = scalars_of(stream, header)
+        for name, scalar in self._scalars.items():
+            if scalar.no_data is not None and scalar.would_round(stored.sample([scalar.field])):
+                self._scalars[name] = scalar._replace(no_data=None)
+                kept = f"{name} needs all its 64 bits, so it cannot hold NaN"
+                stream.warn(f"{kept}: its no-data value, {scalar.no_data}, stays a number")
+        self.format, self.count = stored.format, stored.count
+        self.crs, geo_keys = coordinate_system(_projection_records(stream, header))
+        no_data = {name: how._asdict() for name, s in self._scalars.items() if (how := s.note)}
+        is_standard = header.global_encoding.gps_time_type and "gps_time" in self._scalars
+        notes = {"gps_time": is_standard and "standard", "geo_keys": geo_keys, "no_data": no_data}
+        notes |= {"scale": header.scales.tolist(), "offset": header.offsets.tolist()}
+        self.las = {key: value for key, value in notes.items() if value}
         self.fields = dict.fromkeys("xyz", np.dtype(np.float64))
         self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}
 
@@ -83,7 +70,19 @@ class _LasReader(FieldReader):
         return self.decode(self._stored.sample(names), names)
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
-        return self._stored.batches(names, size)
+        flag, withheld = self._scalars["withheld"], 0
+        watched = {name: scalar for name, scalar in self._scalars.items() if name in names}
+        for batch in self._stored.batches(names, size):
+            withheld += int(np.count_nonzero(batch[flag.field] & flag.mask))
+            for name in [name for name, scalar in watched.items() if scalar.would_round(batch)]:
+                self._stream.warn(f"{name} may be missing, so is float64, which rounds some of it")
+                del watched[name]
+            yield batch
+        if withheld:
+            self._stream.warn(
+                f"kept {counted(withheld, 'point')} flagged withheld, which LAS means to be left "
+                "out; drop them first, as with las2las -drop_withheld"
+            )
 
     def decode(self, batch: Fields, names: Collection[str]) -> Fields:
         scalars = {name: scalar for name, scalar in self._scalars.items() if name in names}
@@ -92,7 +91,7 @@ class _LasReader(FieldReader):
             values |= {name: s.decode(batch) for name, s in scalars.items() if not s.mask}
         for field in {scalar.field for scalar in scalars.values() if scalar.mask}:
             masks = {name: s.mask for name, s in scalars.items() if s.field == field}
-            values |= _bit_fields(batch[field], masks)
+            values |= bit_fields(batch[field], masks)
         return values
 
     def _positions(self, x: np.ndarray) -> np.ndarray:
@@ -102,31 +101,6 @@ class _LasReader(FieldReader):
         xyz *= self._header.scales[:, None]
         xyz += self._header.offsets[:, None]
         return xyz
-
-
-def _bit_fields(byte: np.ndarray, masks: dict[str, int]) -> dict[str, np.ndarray]:
-    """All in two passes, because threads wait for each other at every call into NumPy."""
-    column = np.array(list(masks.values()), np.uint8)[:, None]
-    values = byte.copy() & column
-    values >>= np.bitwise_count((column & -column) - 1)
-    return dict(zip(masks, values, strict=True))
-
-
-def _scalars(stream: Stream, point_format: laspy.PointFormat) -> dict[str, _Scalar]:
-    bits = {
-        part.name: (field, part.mask)
-        for field, parts in COMPOSED_FIELDS[point_format.id].items()
-        for part in parts
-    }
-    scalars: dict[str, _Scalar] = {}
-    for dimension in point_format.dimensions[3:]:
-        names.check_field_count(stream, len(scalars) + dimension.num_elements)
-        for element, name in enumerate(names.components(dimension.name, dimension.num_elements)):
-            while name in ("", "x", "y", "z") or name in scalars:
-                name = f"extra_{name}"
-            field, mask = bits.get(dimension.name, (dimension.name, 0))
-            scalars[name] = _Scalar(dimension, element, field, mask)
-    return scalars
 
 
 def _read_header(stream: Stream) -> laspy.LasHeader:
@@ -162,7 +136,7 @@ def _points_end(stream: Stream, header: laspy.LasHeader) -> int:
 
 def _projection_records(stream: Stream, header: laspy.LasHeader) -> dict[int, bytes]:
     """Extended records are walked here, since laspy would load them all, waveforms included."""
-    found = {vlr.record_id: vlr.record_data_bytes() for vlr in header.vlrs.get_by_id(_PROJECTION)}
+    found = {vlr.record_id: vlr.record_data_bytes() for vlr in header.vlrs.get_by_id(PROJECTION)}
     offset = header.start_of_first_evlr
     for _ in range(min(header.number_of_evlrs, limits.FIELDS)):
         data = stream.read_at(offset, _EVLR_HEADER.size)
@@ -171,7 +145,7 @@ def _projection_records(stream: Stream, header: laspy.LasHeader) -> dict[int, by
             break
         user, number, size = _EVLR_HEADER.unpack(data)
         offset += _EVLR_HEADER.size
-        if user.startswith(_PROJECTION.encode()):
+        if user.startswith(PROJECTION.encode()):
             found[number] = stream.read_at(offset, min(size, limits.HEADER_BYTES))
         offset += size
     if header.number_of_evlrs:

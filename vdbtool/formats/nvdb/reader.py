@@ -14,7 +14,7 @@ import numpy as np
 from vdbtool.arrays import ceil_div
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.formats.nvdb.writer import BLOSC_FRAME_BYTES
-from vdbtool.formats.stream import Stream, open_stream, refuse_typing
+from vdbtool.formats.stream import LFS_POINTER, Stream, open_stream, refuse_typing
 from vdbtool.grid import layout
 from vdbtool.grid.blind import decode_name
 from vdbtool.grid.buffer import GridBuffer
@@ -23,6 +23,7 @@ from vdbtool.output import StrPath
 from vdbtool.threads import thread_count
 
 OPENVDB_MAGIC = b" BDV"
+_SIGNATURE_BYTES = 32
 
 
 class StoredGrid(NamedTuple):
@@ -36,8 +37,11 @@ class StoredGrid(NamedTuple):
 class GridFile:
     """The grids of a file or a pipe. A plain file that is ``mapped`` is read only as it is used."""
 
-    def __init__(self, stream: Stream, mapped: bool = True) -> None:
+    def __init__(self, stream: Stream, mapped: bool = True, spool: bool = False) -> None:
+        """``spool`` copies a pipe to disk, so that it need not fit in memory."""
         stream, self._mapping = unpacked(stream), None
+        check_signature(stream.peek(_SIGNATURE_BYTES), stream.source)
+        stream = stream.on_disk() if spool else stream
         self.source, self._path = stream.source, stream.path
         self._status = os.stat(stream.path) if stream.path else None
         if stream.path and stream.size and mapped:
@@ -103,14 +107,20 @@ def unpacked(stream: Stream) -> Stream:
     return stream if stream.peek(7) == b"NanoVDB" else stream.decompressed()
 
 
+def check_signature(head: bytes, source: str) -> None:
+    """Refuse what is no grid by its first bytes, before the rest is read or inflated."""
+    if head.startswith(OPENVDB_MAGIC):
+        raise VdbtoolError(f"{source}: an OpenVDB file", "convert it with nanovdb_convert")
+    if head.startswith(LFS_POINTER):
+        raise VdbtoolError(f"{source}: a Git LFS pointer", "fetch the real file with git lfs pull")
+    if head[:8] not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS):
+        cause = "not a NanoVDB file" if head else "empty"
+        raise VdbtoolError(f"{source}: {cause}", "make a grid with vdbtool build")
+
+
 def parse_grids(content: np.ndarray, source: str) -> list[StoredGrid]:
     cursor = _Cursor(content, source)
-    magic = content[:8].tobytes()
-    if magic.startswith(OPENVDB_MAGIC):
-        raise VdbtoolError(f"{source}: an OpenVDB file", "convert it with nanovdb_convert")
-    if magic not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS):
-        cause = "not a NanoVDB file" if magic else "empty"
-        raise VdbtoolError(f"{source}: {cause}", "make a grid with vdbtool build")
+    check_signature(content[:_SIGNATURE_BYTES].tobytes(), source)
     parse = _bare_grid if _is_bare(content) else _segment
     grids: list[StoredGrid] = []
     while cursor.position < len(content):
@@ -181,12 +191,20 @@ def _decompress(codec: Codec, frames: list[np.ndarray], size: int, source: str) 
         for frame in frames:
             left = size - len(data)
             for piece in _unzip(frame, left) if codec == Codec.ZIP else _unblosc(frame, left):
+                if len(data) < HEADER.itemsize <= len(data) + len(piece):
+                    _check_start((data + piece[: HEADER.itemsize])[: HEADER.itemsize], size)
                 data += piece
         if len(data) != size:
             raise ValueError(f"not the {size:,} bytes declared")
     except (zlib.error, ValueError) as error:
         raise VdbtoolError(f"{source}: damaged {layout.label(codec)} data: {error}") from None
     return GridBuffer(np.frombuffer(data, np.uint8), source)
+
+
+def _check_start(start: bytearray, size: int) -> None:
+    [header] = np.frombuffer(start, HEADER)
+    if header["magic"] not in layout.GRID_MAGICS or header["grid_size"] != size:
+        raise ValueError(f"it does not begin as a grid of {size:,} bytes does")
 
 
 def _unzip(frame: np.ndarray, left: int) -> Iterator[bytes]:

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -19,7 +18,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
 from vdbtool.kernels.device import backend_of
 from vdbtool.kernels.records import PIECE_BYTES
-from vdbtool.output import StrPath
+from vdbtool.output import StrPath, temporary_file, temporary_space
 from vdbtool.progress import Advance, ignore
 
 BLOSC_FRAME_BYTES = 1 << 30  # fixed by the format
@@ -59,10 +58,11 @@ def write_grid(
     tail = grid.data[HEADER.itemsize :]
     header = _lone_header(grid, tail_checksum(pieces(tail), len(tail)) if checksum else None)
     if codec != Codec.NONE:
-        with tempfile.SpooledTemporaryFile(4 * PIECE_BYTES, dir=temp_dir) as payload:
+        with temporary_file(temp_dir, in_memory=4 * PIECE_BYTES) as payload:
             compress = _zip if codec == Codec.ZIP else _blosc
-            compress(chain([header], pieces(tail)), payload)  # type: ignore[arg-type]
-            start = preamble(grid, codec, payload.seek(0, 2))
+            with temporary_space(temp_dir):
+                compress(chain([header], pieces(tail)), payload)
+                start = preamble(grid, codec, payload.seek(0, 2))
             if len(start) + payload.tell() >= _SHORTEST_FILE:
                 file.write(start)
                 payload.seek(0)

@@ -1,43 +1,49 @@
 """PLY: the vertices of an ASCII or binary file. What follows them is never parsed."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from vdbtool.formats.clouds import records
 from vdbtool.formats.clouds.names import POSITION, field_names, find
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.ply import lists as ply_lists
+from vdbtool.formats.ply import splats
 from vdbtool.formats.ply.header import Element, read_ply_header
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.dialect import Dialect, decimal_mark
-from vdbtool.formats.text.lines import Lines, whole_number
+from vdbtool.formats.text.lines import Block, Lines, whole_number
 from vdbtool.formats.text.rows import RowParser, RowReader, next_row
 
 _CORNER_LISTS = ("vertex_indices", "vertex_index")
 
 
-def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
+def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     header = read_ply_header(stream)
     at = _find_vertices(stream, header.elements)
     vertices = header.elements[at]
     before, after = _stored(header.elements[:at]), _stored(header.elements[at + 1 :])
-    names = field_names(stream, [p.name for p in vertices.scalars], columns)
+    names = field_names(stream, [p.name for p in vertices.scalars], options.columns)
     if header.is_text:
         lines = Lines(stream, header.next_line)
         for element in before:
             _skip_text(lines, element)
         return _TextVertices(lines, vertices, names, after)
+    boxes = None
     for element in before:
-        _skip_binary(stream, element)
+        if options.columns is None and splats.are_boxes(element, vertices):
+            boxes = splats.read_boxes(stream, element, vertices)
+        else:
+            _skip_binary(stream, element)
     record = records.packed(names, [p.dtype for p in vertices.scalars])
     check_tail = partial(_check_binary_tail, stream, vertices, after)
     if vertices.has_lists:
         return ply_lists.ListReader(stream, vertices, record, check_tail)
-    return records.RecordReader(
+    reader = records.RecordReader(
         stream, "ply", record, vertices.count, noun="vertices", check_tail=check_tail
     )
+    return reader if boxes is None else splats.PackedSplats(reader, boxes)
 
 
 def _find_vertices(stream: Stream, elements: list[Element]) -> int:
@@ -61,6 +67,8 @@ class _TextVertices(RowReader):
         dialect = Dialect(decimal=decimal_mark(lines.peek().without_comments().text))
         pick = partial(_scalar_cells, vertices) if vertices.has_lists else None
         dtypes = [p.dtype for p in vertices.scalars]
+        if not pick and vertices.count and 0 < len(next_row(lines, dialect)) < len(dtypes):
+            lines.rewrite(partial(_join_vertices, len(dtypes)))
         parser = RowParser(lines.stream, dialect, names, dtypes, pick)
         super().__init__(lines, "ply", parser, vertices.count, "vertices")
         self._after = after
@@ -73,6 +81,25 @@ class _TextVertices(RowReader):
             length = whole_number(cells[0])
             if len(cells) == len(self.parser.names) and not (length and length < len(cells)):
                 raise self.surplus()
+
+
+def _join_vertices(width: int, block: Block, ended: bool) -> tuple[bytes, bytes]:
+    """A ``Rewriter`` for vertices that take several lines. Each must end where a line does."""
+    done: list[bytes] = []
+    held: list[bytes] = []
+    cells = 0
+    for line in block.without_comments().text.splitlines():
+        if held or line.strip():
+            held.append(line)
+            cells += len(line.split())
+        else:
+            done.append(b"\n")
+        if cells >= width or len(held) > 2 * width:
+            joined = b" ".join(held) + b"\n" * len(held)
+            done.append(joined if cells == width else b"\n".join([*held, b""]))
+            held, cells = [], 0
+    rest = b"\n".join([*held, b""])
+    return (b"".join(done) + rest, b"") if ended else (b"".join(done), rest)
 
 
 def _scalar_cells(element: Element, cells: list[str]) -> list[str]:

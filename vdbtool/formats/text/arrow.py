@@ -17,7 +17,9 @@ def read_columns(
     if spaced and len(types) < width and _has_empty_cells(text):
         return None
     if any(dtype.kind != "f" for dtype in types.values()) and b"0x" in text.lower():
-        return None  # Arrow would read it as hexadecimal
+        as_floats = dict.fromkeys(types, np.dtype(np.float64))
+        if read_columns(dialect, as_floats, width, spare, text) is None:
+            return None  # as an integer, Arrow would take it for hexadecimal
     arrow_types = {str(index): pa.type_for_alias(dtype.name) for index, dtype in types.items()}
     arrow_types |= {str(width + index): pa.null() for index in range(spare)}
     try:

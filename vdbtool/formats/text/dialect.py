@@ -16,6 +16,7 @@ _GROUPED = {
     for mark, other in ((".", ","), (",", "."))
 }
 _WINDOWS_SPECIAL = re.compile(r"[+-]?(?:1[.,]#(inf|ind|qnan|snan)0*|nan\(\w*\))")
+CONTROL_BYTE = re.compile(r"[\x00-\x08\x0e-\x19\x1b\x7f]")
 _SPACE, _NEWLINE = b" \n"
 
 #: As a delimiter: any run of blanks, quotes, semicolons and commas, unless those mark decimals.
@@ -85,6 +86,17 @@ class Dialect:
 
 def count_numbers(cells: list[str], dialect: Dialect) -> int:
     return sum(bool(cell) and dialect.number(cell) is not None for cell in cells)
+
+
+def is_word(cell: str, dialect: Dialect) -> bool:
+    return (
+        dialect.number(cell) is None and not looks_numeric(cell) and not CONTROL_BYTE.search(cell)
+    )
+
+
+def exact_integer(cell: str) -> int | None:
+    """The value of a cell that is all digits, if it could fit in 64 bits."""
+    return int(cell) if re.fullmatch(r"[+-]?[0-9]{1,23}", cell) else None
 
 
 def looks_numeric(cell: str) -> bool:

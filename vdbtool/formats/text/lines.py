@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -11,15 +11,8 @@ import numpy as np
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.clouds import limits
 from vdbtool.formats.stream import BLOCK_BYTES, Stream
-from vdbtool.formats.text.dialect import SHEET_ERRORS
+from vdbtool.formats.text.comments import Comments
 
-_SHEET_ERROR = "|".join(re.escape(error[1:]) for error in SHEET_ERRORS).encode()
-# A mark opens a comment at the start of a line or after a space, unless it is a spreadsheet's
-# error value. A pattern that begins with a literal is searched for many times faster.
-_COMMENTS = {
-    b"#": re.compile(rb"#(?<!\S#)(?!%b)[^\n]*" % _SHEET_ERROR),
-    b"/": re.compile(rb"//(?<!\S//)[^\n]*"),
-}
 # Only around a whole row: around one number, brackets may mean that it is negative.
 _BRACKETED_ROW = re.compile(rb"^[ \t]*[(\[]([^()\[\]\n]*)[)\]],?[ \t]*\r?$", re.MULTILINE)
 _HEADER_LINE = re.compile(rb"([^\r\n]*)(\r*\n|\r|\Z)")
@@ -30,6 +23,7 @@ class Block(NamedTuple):
 
     text: bytes
     first_line: int
+    comments: Comments = Comments()
 
     def numbered(self) -> Iterator[tuple[int, str]]:
         lines = (decode(line.rstrip(b"\r\n")) for line in io.BytesIO(self.text))
@@ -39,17 +33,19 @@ class Block(NamedTuple):
         """The first ``count`` lines, or with None all of them."""
         if count is None or count >= len(self.text):
             return self
-        return Block(b"".join(islice(io.BytesIO(self.text), count)), self.first_line)
+        return self._replace(text=b"".join(islice(io.BytesIO(self.text), count)))
 
     def without_comments(self) -> "Block":
         """Also without the brackets around a row."""
-        text = self.text
-        for mark, pattern in _COMMENTS.items():
-            if mark in text:
-                text = pattern.sub(b"", text)
+        text = self.comments.remove(self.text)
         if b"(" in text or b"[" in text:
             text = _BRACKETED_ROW.sub(rb"\1", text)
-        return Block(text, self.first_line)
+        return self._replace(text=text)
+
+
+#: Takes lines, and whether they are the last. Gives them changed, with each row on the line where
+#: it began; and those at the end that it must see again, with what follows them.
+Rewriter = Callable[[Block, bool], tuple[bytes, bytes]]
 
 
 class Lines:
@@ -62,19 +58,26 @@ class Lines:
         self._text = b""  # whole lines not yet handed out
         self._ends = np.empty(0, np.intp)  # the offset after each of them
         self._partial = b""
+        self._rewriter: Rewriter | None = None
+        self.comments = Comments()
+
+    def rewrite(self, rewriter: Rewriter) -> None:
+        """Pass every line that has not been handed out through ``rewriter``."""
+        self._rewriter = rewriter
+        self._rewrite()
 
     def peek(self) -> Block:
         """The next lines: about ``BLOCK_BYTES`` at first, and none at the end."""
         while not (self._text or self._ended):
             self._fill()
-        return Block(self._text, self._next_line)
+        return Block(self._text, self._next_line, self.comments)
 
     def take(self, count: int | None = None) -> Iterator[Block]:
         """The next ``count`` lines, or all that are left."""
         while count != 0 and self.peek().text:
             taken = len(self._ends) if count is None else min(count, len(self._ends))
             cut = self._ends[taken - 1]
-            block = Block(self._text[:cut], self._next_line)
+            block = Block(self._text[:cut], self._next_line, self.comments)
             self._text, self._ends = self._text[cut:], self._ends[taken:] - cut
             self._next_line += taken
             count = None if count is None else count - taken
@@ -86,7 +89,7 @@ class Lines:
 
     def _fill(self) -> None:
         data = self.stream.read_some() if self._arriving else self.stream.read(BLOCK_BYTES)
-        self._ended = len(data) < (1 if self._arriving else BLOCK_BYTES)
+        self._ended = not (data if self._arriving else self.stream.peek(1))
         data, self._after_cr = data.removeprefix(b"\n" * self._after_cr), data.endswith(b"\r")
         if b"\r" in data and _has_bare_cr(data):
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -95,12 +98,20 @@ class Lines:
             text = text.rstrip(b"\x1a")  # the end-of-file mark of DOS
             if text and not text.endswith(b"\n"):
                 text += b"\n"
-        self._ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
+        self._ends = _line_ends(text)
         lengths = np.diff(self._ends, prepend=0, append=len(text) + 1) - 1
         if lengths.max() > limits.LINE_BYTES:
             raise _too_long(self.stream, self._next_line + int(lengths.argmax()))
         cut = text.rfind(b"\n") + 1
         self._text, self._partial = text[:cut], text[cut:]
+        self._rewrite()
+
+    def _rewrite(self) -> None:
+        if self._rewriter and self._text:
+            block = Block(self._text, self._next_line, self.comments)
+            text, held = self._rewriter(block, self._ended)
+            if text is not self._text:
+                self._text, self._ends, self._partial = text, _line_ends(text), held + self._partial
 
 
 class HeaderLines(NamedTuple):
@@ -138,6 +149,10 @@ def decode(text: bytes) -> str:
 def whole_number(word: str) -> int | None:
     """The value of a count in a header, or None if it is not one."""
     return int(word) if re.fullmatch(r"\+?[0-9]{1,19}", word) else None
+
+
+def _line_ends(text: bytes) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1
 
 
 def _has_bare_cr(text: bytes) -> bool:

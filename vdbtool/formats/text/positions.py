@@ -13,15 +13,17 @@ import numpy as np
 
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.clouds import names
+from vdbtool.formats.clouds.options import USUAL, ReadOptions
 from vdbtool.formats.stream import Stream
+from vdbtool.formats.text.comments import Comments
 from vdbtool.formats.text.dialect import LOOSE, MISSING, Dialect, count_numbers
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.formats.text.rows import RowParser
-from vdbtool.formats.text.sniff import TextLine, best_dialect, header_names, text_lines
+from vdbtool.formats.text.sniff import TextLine, best_dialect, header_names, is_complete, text_lines
 
 _MOST_TITLES = 20
 _FEW_LINES = 500  # fewer are not worth loading Arrow for
-_IJK = (("i", "j", "k"),)
+_OPEN_QUOTE = re.compile(r'(?:^|[,;|\s])"[^"]+$')
 
 
 class Positions(NamedTuple):
@@ -30,22 +32,32 @@ class Positions(NamedTuple):
     number: Callable[[int], int] = int  #: a row's number in that place
 
 
-def read_positions(stream: Stream, world: bool) -> Iterator[Positions]:
+def read_positions(
+    stream: Stream, world: bool, options: ReadOptions = USUAL
+) -> Iterator[Positions]:
     """The rows of whatever lines have come. Those before a bad line are given before its error.
 
     Where a header has both ``i j k`` and ``x y z``, ``world`` says which is meant.
     """
-    stream = stream.decompressed().decoded()
+    stream = stream.decompressed().decoded(options.text_encoding)
     if re.match(rb"ply\s|LASF", stream.peek(4)):
         raise stream.fault("not lines of coordinates", "read a point file with `from='-'`")
-    spellings = (*names.POSITION, *_IJK) if world else (*_IJK, *names.POSITION)
+    spellings = (*names.POSITION, *names.VOXEL) if world else (*names.VOXEL, *names.POSITION)
     lines, loose, header, titles = Lines(stream, arriving=True), Dialect(LOOSE), None, []
     before: list[TextLine] = []
+
+    def is_header_or_row(text: str) -> bool:
+        cells = loose.split(text)
+        is_row = header and len(cells) >= len(header) and count_numbers(cells, loose) >= 3
+        return bool(is_row or names.find(spellings, cells))
+
+    lines.comments = Comments(options.comments, is_header_or_row)
     while (block := lines.peek()).text:
         for line in text_lines(block):
             if _is_row(line.text, header):
                 lines.skip_to(line.number)
                 reader = _Rows(stream, line.text, before, header, spellings)
+                lines.comments = Comments(options.comments, reader.is_complete)
                 yield from (rows for block in lines.take() for rows in reader.read(block))
                 return
             before = [*before[-_MOST_TITLES:], line]
@@ -87,15 +99,21 @@ class _Rows:
         self._axes = names.find(spellings, self._names)
         self._stream, self._delimiter = stream, dialect.delimiter
         self._mark = "," if ";" in first_row else None
+        self.is_complete = partial(is_complete, dialect, len(self._names)) if header else None
 
     def read(self, block: Block) -> Iterator[Positions]:
-        block, rows = block.without_comments(), []
+        block = block.without_comments()
+        rows: list[list[float]] = []
         place = f"{self._stream.source}: line"
         batch = partial(Positions, place=place, number=partial(_line_of, block))
         if block.text.count(b"\n") > _FEW_LINES and (found := self._quickly(block)) is not None:
             yield batch(found)
             return
         for number, text in block.numbered():
+            if len(self._names) > 3 and _OPEN_QUOTE.search(text) and text.count('"') % 2:
+                yield batch(np.reshape(rows, (-1, 3)))
+                cause = f"line {number}: a quoted cell goes on past the end of the line"
+                raise self._stream.fault(cause, "read it as a file, with `from='-'`")
             if row := self._slowly(text):
                 rows.append(row)
             elif Dialect(LOOSE).split(text):

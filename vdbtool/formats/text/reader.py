@@ -1,44 +1,103 @@
 """XYZ, PTS, CSV and TXT: a point on each line, with or without a header."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
+from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
 from vdbtool.formats.clouds import names
 from vdbtool.formats.clouds.guess import guess_names, placeholders
+from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
-from vdbtool.formats.text.dialect import looks_numeric
+from vdbtool.formats.text.comments import Comments
+from vdbtool.formats.text.dialect import Dialect, count_numbers
 from vdbtool.formats.text.lines import Lines, whole_number
 from vdbtool.formats.text.rows import RowParser, RowReader, next_row
+from vdbtool.formats.text.sample import ColumnSample, evened, reach
+from vdbtool.formats.text.sheets import SheetLines, refusing_sums
 from vdbtool.formats.text.sniff import TextLayout, is_numbering, sniff
 
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}$")
 
-def open_reader(stream: Stream, columns: Sequence[str] | None) -> FieldReader:
-    lines = Lines(stream)
-    layout = sniff(lines.peek())
-    lines.skip_to(layout.first_line)
-    may_be_empty = layout.header is not None or layout.count is not None
-    if not layout.rows and (next_row(lines, layout.dialect) or not may_be_empty):
-        cause = "not a point file: it begins with no rows of three or more numbers"
-        raise stream.fault(cause, "expected x, y and z on each line")
-    sample = _Sample(layout)
+
+def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
+    lines, sheet, columns = Lines(stream), SheetLines(stream), options.columns
+    lines.comments = Comments(options.comments)
+    lines.rewrite(sheet)
+    found = sniff(lines.peek())
+    lines.comments = found.comments
+    may_be_empty = found.header is not None or found.count is not None
+    if not found.rows:
+        lines.skip_to(found.first_line)
+        if next_row(lines, found.dialect) or not may_be_empty:
+            cause = "not a point file: it begins with no rows of three or more numbers"
+            raise stream.fault(cause, "expected x, y and z on each line")
+    layout, has_tails = evened(found, len(columns or found.header or ()), columns is not None)
+    sample = ColumnSample(layout)
     if columns is None:
         fields = names.field_names(stream, _own_names(stream, layout, sample), None)
-        fields = _without_text(stream, fields, sample)
+        fields = _without_text(stream, fields, sample, (found.header or [])[layout.width :])
     else:
         fields = names.field_names(stream, placeholders(sample.width), columns)
-    dtypes = [sample.dtype(index, name) for index, name in enumerate(fields)]
-    spare = max(0, layout.width - sample.width)
-    parser = RowParser(stream, layout.dialect, fields, dtypes, spare=spare)
-    return _Scans(lines, "text", parser, layout.count)
+    _warn_of_doubts(stream, layout, sample, fields)
+    parser = _parser(stream, layout, sample, fields, options)
+    if has_tails:
+        parser.pick = itemgetter(slice(layout.width))
+    if columns or layout.header:
+        sheet.could_be_row = partial(_could_be_row, layout.dialect, fields)
+        lines.rewrite(sheet)
+    if found.rows:
+        lines.skip_to(layout.first_line)
+    return _Table(lines, parser, layout.count, sheet)
 
 
-class _Scans(RowReader):
-    """A PTS file may hold several scans, each with its count on the line before it."""
+def _parser(
+    stream: Stream,
+    layout: TextLayout,
+    sample: ColumnSample,
+    fields: list[str | None],
+    options: ReadOptions,
+) -> RowParser:
+    position = names.find(names.POSITION, filter(None, fields))
+    dtypes = [np.dtype(np.float64)] * len(fields)
+    guessed: list[str] = []
+    rounded: list[str] = []
+    for index, name in enumerate(fields):
+        if name and name not in position:
+            dtype = sample.dtype(index, name, options.too_narrow)
+            dtypes[index] = np.dtype(dtype or np.float64)
+            may_change = dtype and (dtype != "float64" or sample.is_whole(index))
+            (guessed if may_change else rounded).append(name)
+    parser = RowParser(stream, layout.dialect, fields, dtypes, guessed=guessed, rounded=rounded)
+    parser.spare = max(0, layout.width - sample.width)
+    if options.columns or layout.header:
+        parser.remarks_from = reach([f or not sample.is_text(i) for i, f in enumerate(fields)])
+    return parser
+
+
+def _could_be_row(dialect: Dialect, fields: list[str | None], text: str) -> bool:
+    if len(cells := dialect.split(text)) != len(fields):
+        return False
+    position = names.find(names.POSITION, filter(None, fields))
+    return count_numbers([cells[fields.index(axis)] for axis in position], dialect) == 3
+
+
+class _Table(RowReader):
+    def __init__(
+        self, lines: Lines, parser: RowParser, declared: int | None, sheet: SheetLines
+    ) -> None:
+        super().__init__(lines, "text", parser, declared)
+        self._sheet, self._position = sheet, names.find(names.POSITION, self.fields)
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
+        yield from refusing_sums(self.lines.stream, self._scans(names, size), self._position)
+        self._sheet.warn_of_comments()
+
+    def _scans(self, names: Collection[str], size: int) -> Iterator[Fields]:
+        """A PTS file may hold several scans, each with its count on the line before it."""
         if self.declared is None:
             yield from super().batches(names, size)
             return
@@ -52,42 +111,12 @@ class _Scans(RowReader):
             yield from self.counted(count, names)
 
 
-class _Sample:
-    """The first rows, column by column. Columns at the end that are always empty do not count."""
-
-    def __init__(self, layout: TextLayout) -> None:
-        rows = [row for row in layout.rows if len(row) == layout.width]
-        self.cells = [list(column) for column in zip(*rows, strict=True)]
-        named = _reach(layout.header or [])
-        filled = _reach(list(map(any, self.cells))) or named or 3
-        self.width = max(filled, min(named, layout.width))
-        self.cells = (self.cells + [[""] * len(rows)] * self.width)[: self.width]
-        self._numbers = [list(map(layout.dialect.number, column)) for column in self.cells]
-        self.values = np.array(self._numbers, np.float64).reshape(self.width, len(rows)).T
-
-    def is_text(self, index: int) -> bool:
-        """Whether most cells are words. A few among numbers are faults, and reported as such."""
-        pairs = zip(self.cells[index], self._numbers[index], strict=True)
-        words = [n is None and not looks_numeric(cell) for cell, n in pairs if cell]
-        return 2 * sum(words) > len(words)
-
-    def dtype(self, index: int, name: str | None) -> np.dtype:
-        values = self.values[:, index]
-        whole = ((np.floor(values) == values) & (abs(values) < 2**31)).all()
-        return np.dtype(np.int32 if name and names.is_label(name) and whole else np.float64)
-
-
-def _reach(values: Sequence[object]) -> int:
-    """The length without the empty values at the end."""
-    return max((index + 1 for index, value in enumerate(values) if value), default=0)
-
-
-def _own_names(stream: Stream, layout: TextLayout, sample: _Sample) -> list[str]:
+def _own_names(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[str]:
     names.check_field_count(stream, sample.width)
     if layout.header is not None:
-        if not _reach(layout.header) <= sample.width <= len(layout.header):
+        if not reach(layout.header) <= sample.width <= len(layout.header):
             raise stream.fault(
-                f"the header names {_reach(layout.header)} columns, but the rows from line "
+                f"the header names {reach(layout.header)} columns, but the rows from line "
                 f"{layout.first_line:,} have {sample.width}",
                 "name them with `columns=`",
             )
@@ -105,7 +134,9 @@ def _own_names(stream: Stream, layout: TextLayout, sample: _Sample) -> list[str]
     return [(unknown | guessed).get(index, names.SKIP) for index in range(sample.width)]
 
 
-def _refuse_ambiguity(stream: Stream, layout: TextLayout, sample: _Sample, xyz: list[int]) -> None:
+def _refuse_ambiguity(
+    stream: Stream, layout: TextLayout, sample: ColumnSample, xyz: list[int]
+) -> None:
     if text := [index for index in xyz if sample.is_text(index)]:
         raise stream.fault(
             f"column {text[0] + 1} holds text ({max(sample.cells[text[0]])[:40]!r}) and there is "
@@ -117,7 +148,7 @@ def _refuse_ambiguity(stream: Stream, layout: TextLayout, sample: _Sample, xyz: 
         raise stream.fault("commas seem to mark both decimals and columns", remedy)
 
 
-def _split_at_decimals(sample: _Sample) -> bool:
+def _split_at_decimals(sample: ColumnSample) -> bool:
     """Whether all is whole, and every second column looks like digits after a decimal comma."""
     if not all(re.fullmatch(r"[+-]?\d*", cell) for column in sample.cells for cell in column):
         return False
@@ -127,9 +158,28 @@ def _split_at_decimals(sample: _Sample) -> bool:
     return telling and all(cell.isdecimal() for cell in fractions)
 
 
-def _without_text(stream: Stream, fields: list[str | None], sample: _Sample) -> list[str | None]:
+def _without_text(
+    stream: Stream, fields: list[str | None], sample: ColumnSample, remarks: list[str]
+) -> list[str | None]:
     position = names.find(names.POSITION, filter(None, fields))
     text = [f for i, f in enumerate(fields) if f and f not in position and sample.is_text(i)]
-    if text and position:
-        stream.warn(f"left out the columns that are not numbers: {', '.join(text)}")
+    if position and (left_out := [*text, *filter(None, remarks)]):
+        stream.warn(f"left out the columns that are not numbers: {', '.join(left_out)}")
     return [None if position and name in text else name for name in fields]
+
+
+def _warn_of_doubts(
+    stream: Stream, layout: TextLayout, sample: ColumnSample, fields: list[str | None]
+) -> None:
+    if garbled := [name for name in fields if name and "\ufffd" in name]:
+        cause = f"the header is not UTF-8, so a column is called {garbled[0]}"
+        stream.warn(f"{cause}; name its encoding, as with `text_encoding='cp1252'`")
+    cells = [cell for index, name in enumerate(fields) if name for cell in sample.cells[index]]
+    commas, delimiter = [cell for cell in cells if "," in cell], layout.dialect.delimiter
+    # Semicolons go with decimal commas, and so do decimals on every number.
+    is_open = delimiter == "," or (delimiter != ";" and len(commas) < len(cells))
+    if commas and is_open and layout.dialect.decimal == "," and all(map(_THOUSANDS.match, commas)):
+        stream.warn(
+            f"the comma in {commas[0]} was taken as a decimal mark, and could mark thousands; "
+            "if it does, save the numbers without it"
+        )

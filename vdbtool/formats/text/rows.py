@@ -4,6 +4,7 @@
 takes every block on which it would agree, many times faster.
 """
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,13 +12,22 @@ from functools import partial
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
+from vdbtool.formats.clouds.options import TooNarrowError
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
-from vdbtool.formats.text.dialect import Dialect, looks_numeric
+from vdbtool.formats.text.dialect import (
+    CONTROL_BYTE,
+    Dialect,
+    exact_integer,
+    is_word,
+    looks_numeric,
+)
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.threads import map_ahead
 
 Columns = dict[str, np.ndarray]
+_EXACT_FLOATS = 2**53
+_LONG_INTEGER = re.compile(rb"(?<![\d.])\d{16,20}(?![\d.])")
 
 
 @dataclass
@@ -30,6 +40,9 @@ class RowParser:
     dtypes: Sequence[np.dtype]
     pick: Callable[[list[str]], list[str]] | None = None  #: drops the lists from a ragged row
     spare: int = 0  #: the empty cells that usually end a row
+    remarks_from: int | None = None  #: the cell from which a row may have any words, or none
+    guessed: Collection[str] = ()  #: the columns whose type rests on the first rows alone
+    rounded: Collection[str] = ()  #: those of floats, whose large whole numbers deserve a warning
     _padded: bool = False  # the last block needed tidying, so the next probably does
 
     def parse(self, block: Block, wanted: Collection[str]) -> Columns:
@@ -56,7 +69,9 @@ class RowParser:
             column.dtype.kind == "f" or np.array_equal(column, values[index])
             for index, column in zip(chosen, columns.values(), strict=True)
         )
-        return columns if fits else None
+        watched = (columns[name] for name in (*self.guessed, *self.rounded) if name in columns)
+        large = any(_beyond_floats(column).any() for column in watched if column.dtype.kind == "f")
+        return columns if fits and not (large and _LONG_INTEGER.search(text)) else None
 
     def slowly(self, block: Block, wanted: Collection[str]) -> Columns:
         rows = [
@@ -70,6 +85,8 @@ class RowParser:
             convert = self._float if dtype.kind == "f" else partial(self._integer, np.iinfo(dtype))
             values = [convert(cells[index], name, line) for line, cells in rows]
             columns[name] = _cast(np.array(values, _parsed_type(dtype)), dtype)
+            for row in np.flatnonzero(_beyond_floats(columns[name])) if dtype.kind == "f" else ():
+                self._check_rounding(rows[row][1][index], name, rows[row][0])
         return columns
 
     def _chosen(self, wanted: Collection[str]) -> dict[int, str]:
@@ -77,24 +94,51 @@ class RowParser:
 
     def _fit(self, cells: list[str], line: int) -> list[str]:
         cells = cells if self.pick is None else self.pick(cells)
-        if len(cells) < len(self.names) or any(cells[len(self.names) :]):
-            raise self._fault(line, f"expected {len(self.names)} values, found {len(cells)}")
-        return cells
+        if len(cells) >= len(self.names) and not any(cells[len(self.names) :]):
+            return cells
+        at = self.remarks_from
+        if at and len(cells) >= at and all(is_word(cell, self.dialect) for cell in cells[at:][:1]):
+            return cells
+        if stray := CONTROL_BYTE.search("".join(cells)):
+            raise self._fault(line, f"it holds the control byte {stray[0]!r}")
+        raise self._fault(line, f"expected {len(self.names)} values, found {len(cells)}")
 
     def _float(self, cell: str, name: str, line: int) -> float:
         value = self.dialect.number(cell)
         if value is None:
             hint = f" where {self.dialect.decimal!r} marks decimals" if looks_numeric(cell) else ""
+            hint = ", and not UTF-8: see `text_encoding=`" if "\ufffd" in cell else hint
             raise self._fault(line, f"{name} is {cell[:40]!r}, not a number{hint}")
         return value
 
     def _integer(self, bounds: np.iinfo, cell: str, name: str, line: int) -> int:
         value = self._float(cell, name, line)
         if value.is_integer():
-            exact = int(cell) if cell.lstrip("+-").isdecimal() and len(cell) < 24 else int(value)
+            exact = exact_integer(cell) or int(value)
             if bounds.min <= exact <= bounds.max:
                 return exact
-        raise self._fault(line, f"{name} is {cell[:40]!r}, which {bounds.dtype} cannot hold")
+        raise self._misfit(cell, name, line, bounds.dtype)
+
+    def _check_rounding(self, cell: str, name: str, line: int) -> None:
+        if (exact := exact_integer(cell)) is None or abs(exact) <= _EXACT_FLOATS:
+            return
+        if name in self.guessed:
+            raise self._misfit(cell, name, line, np.dtype(np.float64))
+        if name in self.rounded and exact != int(float(exact)):
+            self.rounded = [other for other in self.rounded if other != name]
+            self.stream.warn(
+                f"whole numbers of {name} are rounded, as is {cell}, since it also holds "
+                "fractions or gaps and is read as float64"
+            )
+
+    def _misfit(self, cell: str, name: str, line: int, dtype: np.dtype) -> VdbtoolError:
+        cause = f"{name} is {cell[:40]!r}, which {dtype} cannot hold"
+        if name not in self.guessed:
+            return self._fault(line, cause)
+        remedy = "save it as a file, which unlike a pipe can be read again in a wider type"
+        error = TooNarrowError(self._fault(line, cause).cause, remedy)
+        error.column = name, dtype.name
+        return error
 
     def _fault(self, line: int, cause: str) -> VdbtoolError:
         return self.stream.fault(f"line {line:,}: {cause}", "correct or remove that line")
@@ -158,6 +202,12 @@ def next_row(lines: Lines, dialect: Dialect) -> list[str]:
                 return cells
         lines.skip_to(line + 1)
     return []
+
+
+def _beyond_floats(values: np.ndarray) -> np.ndarray:
+    """Where a float64 may stand for a 64-bit whole number that it does not equal."""
+    size = abs(values.astype(np.float64, copy=False))
+    return (size >= _EXACT_FLOATS) & (size <= 2.0**64)
 
 
 def _parsed_type(dtype: np.dtype) -> np.dtype:

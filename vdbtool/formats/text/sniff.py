@@ -1,15 +1,18 @@
 """The layout of delimited text: its dialect, its header or count, and where its rows begin."""
 
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from vdbtool.formats.clouds import names
-from vdbtool.formats.text.dialect import Dialect, count_numbers, looks_numeric
-from vdbtool.formats.text.lines import Block, whole_number
+from vdbtool.formats.text.comments import Comments
+from vdbtool.formats.text.dialect import CONTROL_BYTE, Dialect, count_numbers, looks_numeric
+from vdbtool.formats.text.lines import Block, decode, whole_number
 
 _SAMPLE_LINES = 400
 _SAMPLE_BYTES = 1 << 17
@@ -27,6 +30,7 @@ class TextLayout:
     first_line: int  #: of the rows
     rows: list[list[str]]  #: the cells of the first of them
     width: int  #: their usual number of cells
+    comments: Comments
 
 
 class TextLine(NamedTuple):
@@ -37,15 +41,48 @@ class TextLine(NamedTuple):
 
 def sniff(block: Block) -> TextLayout:
     start = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
-    lines = list(islice(text_lines(Block(start, block.first_line)), _SAMPLE_LINES))
-    dialect, width = best_dialect([line.text for line in lines if line.text.strip()])
+    dialect, width, comments, lines = _best_reading(block._replace(text=start))
     preamble = _Preamble(dialect, width)
     rest = list(dropwhile(preamble.takes, lines))
     if not rest and preamble.header and preamble.unexplained:  # rows, though with no numbers
         rest = preamble.unexplained
     first_line = rest[0].number if rest else lines[-1].number + 1 if lines else block.first_line
     rows = [cells for line in rest if (cells := dialect.split(line.text))]
-    return TextLayout(dialect, preamble.header, preamble.count, first_line, rows, width)
+    return TextLayout(dialect, preamble.header, preamble.count, first_line, rows, width, comments)
+
+
+def _best_reading(block: Block) -> tuple[Dialect, int, Comments, list[TextLine]]:
+    """A ``#`` after a space may start a comment or lie in a cell: whichever gives more rows."""
+    plain = list(islice(text_lines(block), _SAMPLE_LINES))
+    kept = [line for line in plain if line.text.strip()]
+    layouts = [best_dialect([line.text for line in kept])]
+    if any(line.text != line.original and re.search("#|//", line.original) for line in kept):
+        layouts.append(best_dialect([line.original for line in kept]))
+    readings = []
+    for dialect, width in layouts:
+        rule = partial(is_complete, dialect, width) if width else None
+        comments = Comments(block.comments.enabled, rule)
+        lines = list(islice(text_lines(block._replace(comments=comments)), _SAMPLE_LINES))
+        readings.append((dialect, width, comments, lines if layouts[1:] else plain))
+
+    def fitting(reading: tuple[Dialect, int, Comments, list[TextLine]]) -> int:
+        dialect, width, _, lines = reading
+        rows = (dialect.split(line.text) for line in lines)
+        return sum(len(cells) == width and _is_row_or_header(cells, dialect) for cells in rows)
+
+    return max(readings, key=fitting) if layouts[1:] else readings[0]
+
+
+def is_complete(dialect: Dialect, width: int, text: str) -> bool:
+    """Whether a line has a cell for every column. Any words would, where spaces divide them."""
+    cells = dialect.split(text)
+    if len(cells) < width or text.count('"') % 2:
+        return False
+    return dialect.delimiter != " " or _is_row_or_header(cells[:width], dialect)
+
+
+def _is_row_or_header(cells: list[str], dialect: Dialect) -> bool:
+    return count_numbers(cells, dialect) >= 3 or bool(names.find(names.POSITION, cells))
 
 
 @dataclass
@@ -66,13 +103,17 @@ class _Preamble:
             self.header, self.unexplained = header, []
         elif len(filled) == 1 and self.count is None and whole_number(cells[0]) is not None:
             self.count = whole_number(cells[0])
-        elif self._is_row(cells):
+        elif self._is_row(cells) or self._is_damaged_row(line.text):
             return False
         elif self.header is None and _is_foreign_header(cells, self.dialect, self.width):
             self.header, self.unexplained = cells, []
         elif cells:
             self.unexplained.append(line)
         return True
+
+    def _is_damaged_row(self, text: str) -> bool:
+        mended = CONTROL_BYTE.sub(self.dialect.delimiter, text)
+        return mended != text and self._is_row(self.dialect.split(mended))
 
     def _is_row(self, cells: list[str]) -> bool:
         """Whether a line is meant as a point, if perhaps a faulty one, and so is not a title."""
@@ -88,8 +129,10 @@ class _Preamble:
 
 def text_lines(block: Block) -> Iterator[TextLine]:
     """Those that are not blank."""
-    pairs = zip(block.without_comments().numbered(), block.numbered(), strict=True)
-    return (TextLine(n, kept, original) for (n, kept), (_, original) in pairs if original.strip())
+    for number, line in enumerate(io.BytesIO(block.text), block.first_line):
+        if (original := decode(line.rstrip(b"\r\n"))).strip():
+            kept = block._replace(text=line).without_comments().text
+            yield TextLine(number, decode(kept.rstrip(b"\r\n")), original)
 
 
 def best_dialect(texts: list[str]) -> tuple[Dialect, int]:

@@ -12,7 +12,14 @@ from vdbtool.formats.table import first_changed, free_name
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.columns import is_color, is_level_set, named_arrays, value_name, white_of
+from vdbtool.grid.columns import (
+    is_color,
+    is_level_set,
+    named_arrays,
+    value_name,
+    warn_of_unused,
+    white_of,
+)
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType
 from vdbtool.grid.values import Places, has_points, places_of, point_counts, read_values
 from vdbtool.kernels.device import CPU
@@ -34,8 +41,7 @@ def volumes(walk: Walk) -> list[VdbGrid]:
     grid, found = walk.grid, []
     if not has_points(grid):
         found = _channels(walk) if grid.grid_type in INDEX_TYPES else _values(walk)
-    elif named_arrays(grid):
-        warn(f"{grid.source}: .vdb gets only the points' counts; build with `channel=` for more")
+    warn_of_unused(grid, () if has_points(grid) else named_arrays(grid).values())
     if all(volume.name != "density" for volume in found):
         found.insert(0, VdbGrid("density", lambda places: _density(grid, places), "fog volume"))
     names: list[str] = []

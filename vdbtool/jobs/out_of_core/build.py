@@ -13,6 +13,7 @@ from vdbtool.grid.transform import Transform
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.out_of_core.executor import Executor, Job, ThreadExecutor
+from vdbtool.jobs.out_of_core.rescan import finish_scan
 from vdbtool.jobs.out_of_core.scan import Scanner, check_ids, number_rows
 from vdbtool.jobs.out_of_core.scheduling import ScanScheduler
 from vdbtool.jobs.out_of_core.sizing import choose_voxel_size
@@ -77,9 +78,11 @@ class _Build:
         scanner = self._scanner(options)
         with closing(self._scheduler.scan(scanner)) as arriving:
             scanned = [*number_rows(arriving, scanner.contents, job.name)]
+        finished = finish_scan(scanned, scanner, job, reader.backend)
+        reader.inputs.check_unchanged()
         job.lap("scan")
 
-        runs = [part.run for part in scanned]
+        runs = [part.run for part in finished]
         union = RunUnion(runs, scanner.contents, job)
         try:
             check_leaf_points(union.fullest_leaf if scanner.contents.encoding else 0)
@@ -89,14 +92,16 @@ class _Build:
             union = RunUnion(runs, self._contents(counts_only), job)
         dropped = sum(part.dropped for part in scanned)
         report = union.write(self._destination, sum(part.rows for part in scanned) - dropped)
-        sort = next((part.sort for part in scanned if part.sort), None)
+        sort = next((part.sort for part in finished if part.sort), None)
         return report._replace(dropped=dropped, sort=sort)
 
     def _contents(self, options: BuildOptions) -> Contents:
         inputs = self._reader.inputs
         attributes = {k: v for k, v in inputs.attributes.items() if k in self._reader.wanted}
         with naming(inputs.name):
-            contents = contents_of(options, inputs.position_dtype, attributes, inputs.crs)
+            contents = contents_of(
+                options, inputs.position_dtype, attributes, inputs.crs, inputs.las
+            )
         return contents.placed(Transform.uniform(options.voxel_size or 1.0, options.origin))
 
     def _scanner(self, options: BuildOptions) -> Scanner:

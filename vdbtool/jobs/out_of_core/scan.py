@@ -1,6 +1,7 @@
 """From batches of points to runs, on the back end: the first half of a build in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,11 +20,14 @@ from vdbtool.grid.layout import LOWER, UPPER
 from vdbtool.grid.plan import NodeCounts, level_starts
 from vdbtool.jobs.destination import REMEDY
 from vdbtool.jobs.out_of_core.runs import Run, write_run
+from vdbtool.jobs.out_of_core.scattered import INPUT_ROWS, is_scattered, set_aside
 from vdbtool.kernels.backend import Backend
 from vdbtool.ops.convert import new_rows
 from vdbtool.wording import byte_size
 
 MAX_IDS = 2**32
+_MOST_POINTS = 1 << 25  # in a batch; more would save little, and overlap less
+_LEAST_FOR_NODES = 2 << 20  # with less, a batch in a few tiles would crumble into single points
 
 #: Bytes for each node while a batch is scanned: its ranked words, and a leaf's record.
 _NODE_BYTES = NodeCounts(UPPER.slots, LOWER.slots // 2, 400)
@@ -34,6 +38,7 @@ class Scanned(NamedTuple):
     rows: int  #: dropped ones included
     dropped: int
     sort: SortChoice | None
+    set_aside: list[str] | None = None  #: if the run has been, the names of its attributes
 
 
 @dataclass(frozen=True)
@@ -47,17 +52,15 @@ class Scanner:
     disk: int  #: the free bytes where the grid will go
 
     def scan(self, cloud: PointCloud, backend: Backend) -> list[Scanned]:
-        """One run, or several if the points are so scattered that their nodes do not fit."""
-        try:
-            with backend.active():
-                return [self._scan(cloud, backend)]
-        except MemoryError:
-            if len(cloud) < 2:
-                raise
-        halves = slice(len(cloud) // 2), slice(len(cloud) // 2, None)
-        return [part for half in halves for part in self.scan(take_points(cloud, half), backend)]
+        """One run or a few, which may have been set aside for ``finish_scan``."""
+        with backend.active():
+            if not is_scattered(cloud.xyz, self.contents.info.transform, backend):
+                with suppress(MemoryError):
+                    return [self.scan_whole(cloud, backend)]
+            return in_halves(self._set_aside, cloud, backend)
 
-    def _scan(self, cloud: PointCloud, backend: Backend) -> Scanned:
+    def scan_whole(self, cloud: PointCloud, backend: Backend) -> Scanned:
+        """Raises ``MemoryError`` if the nodes do not fit."""
         contents, transform, counts = self.contents, self.contents.info.transform, None
         voxels = Voxels(cloud.xyz, transform, backend, check=self._check, options=self.options)
         if contents.needs_order:
@@ -67,10 +70,20 @@ class Scanner:
         run = write_run(self.folder, voxels.leaves, counts, self._columns(cloud, voxels))
         return Scanned(run, len(cloud), voxels.dropped, voxels.sort)
 
-    def _check(self, counts: NodeCounts) -> None:
+    def _set_aside(self, cloud: PointCloud, backend: Backend) -> Scanned:
+        def check(coarse: NodeCounts) -> None:
+            """A leaf stands for a lower node, and eight lower nodes for an upper one."""
+            self._check(coarse, NodeCounts(coarse.lower // 8, max(coarse.lower, coarse.leaf)))
+
+        transform, ids = self.contents.info.transform, self.contents.has_ids
+        run, dropped = set_aside(cloud, transform, self.folder, backend, check, ids)
+        names = [*cloud.attributes, *[INPUT_ROWS] * ids]
+        return Scanned(run, len(cloud), dropped, None, set_aside=names)
+
+    def _check(self, counts: NodeCounts, in_grid: NodeCounts | None = None) -> None:
+        size = level_starts(self.contents.info.grid_type, in_grid or counts)[-1]
         if np.dot(counts, _NODE_BYTES) <= self.node_memory:
             return
-        size = level_starts(self.contents.info.grid_type, counts)[-1]
         if size > self.disk:  # going on in halves would be slow, and all for an exact figure
             free = f"the disk has {byte_size(self.disk)} free"
             cause = f"the grid would take at least {byte_size(size)}, and {free}"
@@ -83,9 +96,29 @@ class Scanner:
         for number, array in enumerate(self.contents.arrays if self.contents.encoding else ()):
             out = new_rows(points, array.stored, backend)
             fill_points(self.contents, number, cloud, voxels, out)
-            yield out
+            is_moved = number == 0 and INPUT_ROWS in cloud.attributes
+            yield backend.rows.gather(cloud.attributes[INPUT_ROWS], out) if is_moved else out
         for source in self.contents.sources:
             yield backend.rows.gather(source_rows(cloud, *source, backend), voxels.ordered.order)
+
+
+def batch_room(memory: int, point_bytes: int) -> tuple[int, int]:
+    """The points of a batch that is scanned in so much memory, and the bytes for its nodes."""
+    points = min((memory - memory // 3) // point_bytes + 1, _MOST_POINTS)
+    return points, max(memory // 3, _LEAST_FOR_NODES)
+
+
+def in_halves(
+    scan: Callable[[PointCloud, Backend], Scanned], cloud: PointCloud, backend: Backend
+) -> list[Scanned]:
+    """One run, or several if the nodes do not fit."""
+    try:
+        return [scan(cloud, backend)]
+    except MemoryError:
+        if len(cloud) < 2:
+            raise
+    halves = slice(len(cloud) // 2), slice(len(cloud) // 2, None)
+    return [part for half in halves for part in in_halves(scan, take_points(cloud, half), backend)]
 
 
 def number_rows(scanned: Iterable[Scanned], contents: Contents, name: str) -> Iterator[Scanned]:

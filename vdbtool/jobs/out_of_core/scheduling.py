@@ -14,14 +14,12 @@ from vdbtool.errors import VdbtoolWarning, naming, warn
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.jobs.out_of_core.executor import Job
-from vdbtool.jobs.out_of_core.scan import Scanned, Scanner
+from vdbtool.jobs.out_of_core.scan import Scanned, Scanner, batch_room
 from vdbtool.jobs.resources import point_bytes
 from vdbtool.kernels.device import select
 from vdbtool.threads import map_in_threads
 
 _MOST_THREADS = 4  # each has its share of the cores; more would only contend for the GIL
-_MOST_POINTS = 1 << 25  # in a batch; more would save little, and overlap less
-_LEAST_FOR_NODES = 2 << 20  # with less, a batch in a few tiles would crumble into single points
 _GROUP_BYTES = 32 << 20  # smaller files share a task, so that they do not each become a run
 
 _Runs = Generator[Scanned, None, None]
@@ -47,8 +45,7 @@ class ScanScheduler:
         else:
             self._groups, share = [], executor.limit // (self._threads + 1)
         each = point_bytes(reader.row_bytes, options, reader.backend)
-        self.node_memory = max(share // 3, _LEAST_FOR_NODES)  #: for the nodes of one batch
-        self.batch = min((share - share // 3) // each + 1, _MOST_POINTS)
+        self.batch, self.node_memory = batch_room(share, each)
 
     def scan(self, scanner: Scanner) -> _Runs:
         """The runs, in input order. Closing this stops the work."""

@@ -16,6 +16,8 @@ from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.out_of_core.executor import Job
 from vdbtool.jobs.out_of_core.overlay import Overlay
 from vdbtool.jobs.out_of_core.partition import Part
+from vdbtool.jobs.out_of_core.rescan import finish_scan
+from vdbtool.jobs.out_of_core.runs import Run
 from vdbtool.jobs.out_of_core.scan import Scanner
 from vdbtool.jobs.out_of_core.spill import Stored, discard, read_joined, spill_file
 from vdbtool.jobs.out_of_core.union import cut_runs
@@ -45,7 +47,7 @@ def choose_voxel_size(
         return sizing.size_for_resolution(bounds, options.resolution)
     count = sum(map(len, positions())) if reader.count is None else reader.count
     if options.points_per_voxel is None:
-        sample = _sample(positions(), sizing.sample_rows(count))
+        sample = take_sample(positions(), sizing.sample_rows(count))
         return sizing.suggest_voxel_size(sample, count, options.origin)
     distinct = _distinct(positions(), 2 * count // batch + 1, job.folder)
     bounds = join_bounds(finite_bounds(part.read(), CPU) for part in distinct)
@@ -60,7 +62,7 @@ def choose_voxel_size(
     return size
 
 
-def _sample(batches: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:
+def take_sample(batches: Iterable[np.ndarray], rows: np.ndarray) -> np.ndarray:
     found, start = [], 0
     for xyz in batches:
         low, high = np.searchsorted(rows, [start, start + len(xyz)])
@@ -107,10 +109,17 @@ def _hash(xyz: np.ndarray) -> np.ndarray:
     return (mixed >> 32).view(np.int64)
 
 
+def scan_positions(
+    positions: list[Stored], scanner: Scanner, job: Job, backend: Backend
+) -> list[Run]:
+    clouds = (PointCloud(backend.asarray(part.read())) for part in positions if len(part))
+    scanned = [each for cloud in clouds for each in scanner.scan(cloud, backend)]
+    return [each.run for each in finish_scan(scanned, scanner, job, backend)]
+
+
 def _fullest_voxel(positions: list[Stored], scanner: Scanner, job: Job, backend: Backend) -> int:
     """Count the positions in every voxel at the scanner's size, without writing a grid."""
-    clouds = (PointCloud(backend.asarray(part.read())) for part in positions if len(part))
-    runs = [scanned.run for cloud in clouds for scanned in scanner.scan(cloud, backend)]
+    runs = scan_positions(positions, scanner, job, backend)
     with job.executor.map(_most_points, cut_runs(runs, scanner.contents, job.executor)) as found:
         most = max(found, default=0)
     discard(run.masks for run in runs)

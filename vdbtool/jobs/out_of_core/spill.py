@@ -17,6 +17,7 @@ import numpy as np
 from vdbtool.arrays import Array, row_dtype
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.device import backend_of
+from vdbtool.output import is_file
 from vdbtool.wording import byte_size
 
 _REMOVERS = 16
@@ -115,7 +116,7 @@ def discarding() -> Iterator[Callable[[Stored], object]]:
 
 
 @contextmanager
-def spill_folder(parent: str) -> Iterator[str]:
+def spill_folder(parent: str, setting: str = "--temp-dir") -> Iterator[str]:
     """A private folder in ``parent``, which is removed however the block ends."""
     folder = os.path.join(os.path.abspath(parent), f".vdbtool-{os.urandom(6).hex()}.spill")
     try:
@@ -127,7 +128,7 @@ def spill_folder(parent: str) -> Iterator[str]:
         if error.filename and not str(error.filename).startswith(folder):
             raise
         cause = f"{parent}: cannot write temporary files: {error.strerror or error}"
-        raise VdbtoolError(cause, "make room there, or choose another with --temp-dir") from None
+        raise VdbtoolError(cause, f"make room there, or choose another with {setting}") from None
     finally:
         with suppress(OSError):  # once it is renamed, no task that is still running can add to it
             os.rename(folder, f"{folder}-done")
@@ -140,11 +141,6 @@ def default_parent(output: str) -> str:
     if is_file(output):
         return os.path.dirname(os.path.realpath(output))
     return os.getcwd() if os.access(".", os.W_OK) else tempfile.gettempdir()
-
-
-def is_file(output: str) -> bool:
-    """Whether an output will be an ordinary file, and not a pipe or a device."""
-    return output != "-" and (os.path.isfile(output) or not os.path.exists(output))
 
 
 def check_room(folder: str, size: int, what: str, remedy: str) -> None:

@@ -46,11 +46,14 @@ class RunUnion:
         self.fullest_leaf = max((counts.fullest_leaf for counts in self.counts), default=0)
         job.lap("count")
 
+    def totals(self, points: int) -> Totals:
+        return Totals(*_add_up(self.counts), points)
+
     def write(
         self, destination: Destination, points: int, backgrounds: Sequence[np.ndarray] = ()
     ) -> BuildReport:
         """``backgrounds`` are row 0 of an index grid's channels, if not zero."""
-        totals, job = Totals(*_add_up(self.counts), points), self._job
+        totals, job = self.totals(points), self._job
         plan = self._contents.plan(totals)
         destination.check_room(plan.size, 0 if destination.in_place else plan.size)
         with open_output(destination.path) as file:

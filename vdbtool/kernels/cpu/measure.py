@@ -41,6 +41,11 @@ def row_ranges(values: Array) -> Array:
     return np.stack([low, high], axis=1)
 
 
+def count_zeros(xyz: Array) -> int:
+    """How many of (n, 3) positions are exactly 0,0,0."""
+    return int(np.count_nonzero(~xyz[np.flatnonzero(xyz[:, 0] == 0)].any(axis=1)))
+
+
 def histogram(counts: Array) -> Array:
     """On the host: how many of ``counts`` are 0, 1, 2 to 3, 4 to 7, and so on."""
 

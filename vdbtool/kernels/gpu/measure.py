@@ -23,6 +23,12 @@ def ranges(rows: Array, finite: bool = False) -> np.ndarray:
     return found.astype(dtype).reshape(2, *rows.shape[1:])
 
 
+def count_zeros(xyz: Array) -> int:
+    total, threads = zeros(1, np.int64), min(len(xyz), resident_threads())
+    launch("measure.count_zeros", threads, xyz, len(xyz), total, VALUE=c_type(xyz.dtype))
+    return int(to_host(total)[0])
+
+
 def histogram(counts: Array) -> np.ndarray:
     bins, threads = zeros(HISTOGRAM_BINS, np.int64), min(len(counts), resident_threads())
     launch("measure.count_by_bits", threads, counts, len(counts), bins, VALUE=c_type(counts.dtype))

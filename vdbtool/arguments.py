@@ -1,0 +1,127 @@
+"""What callers of the Python API pass, made into what the library takes, or refused."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from vdbtool.arrays import Array, host_array, on_gpu
+from vdbtool.builder.cloud import PointCloud
+from vdbtool.errors import UsageError, warn
+from vdbtool.formats.clouds import names
+from vdbtool.wording import some_of
+
+
+def wrong(what: str, wanted: str, given: object) -> UsageError:
+    return UsageError(f"{what} must be {wanted}, not {' '.join(repr(given).split())[:60]}")
+
+
+def path_of(given: object) -> str:
+    if not isinstance(given, str | bytes | os.PathLike) or "\0" in os.fsdecode(given):
+        raise wrong("a path", "text or a Path", given)
+    return os.fsdecode(given)
+
+
+def paths_of(given: Iterable[object]) -> list[str]:
+    """Each is a path, or several as a list or from ``glob``."""
+    is_one = str | bytes | os.PathLike
+    groups = ([g] if isinstance(g, is_one) or not isinstance(g, Iterable) else g for g in given)
+    return [path_of(path) for group in groups for path in group]
+
+
+def text(option: str, given: object, default: Any = None) -> Any:
+    if not isinstance(given, str | None):
+        raise wrong(f"`{option}=`", "a string", given)
+    return default if given is None else given
+
+
+def number(option: str, given: Any, kind: type = float) -> Any:
+    """None stays None. A float that is whole will do for an ``int``."""
+    if given is None or type(given) is kind:
+        return given
+    value = given.item() if getattr(given, "shape", None) in ((), (1,)) else given
+    try:
+        if not isinstance(value, str | bytes) and (kind is float or int(value) == value):
+            return kind(value)
+    except (ArithmeticError, TypeError, ValueError):
+        pass
+    raise wrong(f"`{option}=`", "a number" if kind is float else "a whole number", given)
+
+
+def switch(option: str, given: Any) -> bool:
+    try:
+        return bool(given)
+    except (RuntimeError, TypeError, ValueError):
+        raise wrong(f"`{option}=`", "True or False", given) from None
+
+
+def triple(option: str, given: Any) -> tuple[float, ...]:
+    if given is None:
+        return 0.0, 0.0, 0.0
+    try:
+        return tuple(float(part) for part in ([] if isinstance(given, str) else given))
+    except (ArithmeticError, TypeError, ValueError):
+        raise wrong(f"`{option}=`", "three numbers", given) from None
+
+
+def columns_of(table: Any) -> dict[Any, Any] | None:
+    """The columns of a mapping, a structured array, or a pandas, Polars or Arrow table."""
+    if isinstance(table, Mapping):
+        return dict(table)
+    if type(table) is np.ndarray and table.dtype.names is None:
+        return None
+    labels = getattr(getattr(table, "dtype", None), "names", None)
+    labels = labels or getattr(table, "column_names", getattr(table, "columns", None))
+    return None if labels is None else {label: table[label] for label in labels}
+
+
+def attributes_of(given: object) -> dict[str, Array]:
+    columns = {} if given is None else columns_of(given)
+    if columns is None or not all(isinstance(name, str) for name in columns):
+        raise wrong("attributes", "arrays by name, or a data frame", given)
+    return columns
+
+
+def cloud_of(points: Any, attributes: object) -> PointCloud:
+    if isinstance(points, str | os.PathLike):
+        raise UsageError("build takes points, not a path", f"give it read_points({str(points)!r})")
+    if not isinstance(points, PointCloud):
+        points = PointCloud(points)
+    xyz, own = positions_of(points.xyz, names.POSITION, keep=True)
+    own |= attributes_of(points.attributes) | attributes_of(attributes)
+    return PointCloud(xyz, own, text("crs", points.crs), points.las or {})
+
+
+def positions_of(
+    given: Any, spellings: names.Spellings, keep: bool = False
+) -> tuple[Array, dict[str, Array]]:
+    """An array as it is; or a table's positions by name, and with ``keep`` its other numbers."""
+    if (columns := columns_of(given)) is None:
+        return given, {}
+    named = {str(label): column for label, column in columns.items()}
+    if not (axes := names.find(spellings, named) or (len(named) == 3 and tuple(named))):
+        raise UsageError(f"the table has no x, y and z (found {some_of([*named]) or 'nothing'})")
+    xyz = _stacked([named.pop(axis) for axis in axes])
+    others = {name: _numbers(column) for name, column in named.items() if keep}
+    if words := [name for name, rows in others.items() if rows is None]:
+        warn(f"left out the columns that are not numbers: {some_of(words)}")
+    kept = {name: rows for name, rows in others.items() if rows is not None}
+    for vector, spelled in (("color", names.COLOR), ("normal", names.NORMAL)):
+        if vector not in kept and (parts := names.find(spelled, kept)):
+            kept[vector] = _stacked([kept.pop(part) for part in parts])
+    return xyz, kept
+
+
+def _numbers(column: Any) -> Array | None:
+    rows = column if on_gpu(column) or np.ma.isMaskedArray(column) else host_array(column)
+    return rows if rows.dtype.kind in "biuf" else None
+
+
+def _stacked(columns: list[Any]) -> Array:
+    parts = [rows for rows in map(_numbers, columns) if rows is not None and rows.ndim == 1]
+    if len(parts) != len(columns) or len({*map(len, parts)}) > 1:
+        raise UsageError(
+            "x, y and z, like a colour's parts, must be columns of numbers of one length"
+        )
+    return (np.ma if any(map(np.ma.is_masked, parts)) else np).stack(parts, axis=1)
