@@ -143,6 +143,12 @@ def test_probe_does_not_answer_half_of_a_quoted_cell(cli):
     assert (done.returncode, done.stdout) == (1, b"") and b"--from -" in done.stderr
 
 
+def test_probe_answers_a_row_of_totals_and_says_what_it_seems(cli):
+    cli("make", "sphere", "--radius", 3)
+    done = cli("probe", "sphere.nvdb", "--no-header", stdin=b"n,x,y,z\na,1,2,3\nTotal,1,2,3\n")
+    assert done.stdout.count(b"\n") == 2 and b"line 3 seems to be a row of totals" in done.stderr
+
+
 def test_bare_floats_come_through_a_pipe_given_their_columns(cli):
     content = np.array([[1.1, 2.2, 3.3, 9, 9], [4.4, 5.4, 6.1, 9, 9]], "<f4").tobytes()
     assert b"--columns" in cli("stats", "-", stdin=content).stderr

@@ -188,7 +188,8 @@ def test_an_unknown_number_of_points_is_not_zero(cli, shared):
 
 
 @pytest.mark.parametrize("damage", ["a leaf's place", "a value", "a child's offset"])
-def test_a_grid_that_validate_would_refuse_is_not_merged(build, merge, survey, tmp_path, damage):
+@pytest.mark.parametrize("limit", [None, 10**6])
+def test_a_damaged_grid_is_not_merged(build, merge, survey, tmp_path, damage, limit):
     content = bytearray(build(survey[:1], 1.0, channels=["count"], checksum="value" in damage)[0])
     grid = read_grid(tmp_path / "out.nvdb")
     places = grid.start("leaf") + 1, grid.arrays[0].offset + 8, grid.start("root") + 104
@@ -196,7 +197,7 @@ def test_a_grid_that_validate_would_refuse_is_not_merged(build, merge, survey, t
     content[len(content) - len(grid.data) + at] ^= 0x40
     (tmp_path / "bad").write_bytes(content)
     with pytest.raises(VdbtoolError, match="bad: damaged grid"):
-        merge("out.nvdb", "bad")
+        merge("out.nvdb", "bad", memory_limit=limit)
 
 
 def test_what_las_files_said_is_merged_as_a_build_would(build, merge, tmp_path):

@@ -1,8 +1,8 @@
 """What a release is asked, and how each answer is written down.
 
 ``python -m tests.release.cases FOLDER`` asks the checkout in FOLDER, and prints ``answers.json``.
-Add cases freely. Change a recorded answer only to correct a wrong result. Three differ from those of
-434f206: a float grid's nodes state their ranges, and two sizes include a point grid's LAS notes.
+Add cases freely. Change a recorded answer only to correct a wrong result. Three differ from
+434f206's: a float grid's nodes state their ranges, and two sizes include a point grid's LAS notes.
 """
 
 import gzip

@@ -11,8 +11,8 @@ from vdbtool.cli import console
 from vdbtool.cli.options import parse_triple
 from vdbtool.errors import UsageError, VdbtoolError, warn
 from vdbtool.formats.clouds.options import ReadOptions
+from vdbtool.formats.positions import Positions
 from vdbtool.formats.stream import open_stream
-from vdbtool.formats.text.positions import Positions, read_positions
 from vdbtool.query.probe import PositionError
 
 if TYPE_CHECKING:
@@ -56,6 +56,8 @@ def opened(
     elif sys.stdin is None:
         raise UsageError("stdin is closed", "give coordinates as arguments or with --from")
     else:
+        from vdbtool.formats.text.positions import read_positions
+
         if sys.stdin.isatty():
             console.log.info("type a coordinate on each line, and Ctrl-D to end")
         with open_stream("-") as stream:

@@ -1,10 +1,13 @@
 """Read what a grid on the host holds at places that a descent or a walk has found and checked."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.grid.access import Depth, Slots
+from vdbtool.arrays import Array
+from vdbtool.grid import layout
+from vdbtool.grid.access import LEVELS, Depth, Slots
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import CODE_BITS, GridClass, GridType, offset_of
 
@@ -140,3 +143,23 @@ def _dequantized(grid: GridBuffer, voxels: Places) -> np.ndarray:
     step, base = (read_field(grid, "leaf", voxels.node, field) for field in ("step", "base"))
     with np.errstate(all="ignore"):
         return code * step + base
+
+
+def descend(grid: GridBuffer, ijk: Array) -> Iterator[tuple[Array, Places]]:
+    """For each depth from the background to the leaves: the rows that end there, and where."""
+    keys, targets = grid.root_index
+    wanted = layout.root_key(ijk)
+    entry = np.searchsorted(keys, wanted)
+    target = np.append(targets, 0)[entry] * (np.append(keys, np.uint64(0))[entry] == wanted)
+    for depth, ended in ((Depth.BACKGROUND, target == 0), (Depth.ROOT, target < 0)):
+        yield np.flatnonzero(ended), Places(depth, -target[ended], np.zeros_like(target[ended]))
+    rows = np.flatnonzero(target > 0)
+    node, axes = target[rows], np.ascontiguousarray(ijk.T)
+    for depth in (Depth.UPPER, Depth.LOWER):
+        slot = LEVELS[depth].slot(*(axis[rows] for axis in axes)).astype(np.int64)
+        deeper = read_bits(grid, Places(depth, node, slot), "child_mask")
+        yield rows[~deeper], Places(depth, node[~deeper], slot[~deeper])
+        node = read_children(grid, Places(depth, node[deeper], slot[deeper]))
+        rows = rows[deeper]
+    slot = layout.LEAF.slot(*(axis[rows] for axis in axes)).astype(np.int64)
+    yield rows, Places(Depth.LEAF, node, slot)

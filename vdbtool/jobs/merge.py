@@ -20,7 +20,7 @@ from vdbtool.jobs.report import BuildReport
 from vdbtool.jobs.resources import MemoryLimits
 from vdbtool.kernels.device import CPU
 from vdbtool.progress import Progress, Stopwatch
-from vdbtool.query.validate import validate
+from vdbtool.query.validate import BYTES_PER_LEAF, validate, validate_in_passing
 
 _BATCH_BYTES = 64 << 20
 
@@ -51,7 +51,10 @@ def merge_files(
     rules = MergeRules(model, name)
     for file, each in opened():
         rules.add(each)
-        validate(each)
+        if len(each.data) + BYTES_PER_LEAF * each.counts.leaf <= executor.limit:
+            validate(each)
+        else:  # its leaves are still checked, as they are read
+            validate_in_passing(each, file.drop_pages)
         file.drop_pages()
     clock.lap("check")
     with spill_folder(destination.spill_parent) as folder:

@@ -21,7 +21,7 @@ from vdbtool.kernels.walk import Walk
 from vdbtool.query.points import PointArrays
 from vdbtool.threads import blocks
 
-_BATCH, _BATCH_NUMBERS = 1 << 18, 1 << 21  # rows, and fewer of them if they are wide
+_BATCH, _BATCH_NUMBERS = 1 << 18, 1 << 20  # rows, and fewer of them if they are wide
 MOST_TILE_VOXELS = 1 << 30  # one root tile alone stands for 2^36
 _POSITION = np.dtype("3f8")
 

@@ -1,6 +1,7 @@
 """Check everything that a grid says about itself against what it holds."""
 
 import zlib
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ from vdbtool.kernels.walk import Cells, Walk
 from vdbtool.query.measures import value_range
 from vdbtool.query.numbering import check_indices, check_points, require_of_nodes
 
+BYTES_PER_LEAF = 256  # that ``validate`` holds at most, beside the grid
 _VECTORS = {GridType.VEC3F, GridType.VEC3D, GridType.VEC4F, GridType.VEC4D}
 
 #: A class that is not listed allows any type.
@@ -44,6 +46,15 @@ def validate(grid: GridBuffer) -> str:
         for check in (*checks, _check_boxes, _check_contents):
             check(walk)
     return _check_checksum(walk)
+
+
+def validate_in_passing(grid: GridBuffer, each_piece: Callable[[], None]) -> None:
+    """The checks that hold nothing for each leaf: of the header, and the checksum."""
+    walk = Walk(grid, CPU)
+    with np.errstate(all="ignore"):
+        _check_header(walk)
+        _check_transform(walk)
+    _check_checksum(walk, each_piece)
 
 
 def _require(grid: GridBuffer, holds: object, cause: str) -> None:
@@ -190,7 +201,7 @@ def _check_contents(walk: Walk) -> None:
         _require(grid, agree, f"its values are said to span {stored}, and span {found}")
 
 
-def _check_checksum(walk: Walk) -> str:
+def _check_checksum(walk: Walk, each_piece: Callable[[], None] = lambda: None) -> str:
     grid, data = walk.grid, walk.grid.data
     head, tail = grid.header["checksum"].tolist()
     if head == tail == layout.NO_CHECKSUM:
@@ -208,6 +219,12 @@ def _check_checksum(walk: Walk) -> str:
         sizes = np.concatenate([_sizes(walk, depth) for depth in depths])
         tails = checksum.old_tail_checksums(data, starts, sizes)
     else:
-        tails = {checksum.tail_checksum([data[HEADER.itemsize :]], len(data) - HEADER.itemsize)}
+
+        def pieces() -> Iterator[np.ndarray]:
+            for piece in CPU.transfer.pieces(data[HEADER.itemsize :]):
+                yield piece
+                each_piece()
+
+        tails = {checksum.tail_checksum(pieces(), len(data) - HEADER.itemsize)}
     _require(grid, tail in tails, "the checksum of its nodes and arrays does not match")
     return "full"

@@ -28,7 +28,13 @@ def main():
         (corpus / name).write_bytes(content)
     warnings.simplefilter("error")
     with tempfile.TemporaryDirectory() as folder:
-        atheris.Setup(sys.argv, lambda content: read_or_refuse(Path(folder, "cloud"), content))
+
+        def read(content):
+            read_or_refuse(Path(folder, "cloud"), content)
+            if len(content) % 16 == 4:  # bare floats go by their name
+                read_or_refuse(Path(folder, "cloud.bin"), content[4:])
+
+        atheris.Setup(sys.argv, read)
         atheris.Fuzz()
 
 

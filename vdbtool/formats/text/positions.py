@@ -5,31 +5,26 @@ may be waited for; so a later row may be spelled another way, but none is ever p
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.clouds import names
 from vdbtool.formats.clouds.options import USUAL, ReadOptions
+from vdbtool.formats.positions import Positions
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.comments import Comments
 from vdbtool.formats.text.dialect import LOOSE, MISSING, Dialect, count_numbers
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.formats.text.rows import RowParser
+from vdbtool.formats.text.sheets import TOTALS
 from vdbtool.formats.text.sniff import TextLine, best_dialect, header_names, is_complete, text_lines
 
 _MOST_TITLES = 20
 _FEW_LINES = 500  # fewer are not worth loading Arrow for
 _OPEN_QUOTE = re.compile(r'(?:^|[,;|\s])"[^"]+$')
-
-
-class Positions(NamedTuple):
-    rows: np.ndarray  #: (n, 3)
-    place: str | None = None  #: such as "stdin: line"
-    number: Callable[[int], int] = int  #: a row's number in that place
 
 
 def read_positions(
@@ -104,6 +99,9 @@ class _Rows:
     def read(self, block: Block) -> Iterator[Positions]:
         block = block.without_comments()
         rows: list[list[float]] = []
+        if TOTALS.match(body := block.text.rstrip(), body.rfind(b"\n") + 1):
+            last = block.first_line + body.count(b"\n")
+            self._stream.warn(f"line {last} seems to be a row of totals, but is answered as any is")
         place = f"{self._stream.source}: line"
         batch = partial(Positions, place=place, number=partial(_line_of, block))
         if block.text.count(b"\n") > _FEW_LINES and (found := self._quickly(block)) is not None:

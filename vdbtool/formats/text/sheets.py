@@ -15,7 +15,7 @@ from vdbtool.wording import counted
 _QUOTED = rb'(?<![^\n,;|\t ])"(?!\r?\n[^"]*[,;|\t ]"\r?\n)(?:[^"]++|"")*+"(?![^\r\n,;|\t ])'
 _ROW = re.compile(rb"(?:[ \t]*+(?:#|//)[^\n]*+|(?:%b|[ \t]#[ \t][^\n]*+|[^\n])*+)\n" % _QUOTED)
 _TOTAL_WORDS = rb"(?:grand |sub)?totals?|sum|summe|gesamt|average|mean"
-_TOTALS = re.compile(rb'(?i)[\s,;|"]*+(?:%b):?"?(?:[,;|\t]|\s+[-\d])' % _TOTAL_WORDS)
+TOTALS = re.compile(rb'(?i)[\s,;|"]*+(?:%b):?"?(?:[,;|\t]|\s+[-\d])' % _TOTAL_WORDS)
 _LAST_BYTES = 1 << 13  # in which totals are looked for
 
 
@@ -53,7 +53,7 @@ class SheetLines:
         lines = text[start:].split(b"\n")
         first, changed = first_line + text.count(b"\n", 0, start), False
         for at in reversed(range(max(0, 3 - first), len(lines))):  # a table has rows above them
-            if _TOTALS.match(lines[at]):
+            if TOTALS.match(lines[at]):
                 self._stream.warn(f"left out line {first + at:,}, which is a row of totals")
                 lines[at], changed = b"", True
             elif re.search(rb"\d", lines[at]) and not lines[at].startswith(b"#"):

@@ -1,4 +1,4 @@
-"""From a finished grid to runs. Its leaves say all that is needed, so the tree is not walked."""
+"""From a finished grid to runs. Its leaves say all that is needed; the tree only checks them."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,6 +10,7 @@ from vdbtool.errors import VdbtoolError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, GridType
 from vdbtool.grid.order import order_keys
+from vdbtool.grid.values import descend
 from vdbtool.grid.volume import Leaves
 from vdbtool.jobs.merge_rules import MergeRules
 from vdbtool.jobs.out_of_core.runs import Run, write_run
@@ -32,6 +33,7 @@ class GridRuns:
         grid = self._grid
         leaves, voxels, points = grid.nodes("leaf"), 0, 0
         for span in blocks(len(leaves), memory // (3 * leaves.itemsize + 8 * LEAF.slots) + 1):
+            self._check_places(leaves[span], grid.start("leaf") + span.start * leaves.itemsize)
             some = self._in_order(leaves[span])
             counts = np.bitwise_count(some["mask"]).sum(axis=1)
             rows = some["totals"][:, -1] if self._is_points else counts
@@ -47,6 +49,13 @@ class GridRuns:
         if self._is_points and points != grid.arrays[0].length:
             raise grid.fault(f"its leaves hold {points:,} of {grid.arrays[0].length:,} points")
         self.ids = max(self.ids, points)
+
+    def _check_places(self, leaves: np.ndarray, start: int) -> None:
+        """A leaf's box says where it is, and the tree must lead from there to that very leaf."""
+        used = np.flatnonzero(leaves["mask"].any(axis=1))
+        *_, (rows, found) = descend(self._grid, leaves["box_min"][used])
+        if len(rows) < len(used) or (found.node != start + used * leaves.itemsize).any():
+            raise self._grid.fault("a leaf is not where its tree says that it is")
 
     def _in_order(self, leaves: np.ndarray) -> np.ndarray:
         """The leaves that have voxels, in order. Other writers order tiles as they like."""

@@ -1,16 +1,14 @@
 """Lookups in NumPy: every voxel descends at once, a level at a time."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from vdbtool.arrays import Array, Pair
 from vdbtool.grid import layout, values
-from vdbtool.grid.access import LEVELS, Cache, Depth, Found, cache_starts
+from vdbtool.grid.access import Cache, Found, cache_starts
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer, narrow
 from vdbtool.grid.transform import Transform, nearest_voxel
-from vdbtool.grid.values import Places
+from vdbtool.grid.values import descend
 
 
 def to_voxels(
@@ -27,26 +25,6 @@ def to_voxels(
         if whole:
             fits &= voxel == index
         return voxel.astype(np.int32), None if fits.all() else int(fits.argmin()) // 3
-
-
-def descend(grid: GridBuffer, ijk: Array) -> Iterator[tuple[Array, Places]]:
-    """For each depth from the background to the leaves: the rows that end there, and where."""
-    keys, targets = grid.root_index
-    wanted = layout.root_key(ijk)
-    entry = np.searchsorted(keys, wanted)
-    target = np.append(targets, 0)[entry] * (np.append(keys, np.uint64(0))[entry] == wanted)
-    for depth, ended in ((Depth.BACKGROUND, target == 0), (Depth.ROOT, target < 0)):
-        yield np.flatnonzero(ended), Places(depth, -target[ended], np.zeros_like(target[ended]))
-    rows = np.flatnonzero(target > 0)
-    node, axes = target[rows], np.ascontiguousarray(ijk.T)
-    for depth in (Depth.UPPER, Depth.LOWER):
-        slot = LEVELS[depth].slot(*(axis[rows] for axis in axes)).astype(np.int64)
-        deeper = values.read_bits(grid, Places(depth, node, slot), "child_mask")
-        yield rows[~deeper], Places(depth, node[~deeper], slot[~deeper])
-        node = values.read_children(grid, Places(depth, node[deeper], slot[deeper]))
-        rows = rows[deeper]
-    slot = layout.LEAF.slot(*(axis[rows] for axis in axes)).astype(np.int64)
-    yield rows, Places(Depth.LEAF, node, slot)
 
 
 def lookup(grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found:
