@@ -17,7 +17,7 @@ from vdbtool.grid.layout import Codec
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.merge import merge_files
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(not finite|no points)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(not finite|no points|exactly 0,0,0)")
 
 EXACT = ["count", "intensity:sum", "color:max", "lo=heat:min", "a=heat:first", "b=time:last"]
 
