@@ -43,6 +43,12 @@ def test_a_frame_s_words_are_left_out_and_its_colours_joined():
     assert vdbtool.build(pandas.DataFrame(XYZ), 1).voxels().tolist() == XYZ.tolist()
 
 
+def test_a_frame_of_three_columns_is_taken_in_its_order():
+    with pytest.warns(vdbtool.VdbtoolWarning, match="X, Z, Y are taken in that order"):
+        grid = vdbtool.build(pandas.DataFrame(TABLE)[["X", "Z", "Y"]], 1)
+    assert grid.voxels().tolist() == XYZ[:, [0, 2, 1]].tolist()
+
+
 def calls(folder):
     grid = vdbtool.build(XYZ, 1, type="index")
     grid.save(folder / "a.nvdb")

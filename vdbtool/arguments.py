@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,16 +38,14 @@ def text(option: str, given: object, default: Any = None) -> Any:
 
 
 def number(option: str, given: Any, kind: type = float) -> Any:
-    """None stays None. A float that is whole will do for an ``int``."""
+    """None stays None. With ``int``, a number that is whole becomes one."""
     if given is None or type(given) is kind:
         return given
     value = given.item() if getattr(given, "shape", None) in ((), (1,)) else given
-    try:
-        if not isinstance(value, str | bytes) and (kind is float or int(value) == value):
-            return kind(value)
-    except (ArithmeticError, TypeError, ValueError):
-        pass
-    raise wrong(f"`{option}=`", "a number" if kind is float else "a whole number", given)
+    with suppress(ArithmeticError, TypeError, ValueError):
+        if not isinstance(value, str | bytes):
+            return int(value) if kind is int and int(value) == value else float(value)
+    raise wrong(f"`{option}=`", "a number", given)
 
 
 def switch(option: str, given: Any) -> bool:
@@ -77,7 +76,8 @@ def columns_of(table: Any) -> dict[Any, Any] | None:
 
 
 def attributes_of(given: object) -> dict[str, Array]:
-    columns = {} if given is None else columns_of(given)
+    is_nothing = given is None or (isinstance(given, list | tuple) and not given)
+    columns = {} if is_nothing else columns_of(given)
     if columns is None or not all(isinstance(name, str) for name in columns):
         raise wrong("attributes", "arrays by name, or a data frame", given)
     return columns
@@ -90,17 +90,30 @@ def cloud_of(points: Any, attributes: object) -> PointCloud:
         points = PointCloud(points)
     xyz, own = positions_of(points.xyz, names.POSITION, keep=True)
     own |= attributes_of(points.attributes) | attributes_of(attributes)
-    return PointCloud(xyz, own, text("crs", points.crs), points.las or {})
+    crs: Any = points.crs  # pyproj's and rasterio's spell themselves as they were given
+    crs = f"EPSG:{crs}" if isinstance(crs, int) else crs and str(crs)
+    return PointCloud(xyz, own, crs, points.las or {})
 
 
 def positions_of(
     given: Any, spellings: names.Spellings, keep: bool = False
 ) -> tuple[Array, dict[str, Array]]:
-    """An array as it is; or a table's positions by name, and with ``keep`` its other numbers."""
+    """An array as it is; or a table's positions by name, and with ``keep`` its other numbers.
+
+    A data frame of just three columns is an array too, whose order a caller may have chosen.
+    """
     if (columns := columns_of(given)) is None:
         return given, {}
     named = {str(label): column for label, column in columns.items()}
-    if not (axes := names.find(spellings, named) or (len(named) == 3 and tuple(named))):
+    axes = names.find(spellings, named)
+    if len(named) == 3 and not (axes and (isinstance(given, Mapping) or hasattr(given, "dtype"))):
+        misplaced = (
+            {names.key(name)} & {*"xyz"} - {axis} for name, axis in zip(named, "xyz", strict=True)
+        )
+        if axes not in ((), tuple(named)) or any(misplaced):
+            warn(f"the three columns {', '.join(named)} are taken in that order, as x, y and z")
+        axes = tuple(named)
+    if not axes:
         raise UsageError(f"the table has no x, y and z (found {some_of([*named]) or 'nothing'})")
     xyz = _stacked([named.pop(axis) for axis in axes])
     others = {name: _numbers(column) for name, column in named.items() if keep}

@@ -79,6 +79,7 @@ WARNED = {
     "two_scans.ptx": "dropped 2 points",
     "withheld.las": "2 points flagged withheld.*drop them",
     "degrees.las": "144 points are degrees and z is not.*reproject",
+    "quoted_line_break.csv": "line 2: a quoted cell goes on over 1 line",
     "two_zones": "zone 33N.*zone 32N",
     "viewpoint.pcd": "VIEWPOINT .* was not applied to its 4 points",
     "no_returns_at_zero.pcd": "80 points are exactly 0,0,0.*to drop them",

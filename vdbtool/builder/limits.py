@@ -97,23 +97,13 @@ def warn_of_points(name: str, kept: int, dropped: int) -> None:
         warn(f"{prefix}no points, so the grid is empty")
 
 
-def warn_of_zeros(name: str, zeros: int, points: int) -> None:
-    """One point at 0,0,0 may be real. A heap is how many sensors write a beam with no return."""
-    if zeros >= 10 or (zeros >= 3 and 20 * zeros >= points):
-        warn(
-            f"{name}: {zeros:,} points are exactly 0,0,0, as beams with no return often are, and "
-            "were kept; to drop them, remove them from the file or make them NaN"
-        )
-
-
 def warn_of_degrees(
     name: str, points: int, box: np.ndarray, crs: str | None, las: LasNotes
 ) -> None:
-    """``box`` is only near the points. A LAS file with no system is judged by its scales."""
-    if not points or (not crs and "scale" not in las) or np.abs(box[:, :2]).min(axis=0).max() > 720:
+    """``box`` is only near the points. Where there is no system, a reader may have noted them."""
+    if not points or np.abs(box[:, :2]).min(axis=0).max() > 720:
         return
-    x, y, z = las.get("scale", (1, 1, 1))
-    if is_in_degrees(crs) if crs else max(x, y) <= min(1e-6, z / 1000):
+    if is_in_degrees(crs) if crs else "degrees" in las:
         warn(
             f"{name}: " * bool(name) + f"x and y of {counted(points, 'point')} "
             f"{'are' if crs else 'seem to be'} degrees and z is not, so a voxel is far wider than "

@@ -57,7 +57,12 @@ def _same_part(a: "CRS", b: "CRS") -> bool:
 
 
 def is_in_degrees(crs: str | None) -> bool:
-    return bool(crs and (system := parse(crs)) and system.is_geographic)
+    return bool(crs and (system := parse(horizontal(crs))) and system.is_geographic)
+
+
+def horizontal(crs: str) -> str:
+    """``EPSG:n`` for ``EPSG:n+m``. Old files have vertical codes that EPSG does not."""
+    return re.sub(r"^(EPSG:\d+)\+\d+$", r"\1", crs)
 
 
 def title(crs: str) -> str:

@@ -11,6 +11,7 @@ from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.poses import moved, pose_of
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
+from vdbtool.formats.clouds.zeros import warn_of_zeros
 from vdbtool.formats.stream import Stream
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -77,6 +78,7 @@ class _Scan:
     ) -> Generator[dict[str, np.ndarray], None, None]:
         """The ``wanted`` fields, and x, y and z in the world: NaN where a point is invalid."""
         assert self.axes is not None
+        self.zeros = 0
         flags = {"x": _INVALID[self.axes]} | {n: _FLAGS[n] for n in wanted if n in _FLAGS}
         flags = {name: flag for name, flag in flags.items() if self.types.get(flag) is not None}
         for stored in self._stored({*self.axes, *flags.values(), *wanted}, size):
@@ -85,6 +87,8 @@ class _Scan:
                 axes = axes if self.axes == _CARTESIAN else _from_spherical(*axes)
             if "x" in flags:
                 axes[0] = np.where(stored[flags["x"]], np.nan, axes[0])
+            if self._pose[:, 3].any():  # otherwise they stay at 0,0,0, and are counted there
+                self.zeros += int(((axes[0] == 0) & (axes[1] == 0) & (axes[2] == 0)).sum())
             for name in flags.keys() - {"x"}:
                 stored[name] = np.where(stored[flags[name]], np.nan, stored[name])
             if {*_NORMAL} <= {*wanted}:
@@ -158,3 +162,4 @@ class _E57Reader(FieldReader):
                                 n: found[self._own.get(n, n)].astype(self.fields[n]) for n in names
                             }
                         yield batch
+                warn_of_zeros(f"{self._stream.source}, before its pose", scan.zeros, scan.count)

@@ -26,6 +26,8 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     names = field_names(stream, ["x", "y", "z", *others], options.columns)
     dialect = Dialect(decimal=decimal_mark(lines.peek().without_comments().text))
     parser = RowParser(stream, dialect, names, [np.dtype(np.float64)] * len(names))
+    # Objects with colours may be mixed with others.
+    parser.mend = lambda cells: [*cells, *["nan"] * width] if len(cells) in (3, 6) else None
     return RowReader(lines, "obj", parser, None)
 
 

@@ -1,6 +1,8 @@
 """Leica's PTX: scans as text, each with its size and pose before a line for every beam."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import filterfalse, islice
 
 import numpy as np
 
@@ -30,13 +32,17 @@ class _Scans(RowReader):
         count, self._pose = _read_header(lines, dialect)
         while not count and next_row(lines, dialect):
             count, self._pose = _read_header(lines, dialect)
-        rows = lines.peek().first(min(count, 1000)).numbered()
-        width = max([3, *(len(dialect.split(text)) for _, text in rows)])
+        rows = (dialect.split(text) for _, text in lines.peek().first(count).numbered())
+        width = max([3, *map(len, islice(filterfalse(partial(_is_missed, dialect), rows), 100))])
+        width = max(width, len(next_row(lines, dialect)))
         others = _AFTER_POSITION.get(width - 3, [f"column_{n}" for n in range(4, width + 1)])
         names = field_names(lines.stream, ["x", "y", "z", *others], columns)
         self._axes = find(POSITION, filter(None, names))
         super().__init__(
             lines, "ptx", RowParser(lines.stream, dialect, names, [np.dtype("f8")] * width), count
+        )
+        self.parser.mend = lambda cells: (
+            cells + ["0"] * width if _is_missed(dialect, cells) else None
         )
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
@@ -51,6 +57,11 @@ class _Scans(RowReader):
             if not cells:
                 return
             self.declared, self._pose = _read_header(self.lines, self.parser.dialect)
+
+
+def _is_missed(dialect: Dialect, cells: list[str]) -> bool:
+    """Such a row may lack the colours that the others have."""
+    return [*map(dialect.number, cells[:3])] == [0, 0, 0]
 
 
 def _read_header(lines: Lines, dialect: Dialect) -> tuple[int, np.ndarray]:

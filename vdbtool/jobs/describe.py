@@ -8,18 +8,13 @@ import numpy as np
 
 from vdbtool.arrays import describe_column
 from vdbtool.builder.contents import Totals, contents_of
-from vdbtool.builder.limits import (
-    MemoryBudget,
-    finite_bounds,
-    join_bounds,
-    warn_of_degrees,
-    warn_of_zeros,
-)
+from vdbtool.builder.limits import MemoryBudget, finite_bounds, join_bounds, warn_of_degrees
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
 from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.clouds.fields import CloudFile
+from vdbtool.formats.clouds.zeros import warn_of_zeros
 from vdbtool.grid.layout import GridType
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.backend import Backend

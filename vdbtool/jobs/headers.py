@@ -8,7 +8,7 @@ import numpy as np
 
 from vdbtool.errors import warn
 from vdbtool.formats.crs import are_same, title
-from vdbtool.formats.las.notes import LasNotes, shared_notes
+from vdbtool.formats.las.notes import LasNotes, keys_in_words, shared_notes
 
 
 class FileHeader(NamedTuple):
@@ -39,25 +39,39 @@ def common_attributes(headers: list[FileHeader]) -> tuple[dict[str, np.dtype], d
     return common, lacking
 
 
-def common_crs(stated: Sequence[tuple[str, str | None]]) -> str | None:
-    """The first coordinate system that any of these named inputs states."""
-    systems = [(name, crs) for name, crs in stated if crs]
-    for name, crs in systems:
-        if not are_same(crs, systems[0][1]):
-            warn(
-                f"{name}: its coordinate system is {title(crs)}, not that of {systems[0][0]}, "
-                f"{title(systems[0][1])}, which the grid will state; positions are not converted"
-            )
-            break
-    return systems[0][1] if systems else None
+class Stated(NamedTuple):
+    """What one input says of its points."""
+
+    name: str
+    crs: str | None
+    las: LasNotes
+
+    @property
+    def system(self) -> str:
+        keys = keys_in_words(self.las) if "geo_keys" in self.las else None
+        return " with ".join(filter(None, [self.crs and title(self.crs), keys]))
+
+    def is_placed_as(self, other: "Stated") -> bool:
+        if self.crs != other.crs:
+            return bool(self.crs and other.crs and are_same(self.crs, other.crs))
+        return keys_in_words(self.las) == keys_in_words(other.las)
 
 
-def common_las(stated: Sequence[tuple[str, LasNotes]], has_time: bool) -> LasNotes:
-    """What these named inputs all say. GPS times of two kinds cannot be told apart afterwards."""
-    kinds = {"gps_time" in notes: name for name, notes in stated}
+def common_statement(stated: Sequence[Stated], has_time: bool) -> tuple[str | None, LasNotes]:
+    """The first coordinate system, and the LAS notes that all share. Conflicts get a warning."""
+    las = shared_notes([each.las for each in stated])
+    kinds = {"gps_time" in each.las: each.name for each in stated}
     if has_time and len(kinds) > 1:
         warn(
             f"{kinds[True]}: its GPS time is adjusted standard time, and that of {kinds[False]} is "
             "not said to be; they are joined as they are"
         )
-    return shared_notes([notes for _, notes in stated])
+    if not (placed := [each for each in stated if each.crs or "geo_keys" in each.las]):
+        return None, las
+    first = placed[0]
+    if other := next((each for each in placed if not each.is_placed_as(first)), None):
+        warn(
+            f"{other.name}: its coordinate system is {other.system}, not that of {first.name}, "
+            f"{first.system}, which the grid will state; positions are not converted"
+        )
+    return first.crs, las | {key: first.las[key] for key in ("geo_keys",) if key in first.las}

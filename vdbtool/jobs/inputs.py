@@ -12,14 +12,14 @@ import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.builder.cloud import PointCloud, concatenate
-from vdbtool.builder.limits import warn_of_zeros
 from vdbtool.errors import UsageError, warn
 from vdbtool.formats.clouds.fields import CHUNK_POINTS, Chunk, CloudFile
 from vdbtool.formats.clouds.folders import find_clouds
 from vdbtool.formats.clouds.opening import open_cloud
 from vdbtool.formats.clouds.options import USUAL, ReadOptions, TooNarrowError
+from vdbtool.formats.clouds.zeros import warn_of_zeros
 from vdbtool.formats.versions import FileVersion
-from vdbtool.jobs.headers import FileHeader, common_attributes, common_crs, common_las
+from vdbtool.jobs.headers import FileHeader, Stated, common_attributes, common_statement
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.records import Records
 from vdbtool.output import StrPath
@@ -54,8 +54,8 @@ class Inputs:
         headers = [header for header in headers if header.points != 0] or headers
         self.position_dtype = np.result_type(*{header.position_dtype for header in headers})
         self.attributes, self.partial = common_attributes(headers)
-        self.crs = common_crs([(header.name, header.crs) for header in headers])
-        self.las = common_las([(h.name, h.las) for h in headers], "gps_time" in self.attributes)
+        stated = [Stated(header.name, header.crs, header.las) for header in headers]
+        self.crs, self.las = common_statement(stated, has_time="gps_time" in self.attributes)
         return self
 
     def __exit__(self, *_: object) -> None:

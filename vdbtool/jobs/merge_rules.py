@@ -9,13 +9,13 @@ import numpy as np
 from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
 from vdbtool.builder.contents import Contents
 from vdbtool.errors import VdbtoolError
-from vdbtool.formats.las.notes import LasNotes, las_notes_of
+from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.grid.blind import BlindArray, encode_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, label
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import GridInfo
-from vdbtool.jobs.headers import common_crs, common_las
+from vdbtool.jobs.headers import Stated, common_statement
 from vdbtool.query.points import PointArrays
 
 _CHOICES = ("min", "max", "first", "last")  # a choice among choices is the choice among all
@@ -34,8 +34,7 @@ class MergeRules:
         self._traits = _traits(model)
         self.backgrounds = [_background(model, array) for array in model.channels]
         self._encoding = PointArrays(model).encoding if self.grid_type == GridType.POINTS else None
-        self._systems: list[tuple[str, str | None]] = []
-        self._las: list[tuple[str, LasNotes]] = []
+        self._stated: list[Stated] = []
         self.leaves = 0
         self.points: int | None = 0  #: None if a grid from another writer does not say
         self.rounded: dict[str, str] = {}  #: sums too large for their float type, and where
@@ -49,8 +48,7 @@ class MergeRules:
         traits = _traits(grid)
         for key in {**self._traits, **traits}:
             self._check_same(grid, key, traits.get(key, "absent"), self._traits.get(key, "absent"))
-        self._systems.append((grid.source, grid.notes.get("crs")))
-        self._las.append((grid.source, las_notes_of(grid)))
+        self._stated.append(Stated(grid.source, grid.notes.get("crs"), las_notes_of(grid)))
         is_points = self.grid_type == GridType.POINTS
         points = grid.arrays[0].length if is_points else grid.notes.get("points")
         self.points = None if points is None or self.points is None else self.points + points
@@ -68,7 +66,8 @@ class MergeRules:
             channels.append(Channel(name, "", reduce, dtype, attribute=name, column=None))
         notes, is_float = dict(self._notes), self.grid_type == GridType.FLOAT
         if self.leaves:
-            shared = {"crs": common_crs(self._systems), "las": common_las(self._las, has_time=True)}
+            crs, las = common_statement(self._stated, has_time=True)
+            shared = {"crs": crs, "las": las}
             notes = {key: v for key, v in (notes | shared).items() if v or key not in shared}
         identity = self.grid_type, self._class, self.name, self.transform
         info = GridInfo(*identity, notes=notes, has_ranges=is_float)

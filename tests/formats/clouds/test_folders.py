@@ -45,11 +45,19 @@ def found_in(folder, **options):
         ("rig.txt", "P0: 700 0 600 0\nTr: 1 0 0 0\n"),
         ("K.txt", "525 0 320\n0 525 240\n0 0 1\n"),
         ("run.txt", "# t x y z q\n1.5 1 2 3 0 0 0 1\n1.6 1 2 3 0 0 0.6 0.8\n"),
+        ("lens.txt", "525 0 320 0\n0 525 240 0\n0 0 1 0\n0 0 0 1\n"),
+        ("R.txt", "0 -1 0\n1 0 0\n0 0 1\n"),
+        ("notes.txt", "We moved the origin to\n500000 4000000 0\n"),
         ("model.obj", "v 1 2 3\n"),
     ],
 )
 def test_side_files_are_skipped_and_named_unless_included(tmp_path, name, text):
-    points = {"a.txt": "1 2 3\n", "pose_1.txt": "x y z\n", "times_square.csv": "1,2,3\n1,2\n"}
+    points = {
+        "a.txt": "1 2 3\n",
+        "license_plate.txt": "1 2 3\n",
+        "pose_1.txt": "x y z\n",
+        "times_square.csv": "1,2,3\n1,2\n",
+    }
     make(tmp_path, {**points, name: text})
     with pytest.warns(VdbtoolWarning, match=f"points: {name}; .*include="):
         assert found_in(tmp_path) == [*points]

@@ -48,6 +48,32 @@ def test_four_fields_that_are_all_alike_are_still_kitti_s(read):
     assert len(read(np.arange(960, dtype="f4").tobytes(), "a.bin").xyz) == 240
 
 
+def test_other_widths_that_order_does_not_show(read, refusal):
+    random = np.random.default_rng(2)
+    ball = random.normal(size=(12_000, 3))
+    ball /= np.linalg.norm(ball, axis=1, keepdims=True)
+    scan, ones = next(shapes(12_000))[1], np.ones((12_000, 1))
+    sky = np.where(np.arange(12_000)[:, None] < 3000, 0, np.hstack([scan, ones * (9, 80, 200)]))
+    for name, rows in {
+        "ellipsoid.bin": ball * (1, 0.5, 0.2),
+        "normals.bin": np.hstack([ball * 0.9, ball]),
+        "pcl.bin": np.hstack([scan, ones, ones * 17.5, ones * (0, 0, 0)]),
+        "zeros.bin": sky,
+        "nan.bin": np.where(sky, sky, np.nan),
+        "four.pcd.bin": np.hstack([scan, random.random((12_000, 1))]),
+    }.items():
+        assert f"had {rows.shape[1]} fields" in refusal(rows.astype("<f4").tobytes(), name), name
+    for nothing in (0, np.nan):  # where a beam has no second return
+        dual = np.hstack([scan, ones / 2, ones * np.full(4, nothing)]).astype("<f4")
+        assert len(read(dual.tobytes(), "dual.bin").xyz) == 24_000
+
+
+def test_a_ptx_beam_with_no_return_needs_no_colour(read):
+    header = files.ptx(np.zeros((2, 3)))[:-24]
+    cloud = read(header + b"0 0 0 0.5\n1 2 3 0.5 7 8 9\n")
+    assert (cloud.xyz[1].tolist(), cloud["color"][1].tolist()) == ([1, 2, 3], [7, 8, 9])
+
+
 def test_each_ptx_scan_has_its_pose_and_no_return_is_nan(read, refusal):
     table = np.column_stack(
         [np.vstack([XYZ, [0, 0, 0]]), np.full(5, 0.5), np.vstack([RGB, RGB[0]])]

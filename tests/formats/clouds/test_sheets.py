@@ -25,7 +25,9 @@ MANY = BLOCK_BYTES // 8 + 1000  # rows of eight bytes that pass the first block
         ("x y z hex i\n1 2 3 #ff0000 7\n4 5 6 #00ff00 8\n", None),
         ("2 # the number of points\n1 2 3 # 7 8\n4 5 6 # 9 10\n", None),
         ("x,y,z # metres, local\n1,2,3 # was 7,8,9\n4,5,6\n", None),
-        ('x,y,z,note\n1,2,3,"a\r\n7,8,9,b\n\n# ""c"""\n4,5,6,d\n', None),
+        ('x,y,z,note\n1,2,3,"a\r\n7,b\n\n# ""c"""\n4,5,6,d\n', None),
+        ('x,y,z,note\n1,2,3,"\n4,5,6,8"\n', None),
+        ("x,y,z,kind\n1,2,3,average\n4,5,6,average\n", None),
         ('x,y,z,note\n1,2,3,"\n4,5,6,"\n', None),
         ('x,y,z,note\n1,2,3,6" pipe\n4,5,6,8"\n', None),
         ('# a "b\n1 2 3 # 6 "\n4 5 6\n# c"\n', None),
@@ -61,15 +63,53 @@ def test_comments_that_fit_the_header_are_counted_wherever_they_are(read):
 def test_a_quoted_cell_may_span_two_blocks_and_lines_keep_their_numbers(read, refusal, shift):
     count = (BLOCK_BYTES - 32) // 8
     text = f"x,y,z,n{'o' * shift}\n" + "1,2,3,a\n" * count + '4,5,6,"a\n7,8,9,b\n7,8,9,c"\n'
-    assert read(text).xyz[count - 1 :].tolist() == TWO
-    assert f"line {count + 5:,}: expected" in refusal(text + "1,2\n")
+    with pytest.warns(VdbtoolWarning, match=f"line {count + 2:,}: .* over 2 lines of numbers"):
+        assert read(text).xyz[count - 1 :].tolist() == TWO
+        assert f"line {count + 5:,}: expected" in refusal(text + "1,2\n")
+
+
+def test_stray_quotes_do_not_swallow_many_rows(refusal):
+    text = 'x,y,z,note\n1,2,3,"big oak\n' + "4,5,6,a\n" * 50 + '7,8,9,pipe 12"\n'
+    assert "line 2: a quoted cell goes on over 51 lines" in refusal(text)
+
+
+@pytest.mark.parametrize("rows", [1, MANY])
+def test_numbers_after_the_columns_that_were_named_may_be_ragged(read, rows):
+    with pytest.warns(VdbtoolWarning, match="differ in length"):
+        cloud = read("1,2,3\n" * 2 * rows + "4,5,6,7,8\n", columns="x,y,z")
+    assert cloud.xyz[-2:].tolist() == TWO
+
+
+@pytest.mark.parametrize("rows", ["a,1,2,3\nSUM,4,5,6\n", "a,1,2,3\nSubtotal,4,5,6\nb,1,1,1\n"])
+def test_a_row_that_may_be_totals_is_kept_and_named(read, rows):
+    with pytest.warns(VdbtoolWarning, match="line 3 was read as a point; remove it if"):
+        assert read("name,x,y,z\n" + rows).xyz[:2].tolist() == TWO
+
+
+def test_degrees_are_known_by_name_or_by_their_spread(tmp_path):
+    rows = "".join(f"{9 + n / 1e4},{49 + n / 1e4},{300 + n}\n" for n in range(12))
+    for text, columns in ((rows, None), ("lon,lat,h\n9,49,300\n", "x,y,z")):
+        (tmp_path / "a.csv").write_text(text)
+        with pytest.warns(VdbtoolWarning, match="seem to be degrees"):
+            vdbtool.build(vdbtool.read_points(tmp_path / "a.csv", columns=columns), 1)
+
+
+def test_a_point_called_v_does_not_make_an_obj(read):
+    assert read("v 1 2 3\ng 4 5 6\n", "a.txt", columns="_,x,y,z").xyz.tolist() == TWO
 
 
 @pytest.mark.parametrize(
-    "row", ["Total,5,7,9", "TOTAL:,,,9", '"Grand Total",5,7,9\n\n', "Mean,2,3,4"]
+    "row",
+    [
+        "Total,5,7,9",
+        "TOTAL:,,,9",
+        '"Grand Total",5,7,9\n\n',
+        "Mean,2,3,4\nMax,4,5,6",
+        ",5,7,9,Total",
+    ],
 )
 def test_a_row_of_totals_is_left_out(read, row):
-    with pytest.warns(VdbtoolWarning, match="line 4, which is a row of totals"):
+    with pytest.warns(VdbtoolWarning, match="line [45], which is a row of totals"):
         assert read(f"name,x,y,z\na,1,2,3\nTotal station,4,5,6\n{row}").xyz.tolist() == TWO
 
 
@@ -152,6 +192,7 @@ def test_numbers_of_rows_columns_and_points_are_not_taken_for_x(read, refusal):
         return "\n".join(" ".join(map(str, row)) for row in np.hstack(columns))
 
     assert "--columns _,_,x,y,z,intensity or" in refusal(text(pixels, xyz, xyz[:, :1]))
-    assert "--columns _,x,y,z" in refusal(text(np.arange(48)[:, None] // 2, xyz))
+    assert "--columns _,x,y,z" in refusal(text(np.arange(48)[:, None] // 3, xyz))
+    assert len(read(text(pixels + 500_000, xyz)).xyz) == 48
     normals = xyz / np.linalg.norm(xyz, axis=1, keepdims=True)
     assert (read(text(pixels, xyz[:, :1], normals)).xyz[:, :2] == pixels).all()

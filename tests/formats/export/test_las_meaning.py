@@ -125,6 +125,8 @@ def keys_of(las):
         {1024: 1, 3072: 2264, 3076: 9003, 4099: 9003},
         {1024: 1, 2048: 4269, 3072: 32767, 3074: 13200, 3076: 9003},
         {1024: 3, 2048: 4978},
+        {1024: 1, 3072: 26910, 3076: 9001, 4096: 5103},  # NAVD88, as GeoTIFF 1.0 numbered it
+        {1024: 1, 3072: 26910, 4096: 5103, 4099: 9003},
     ],
 )
 def test_geotiff_keys_keep_their_kind_and_units(cloud_of, again, keys):
@@ -138,6 +140,27 @@ def test_a_unit_that_is_not_the_code_s_own_survives(cloud_of, again, point_forma
     header = again(cloud).header
     assert [axis.unit_name for axis in header.parse_crs().axis_info] == ["US survey foot"] * 3
     assert header.global_encoding.wkt and not are_same(cloud.crs, "EPSG:26915+5703")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "words"),
+    [
+        ({3072: 26910, 4099: 9001}, {3072: 26910, 4099: 9003}, "US survey feet, not that of"),
+        ({3072: 32767, 3074: 16010}, {3072: 32767, 3074: 16011}, "16011.*16010"),
+    ],
+)
+def test_keys_that_differ_are_a_mismatch(cloud_of, one, other, words):
+    with pytest.warns(VdbtoolWarning, match=words):
+        cloud_of(*(files.las(prepare=files.geo_keys(keys)) for keys in (one, other)))
+
+
+def test_degrees_are_known_by_their_scale_where_no_system_is_stated(cloud_of, again):
+    def prepare(header):
+        header.scales = np.array([1e-7, 1e-7, 0.01])
+
+    cloud = cloud_of(files.las([[9.1234567, 49.1234567, 300]], prepare=prepare))
+    with pytest.warns(VdbtoolWarning, match="seem to be degrees"):
+        assert_allclose(again(cloud, channels="position").xyz, cloud.xyz, rtol=0, atol=1e-9)
 
 
 def test_format_6_states_a_code_as_wkt(again):

@@ -3,23 +3,30 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
+
+import numpy as np
 
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.clouds.options import USUAL, ReadOptions
+from vdbtool.formats.clouds.poses import are_poses
 from vdbtool.formats.stream import open_stream, plain_name
 from vdbtool.output import StrPath
 from vdbtool.wording import printable, some_of
 
+TEXT_EXTENSIONS = ".xyz .xyzn .xyzrgb .pts .asc .csv .tsv .txt".split()
+EXTENSIONS = ".ply .las .laz .pcd .e57 .ptx .obj .npy .npz .bin".split() + TEXT_EXTENSIONS
 _GENERAL = ".txt .csv .tsv .npy .npz .bin".split()  # these may hold anything
-EXTENSIONS = [*".ply .las .laz .pcd .e57 .ptx .obj .xyz .xyzn .xyzrgb .pts .asc".split(), *_GENERAL]
 
-#: The whole name of a file or a folder that data sets keep beside their points.
-_SIDE_NAME = re.compile(
-    r"(?:\w+_)?(?:poses|trajectory|traj|odometry|timestamps|intrinsics?|extrinsics?)"
-    r"|(?:readme|licen[sc]e|calib(?:ration)?)(?:[\W_].*)?"
-    r"|pose|poses_bounds|times|ground_?truth|oxts|imu|label_\d+|cameras|images"
+#: The whole names of files, and of folders, that data sets keep beside their points.
+_SIDE_FILE = re.compile(
+    r"(?:\w+[\W_])?(?:pose|poses|trajectory|traj|odometry|timestamps|intrinsics?|extrinsics?)"
+    r"|(?:readme|poses|intrinsics?|extrinsics?)[\W_].*|calib_(?:\d|cam|imu|velo).*"
+    r"|readme|licen[sc]e|calib|calibration|times|groundtruth|imu|cameras|images"
 )
+_SIDE_FOLDER = re.compile(r"calib|oxts|poses?|label_\d|intrinsics?|extrinsics?")
+_MATRIX_BYTES = 256  # a 4 x 4 matrix of doubles, as NPY
 
 
 def find_clouds(paths: Iterable[StrPath], options: ReadOptions = USUAL) -> list[str]:
@@ -85,9 +92,12 @@ def _files(top: str) -> Iterator[str]:
 def _is_side_file(path: str, name: str, options: ReadOptions) -> bool:
     if extension(name) not in _GENERAL:
         return False
-    parts = os.path.splitext(plain_name(name).lower())[0].split(os.sep)
-    if any(map(_SIDE_NAME.fullmatch, parts)):
+    *folders, stem = os.path.splitext(plain_name(name).lower())[0].split(os.sep)
+    if _SIDE_FILE.fullmatch(stem) or any(map(_SIDE_FOLDER.fullmatch, folders)):
         return True
+    if name.endswith(".npy") and os.path.getsize(path) <= _MATRIX_BYTES:
+        with suppress(EOFError, SyntaxError, TypeError, ValueError):  # the reader will say why
+            return are_poses(np.load(path).astype(np.float64).reshape(-1, 4), named=False)
     if extension(name) not in (".txt", ".csv", ".tsv"):
         return False
     from vdbtool.formats.text.side_files import holds_no_points

@@ -65,6 +65,8 @@ def _numbers_pixels(sample: np.ndarray) -> bool:
     pairs, coordinates = sample[:, :2], sample[:, 2:5]
     if len(pairs) < 3 or not (np.isfinite(pairs).all() and are_whole(pairs) and pairs.min() >= 0):
         return False
+    if pairs.max() >= 2**16:  # eastings and northings
+        return False
     return (
         2 * len(np.unique(pairs, axis=0)) >= len(pairs) and sum(map(are_whole, coordinates.T)) < 2
     )
@@ -79,6 +81,8 @@ def _numbers_rows(sample: np.ndarray) -> bool:
         return not are_whole(coordinates)
     # A surveyor's point numbers have gaps, come in any order, and may be used again.
     distinct = len(np.unique(first))
+    if distinct > 2 and (first[1:] >= first[:-1]).all() and not any(map(are_whole, coordinates.T)):
+        return True
     return (
         2 * distinct >= len(first) and distinct > 1 and not any(map(are_whole, coordinates.T[:2]))
     )

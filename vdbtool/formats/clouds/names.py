@@ -50,7 +50,7 @@ _LABELS = frozenset(
     | {"scandirectionflag", "edgeofflightline"}
 )
 
-_NUMBERED = "tree|crown|stem|plot|object|point|cluster|source|scan|track|building|feature|part|f|o"
+_NUMBERED = "tree|crown|stem|branch|plot|object|point|cluster|source|scan|track|building|[fgou]"
 _ID = re.compile(rf"[a-z]I[Dd]$|(?i:(?:^|[\W_])(?:{_NUMBERED})?id$|^id[\W_])")
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from vdbtool.formats.clouds.fields import CloudFile
-from vdbtool.formats.clouds.folders import EXTENSIONS, extension
+from vdbtool.formats.clouds.folders import EXTENSIONS, TEXT_EXTENSIONS, extension
 from vdbtool.formats.clouds.options import USUAL, ReadOptions
 from vdbtool.formats.stream import LFS_POINTER, Stream, open_stream, refuse_typing
 from vdbtool.output import StrPath
@@ -26,8 +26,8 @@ _SIGNATURES = {
 _TEXT_SIGNATURES = {
     "obj": rb"(?:\s*+(?:#|(?:mtllib|usemtl|[ogs]|v[nt])\s)[^\r\n]*+)*+\s*+v[ \t]+[-+]?[\d.]",
     # Columns and rows, the scanner's position and axes, and the start of a 4 x 4 matrix.
-    "ptx": rb"\s*+(?:\d++%(end)b){2}(?:(?:%(cell)b){2}\S++%(end)b){4}(?:%(cell)b){3}-?0"
-    % {b"cell": rb"\S++[ \t]++", b"end": rb"[ \t]*+[\r\n]\s*+"},
+    "ptx": rb"\s*+(?:\d++%(end)b){2}(?:(?:%(cell)b){2}\S++%(end)b){4}(?:%(cell)b){3}%(zero)b"
+    % {b"cell": rb"\S++[ \t]++", b"end": rb"[ \t]*+[\r\n]\s*+", b"zero": rb"(?:-?0|\S+[eE]-)"},
 }
 _UNSUPPORTED = {
     rb"(?s).{257}ustar": ("a tar archive", "unpack it, and name the point files in it"),
@@ -78,8 +78,9 @@ def _match(signatures: dict[str, bytes], head: bytes) -> str | None:
 
 def _recognise(stream: Stream, options: ReadOptions) -> str:
     head, ending = stream.peek(_HEAD_BYTES), extension(stream.source)
-    if module := _match(_SIGNATURES | _TEXT_SIGNATURES, head):
-        return module
+    module = _match(_SIGNATURES | _TEXT_SIGNATURES, head)
+    if module and (module != "obj" or ending not in TEXT_EXTENSIONS):
+        return module  # in a table, v may be a point's name
     for signature, (cause, remedy) in _UNSUPPORTED.items():
         if re.match(signature, head):
             raise stream.fault(f"this is {cause}", remedy)
@@ -87,6 +88,8 @@ def _recognise(stream: Stream, options: ReadOptions) -> str:
         raise stream.fault("the file is empty", "copy or export it again")
     if ending == ".bin":
         return "kitti"
+    if ending == ".ptx" and re.match(rb"\s*(?:\d+\s*[\r\n]){2}", head):
+        return "ptx"
     if not _is_binary(head):
         return "obj" if ending == ".obj" and not re.match(rb"\s*[-+.\d]", head) else "text.reader"
     if re.match(rb"(?:[\t-~]\0){5}|(?:\0[\t-~]){5}", head):

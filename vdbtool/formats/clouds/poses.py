@@ -22,3 +22,23 @@ def moved(axes: Sequence[np.ndarray], pose: np.ndarray, shift: bool = True) -> l
     x, y, z = axes
     with np.errstate(all="ignore"):
         return [x * a + y * b + z * c + d * shift for a, b, c, d in pose]
+
+
+@np.errstate(all="ignore")
+def are_poses(rows: np.ndarray, named: bool) -> bool:
+    """Whether a table, perhaps with ``named`` columns, is poses or a camera's matrix."""
+    count, width = rows.shape
+    if width == 8 and not named:  # TUM's: a rising time, a position and a quaternion
+        is_unit = abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) < 1e-3
+        return bool(is_unit.all() and count > 1 and (np.diff(rows[:, 0]) > 0).all())
+    is_square = width == 4 and count > 0 and count % 4 == 0 and (rows[3::4] == (0, 0, 0, 1)).all()
+    if width in (12, 16):  # KITTI's: a matrix on each line
+        matrices = rows[:, :12].reshape(-1, 3, 4)
+    elif not named and (is_square or (count == 3 and width in (3, 4))):
+        matrices = rows.reshape(-1, min(count, 4), width)
+    else:
+        return False
+    turns = matrices[:, :3, :3]
+    is_turn = (abs(turns @ turns.swapaxes(1, 2) - np.eye(3)) < 0.02).all(axis=(1, 2))
+    is_lens = (turns[:, 2] == (0, 0, 1)).all(axis=1) & (turns[:, 1, 0] == 0) & (turns[:, 0, 0] > 50)
+    return bool((is_turn | is_lens).all())

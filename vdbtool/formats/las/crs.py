@@ -10,7 +10,7 @@ import laspy
 from laspy.vlrs.known import WktCoordinateSystemVlr
 
 from vdbtool.errors import VdbtoolError, warn
-from vdbtool.formats.crs import is_wkt, parse, parts
+from vdbtool.formats.crs import horizontal, is_in_degrees, is_wkt, parse, parts
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -44,7 +44,8 @@ def coordinate_system(records: Mapping[int, bytes]) -> tuple[str | None, dict[st
         keys = [key for key in (kind, _VERTICAL) if codes.get(key, 0) in _EPSG_CODES]
         crs = "EPSG:" + "+".join(str(codes[key]) for key in keys)
         crs = _in_units(crs, [codes.get(_UNITS.get(key, 0)) for key in keys])
-        is_all = _VERTICAL in keys or codes.get(_UNITS[_VERTICAL], _METRE) == _METRE
+        has_unit = codes.get(_UNITS[_VERTICAL], _METRE) == _METRE or (keys[1:] and parse(crs))
+        is_all = has_unit and (codes.get(_MODEL_TYPE) != 3 or not is_in_degrees(crs))
         return crs, {} if is_all else verbatim
     texts = {
         key: _text(records.get(_GEO_ASCII, b"")[start : start + length]).rstrip("|")
@@ -108,11 +109,13 @@ def describe_crs(header: laspy.LasHeader, crs: str | None, verbatim: Mapping[str
     """Point formats from 6 on take only WKT. The others keep the input's kind of record."""
     is_new = header.point_format.id >= 6
     header.global_encoding.wkt = is_new or bool(crs and is_wkt(crs) and not verbatim)
-    system = parse(crs) if crs and not is_wkt(crs) else None
-    if system and not is_new and not verbatim and (keys := _keys_of(crs or "")):
+    if not is_new and not verbatim and (keys := _keys_of(crs or "")):
         verbatim = _directory(keys)
-    elif system and (is_new or not verbatim):
-        crs, header.global_encoding.wkt = _as_wkt(system), True
+    elif crs and not is_wkt(crs) and (is_new or not verbatim):
+        if not (system := parse(crs)) and (system := parse(horizontal(crs))):
+            warn(f"the vertical code of {crs} is unknown, so it is left out of the WKT")
+        if system:
+            crs, header.global_encoding.wkt = _as_wkt(system), True
     if crs and header.global_encoding.wkt:
         wkt = crs if is_wkt(crs) else 'LOCAL_CS["{}"]'.format(crs.replace('"', '""'))
         header.vlrs.append(WktCoordinateSystemVlr(_fitting(wkt).decode()))
@@ -130,13 +133,18 @@ def describe_crs(header: laspy.LasHeader, crs: str | None, verbatim: Mapping[str
 
 def _keys_of(crs: str) -> list[tuple[int, int, int, int]]:
     """The kind of system, its codes and their units. There are none if codes do not describe it."""
-    values = {}
-    for part, code in zip(_coded_parts(crs), map(int, re.findall(r"\d+", crs)), strict=False):
-        key = _VERTICAL if part.is_vertical else _PROJECTED if part.is_projected else _GEOGRAPHIC
-        values[key] = code
-        if key != _VERTICAL:
-            values[_MODEL_TYPE] = 1 if part.is_projected else 3 if part.is_geocentric else 2
-        if key in _UNITS and part.axis_info[0].unit_code.isdecimal():
+    if not (match := re.fullmatch(r"(?i)EPSG:(\d{4,5})(?:\+(\d{4,5}))?", crs)):
+        return []
+    values: dict[int, int] = {}
+    for code, usual in zip(match.groups(), (_PROJECTED, _VERTICAL), strict=True):
+        part = parse(f"EPSG:{code}") if code else None
+        if (part and part.is_compound) or int(code or 0) >> 16:
+            return []
+        key = _GEOGRAPHIC if part and (part.is_geographic or part.is_geocentric) else usual
+        values |= {key: int(code)} if code else {}
+        if usual == _PROJECTED:
+            values[_MODEL_TYPE] = 1 if key == usual else 3 if part and part.is_geocentric else 2
+        if part and key in _UNITS and part.axis_info and part.axis_info[0].unit_code.isdecimal():
             values[_UNITS[key]] = int(part.axis_info[0].unit_code)
     return [(key, 0, 1, value) for key, value in sorted(values.items())]
 

@@ -4,6 +4,7 @@ docs/format.md lists the keys. This module needs no laspy.
 """
 
 import math
+import struct
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -12,6 +13,7 @@ import numpy as np
 from vdbtool.grid.buffer import GridBuffer
 
 LasNotes: TypeAlias = Mapping[str, Any]
+_UNITS = {9001: "metres", 9002: "feet", 9003: "US survey feet"}
 _STORED = {np.dtype(code).name: code for code in "u1 i1 u2 i2 u4 i4 u8 i8 f4 f8".split()}
 
 
@@ -63,11 +65,27 @@ def notes_for(notes: LasNotes, attributes: Collection[str | None], positions: bo
     no_data = {name: how for name, how in notes.get("no_data", {}).items() if name in attributes}
     keys = [
         "geo_keys",
+        "degrees",
         *["gps_time"] * ("gps_time" in attributes),
         *["scale", "offset"] * positions,
     ]
     kept = {key: notes[key] for key in keys if key in notes}
     return kept | {"no_data": no_data} if no_data else kept
+
+
+def keys_in_words(notes: LasNotes) -> str:
+    """What GeoTIFF keys say beyond a system's code or name. Two inputs must agree on that too."""
+    records = {int(n): bytes.fromhex(record) for n, record in notes.get("geo_keys", {}).items()}
+    directory, doubles = records.get(34735, b"")[8:], records.get(34736, b"")
+    entries = struct.iter_unpack("<4H", directory[: len(directory) // 8 * 8])
+    codes = {key: value for key, place, _, value in entries if place == 0}
+    words = [f"heights in {_UNITS.get(codes.get(4099, 9001), codes.get(4099))}"]
+    if codes.get(3072) == 32767:  # a custom projection
+        numbers = [f"{n:.12g}" for n in np.frombuffer(doubles, "<f8", len(doubles) // 8)[:12]]
+        method = [str(codes[key]) for key in (2048, 3074, 3075) if key in codes]
+        unit = _UNITS.get(codes.get(3076, 9001), codes.get(3076))
+        words.insert(0, f"a custom projection ({' '.join(method + numbers)}) in {unit}")
+    return ", ".join(words)
 
 
 def no_data_of(notes: LasNotes) -> dict[str, NoData]:

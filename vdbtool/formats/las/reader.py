@@ -62,6 +62,8 @@ class _LasReader(FieldReader):
         is_standard = header.global_encoding.gps_time_type and "gps_time" in self._scalars
         notes = {"gps_time": is_standard and "standard", "geo_keys": geo_keys, "no_data": no_data}
         notes |= {"scale": header.scales.tolist(), "offset": header.offsets.tolist()}
+        is_fine = header.scales[:2].max() <= min(1e-6, header.scales[2] / 1000)
+        notes["degrees"] = bool(not self.crs and is_fine and abs(header.maxs[:2]).max() <= 360)
         self.las = {key: value for key, value in notes.items() if value}
         self.fields = dict.fromkeys("xyz", np.dtype(np.float64))
         self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}

@@ -19,8 +19,8 @@ from vdbtool.formats.text.comments import Comments
 from vdbtool.formats.text.dialect import LOOSE, MISSING, Dialect, count_numbers
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.formats.text.rows import RowParser
-from vdbtool.formats.text.sheets import TOTALS
 from vdbtool.formats.text.sniff import TextLine, best_dialect, header_names, is_complete, text_lines
+from vdbtool.formats.text.totals import TOTAL
 
 _MOST_TITLES = 20
 _FEW_LINES = 500  # fewer are not worth loading Arrow for
@@ -94,14 +94,17 @@ class _Rows:
         self._axes = names.find(spellings, self._names)
         self._stream, self._delimiter = stream, dialect.delimiter
         self._mark = "," if ";" in first_row else None
+        self._warned_of_totals = False
         self.is_complete = partial(is_complete, dialect, len(self._names)) if header else None
 
     def read(self, block: Block) -> Iterator[Positions]:
         block = block.without_comments()
         rows: list[list[float]] = []
-        if TOTALS.match(body := block.text.rstrip(), body.rfind(b"\n") + 1):
+        if TOTAL.search(body := block.text.rstrip(), body.rfind(b"\n") + 1):
             last = block.first_line + body.count(b"\n")
-            self._stream.warn(f"line {last} seems to be a row of totals, but is answered as any is")
+            if not self._warned_of_totals:
+                self._stream.warn(f"line {last} seems to be a row of totals, but is answered")
+            self._warned_of_totals = True
         place = f"{self._stream.source}: line"
         batch = partial(Positions, place=place, number=partial(_line_of, block))
         if block.text.count(b"\n") > _FEW_LINES and (found := self._quickly(block)) is not None:

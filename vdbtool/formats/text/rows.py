@@ -15,13 +15,7 @@ from vdbtool.errors import VdbtoolError
 from vdbtool.formats.clouds.options import TooNarrowError
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
-from vdbtool.formats.text.dialect import (
-    CONTROL_BYTE,
-    Dialect,
-    exact_integer,
-    is_word,
-    looks_numeric,
-)
+from vdbtool.formats.text.dialect import CONTROL_BYTE, Dialect, exact_integer, looks_numeric
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.threads import map_ahead
 
@@ -40,7 +34,7 @@ class RowParser:
     dtypes: Sequence[np.dtype]
     pick: Callable[[list[str]], list[str]] | None = None  #: drops the lists from a ragged row
     spare: int = 0  #: the empty cells that usually end a row
-    remarks_from: int | None = None  #: the cell from which a row may have any words, or none
+    mend: Callable[[list[str]], list[str] | None] | None = None  #: a row of another length
     guessed: Collection[str] = ()  #: the columns whose type rests on the first rows alone
     rounded: Collection[str] = ()  #: those of floats, whose large whole numbers deserve a warning
     _padded: bool = False  # the last block needed tidying, so the next probably does
@@ -96,9 +90,8 @@ class RowParser:
         cells = cells if self.pick is None else self.pick(cells)
         if len(cells) >= len(self.names) and not any(cells[len(self.names) :]):
             return cells
-        at = self.remarks_from
-        if at and len(cells) >= at and all(is_word(cell, self.dialect) for cell in cells[at:][:1]):
-            return cells
+        if self.mend and (mended := self.mend(cells)):
+            return mended
         if stray := CONTROL_BYTE.search("".join(cells)):
             raise self._fault(line, f"it holds the control byte {stray[0]!r}")
         raise self._fault(line, f"expected {len(self.names)} values, found {len(cells)}")

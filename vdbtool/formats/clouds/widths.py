@@ -1,0 +1,87 @@
+"""How many fields the points have, in a file of floats that does not say."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_WIDEST = 16
+
+
+class FloatSample(NamedTuple):
+    values: np.ndarray
+    start: int  #: the floats of the file before these
+
+    def rows(self, width: int) -> np.ndarray:
+        """Those that are finite, if points have this many fields."""
+        values = self.values[-self.start % width :]
+        rows = values[: len(values) // width * width].reshape(-1, width)
+        return rows[np.isfinite(rows).all(axis=1)]
+
+
+def likely_widths(sample: FloatSample, usual: int, total: int | None) -> list[int]:
+    """A value is most like the same field of the next point, and that says how far on it is.
+
+    There are none unless the values plainly speak against ``usual``. ``total`` counts the file's.
+    """
+    values = sample.values
+    widths = [w for w in range(3, _WIDEST + 1) if not (total or 0) % w and len(values) >= 4 * w]
+    if not widths:
+        return []
+    margin = 1 - min(max(0.15, 3 / len(values) ** 0.5), 0.4)  # few values must differ more
+    found = [w for w in widths if w != usual and _has_other_fields(sample.rows(w), usual)]
+    for measured in (values, abs(values)):  # a shape about the origin differs only in its spreads
+        apart = _differences(measured, 2 * max(*widths, usual))
+        least = margin * min(apart[usual], apart[2 * usual])
+        telling = (w for w in widths if w % usual)
+        found += (
+            w
+            for w in telling
+            if all(apart[n] < min(least, margin * apart[n - 1]) for n in (w, 2 * w))
+        )
+        if found:
+            best = min(found, key=apart.__getitem__)
+            # Where beams take turns, a value is most like that of the point after next.
+            divisors = (w for w in widths if best % w == 0 and apart[w] < 1.5 * apart[w - 1])
+            kinds = _kinds(sample.rows(best))
+            alike = (w for w in divisors if w != usual and (kinds[:, w:] == kinds[:, :-w]).all())
+            return sorted({next(alike, best), best})
+    return []
+
+
+def _differences(values: np.ndarray, most: int) -> dict[int, float]:
+    """By distance, how much finite values differ. Ranks put fields of any scale on one footing."""
+    ranks = np.where(np.isfinite(values), np.searchsorted(np.sort(values), values), np.nan)
+    gaps = {n: abs(ranks[n:] - ranks[:-n]) for n in range(2, most + 1)}
+    return {n: np.nansum(gap) / max(1, np.isfinite(gap).sum()) for n, gap in gaps.items()}
+
+
+def _kinds(rows: np.ndarray) -> np.ndarray:
+    """For each field: whether it is whole, whether it is within 1, and whether it is ever not 0.
+
+    The last row marks the first of three fields that have length 1, as a normal does.
+    """
+    squares = np.pad(rows * rows, ((0, 0), (0, 2)))
+    unit = (abs(squares[:, :-2] + squares[:, 1:-1] + squares[:, 2:] - 1) < 0.02).all(axis=0)
+    return np.array([(np.floor(rows) == rows).all(0), (abs(rows) <= 1).all(0), rows.any(0), unit])
+
+
+def _has_other_fields(rows: np.ndarray, usual: int) -> bool:
+    """Whether what the usual width would take for coordinates is, at this one, something else."""
+    (count, width), (whole, small, used, unit) = rows.shape, _kinds(rows)
+    if count < 8 or not used[:3].all():
+        return False
+    if width in (6, 9):
+        return unit[width - 3] and not whole[width - 3 :].all() and not unit[0]
+    if width == 5:
+        return count >= 20 and whole[4] and not whole[0]
+    if width % usual:
+        return False
+    x, y, z = usual, usual + 1, usual + 2  # of what would be the next point
+    other = (whole | small) & used
+    is_padded = used[x] and not (used[y] or used[z])  # as PCL lays points out in memory
+    if is_padded or (other[x] and other[y] and not other[:2].any()):
+        return True
+    # Beams that take turns differ in range, but hardly in bearing.
+    own, supposed = (np.arctan2(rows[:, at + 1], rows[:, at]) for at in (0, x))
+    step, leap = (np.median(1 - np.cos(turn)) for turn in (np.diff(own), supposed - own))
+    return count >= 100 and used[x] and leap > max(0.01, 6 * step)
