@@ -25,15 +25,6 @@ KERNEL find_ranges(const VALUE* __restrict__ rows, i64 count, i64 width, i64 fin
     atomicMax(ends + width + column, greatest);
 }
 
-KERNEL count_zeros(const VALUE* __restrict__ xyz, i64 n, u64* total) {
-    u64 zeros = 0;
-#pragma unroll 4
-    for (i64 i = thread_index(); i < n; i += thread_count())
-        zeros += xyz[3 * i] == 0 && xyz[3 * i + 1] == 0 && xyz[3 * i + 2] == 0;
-    zeros = warp_sum(zeros);
-    if (lane_index() == 0 && zeros) atomicAdd(total, zeros);
-}
-
 // A count that no voxel of a sound grid can have is 0.
 __device__ inline u64 whole(VALUE count) { return f64(count) >= 0 && count < 0x1p53 ? count : 0; }
 

@@ -8,6 +8,7 @@ import hashlib
 import logging
 import os
 import re
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -24,7 +25,10 @@ from vdbtool.output import open_output
 SOURCES = Path(__file__).parent.parent / "cuda"
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--generate-line-info")
 
+Defines = tuple[tuple[str, object], ...]  #: macros and their values
+
 log = logging.getLogger(__name__)
+_announcing = threading.Lock()
 
 
 def cache_folder() -> Path:
@@ -44,23 +48,32 @@ def installed_nvrtc() -> Nvrtc:
         ) from None
 
 
-def load_module(file: str, defines: Mapping[str, object], capability: int) -> Any:
-    """The kernels of ``file``.cu on the current GPU: from the cache, if it has a sound copy."""
+def load_module(file: str, defines: Defines, capability: int) -> Any:
+    """The kernels of ``file``.cu, on the current GPU."""
+    with suppress(VdbtoolError):
+        return _load(code_of(file, defines, capability))
+    return _load(code_of(file, defines, capability, afresh=True))  # the cache may be to blame
+
+
+@cache
+def code_of(file: str, defines: Defines, capability: int, afresh: bool = False) -> bytes:
+    """From the cache on disk, if that has an intact copy."""
     compiler, sources = installed_nvrtc(), _with_headers(f"{file}.cu")
     target = compiler.target(capability)
-    text = repr((sources, sorted(defines.items()), OPTIONS, cupy.__version__, compiler.version))
+    text = repr((sources, sorted(defines), OPTIONS, cupy.__version__, compiler.version))
     path = cache_folder() / f"{file}-{target}-{hashlib.sha256(text.encode()).hexdigest()[:24]}"
-    with suppress(OSError, VdbtoolError):
+    with suppress(OSError):
         cached = path.read_bytes()
-        if cached[:32] == hashlib.sha256(cached[32:]).digest():
-            return _load(cached[32:])
-    _announce()
-    code = compile_source(sources[0], f"{file}.cu", defines, target)
+        if not afresh and cached[:32] == hashlib.sha256(cached[32:]).digest():
+            return cached[32:]
+    with _announcing:
+        _announce()
+    code = compile_source(sources[0], f"{file}.cu", dict(defines), target)
     with suppress(OSError, VdbtoolError):  # without a cache, the next run compiles again
         path.parent.mkdir(parents=True, exist_ok=True)
         with open_output(path) as out:
             out.write(hashlib.sha256(code).digest() + code)
-    return _load(code)
+    return code
 
 
 def compile_source(source: str, name: str, defines: Mapping[str, object], target: str) -> bytes:

@@ -12,7 +12,8 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array, ceil_div
-from vdbtool.kernels.gpu.compiler import load_module
+from vdbtool.kernels.gpu.compiler import Defines, code_of, load_module
+from vdbtool.threads import in_threads
 
 BLOCK, WARP = 256, 32  # as in common.cuh
 
@@ -32,6 +33,14 @@ def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines:
             raise ValueError(f"{kernel} was given an array that is not contiguous")
     function = _function(kernel, tuple(defines.items()), cupy.cuda.runtime.getDevice())
     function((ceil_div(threads, block),), (block,), args)
+
+
+@cache
+def compile_together(*files: tuple[str, Defines]) -> None:
+    """Have files ready that are about to be needed one after another, so as to use every core."""
+    capability = int(cupy.cuda.Device().compute_capability)
+    with _loading:
+        in_threads(lambda file: code_of(*file, capability), files)
 
 
 def struct(**fields: Any) -> np.dtype:
@@ -88,15 +97,15 @@ def _resident_threads(gpu: int) -> int:
 
 
 @cache
-def _function(kernel: str, defines: tuple[tuple[str, object], ...], gpu: int) -> Any:
+def _function(kernel: str, defines: Defines, gpu: int) -> Any:
     file, name = kernel.split(".")
     with _loading:
         return _module(file, defines, gpu).get_function(name)
 
 
 @cache
-def _module(file: str, defines: tuple[tuple[str, object], ...], gpu: int) -> Any:
-    return load_module(file, dict(defines), int(cupy.cuda.Device(gpu).compute_capability))
+def _module(file: str, defines: Defines, gpu: int) -> Any:
+    return load_module(file, defines, int(cupy.cuda.Device(gpu).compute_capability))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/measure.cu``."""
+"""Launchers for ``cuda/measure.cu`` and ``cuda/zeros.cu``."""
 
 import math
 
@@ -25,7 +25,7 @@ def ranges(rows: Array, finite: bool = False) -> np.ndarray:
 
 def count_zeros(xyz: Array) -> int:
     total, threads = zeros(1, np.int64), min(len(xyz), resident_threads())
-    launch("measure.count_zeros", threads, xyz, len(xyz), total, VALUE=c_type(xyz.dtype))
+    launch("zeros.count_zeros", threads, xyz, len(xyz), total, REAL=c_type(xyz.dtype))
     return int(to_host(total)[0])
 
 

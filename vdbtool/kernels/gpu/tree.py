@@ -16,7 +16,7 @@ from vdbtool.kernels.gpu.accessor import LATTICE, lattice
 from vdbtool.kernels.gpu.launch import BLOCK, address, by_value, c_type, launch, read_back, struct
 
 # isort: split
-from vdbtool.kernels.gpu.launch import resident_threads, zeros
+from vdbtool.kernels.gpu.launch import compile_together, resident_threads, zeros
 from vdbtool.kernels.gpu.scan import scan
 from vdbtool.kernels.gpu.walk import bit_starts
 
@@ -24,6 +24,7 @@ POINTS = struct(xyz="u8", masks="u8", count="i8", lattice=LATTICE)
 LEVELS = struct(table="u8", capacity="i8", upper="u8", lower="u8", leaf="u8")
 _POINTS_PER_THREAD = 4
 _TOTALS_WORDS = 5
+_FOLLOWING = ("scan", ()), ("nodes", (("VALUE", "u64"), ("WIDTH", 1)))  # in nearly every build
 _FIRST_TABLE = 4096  # entries, at most half of them used; each has a 4 kB mask
 _LARGE_TABLE = 1 << 18  # entries, which take 1 GB
 
@@ -37,6 +38,7 @@ class Voxelizer:
 
     def __init__(self, xyz: Array, transform: Transform, masks: Array | None = None) -> None:
         self._xyz, self._masks, self._real = xyz, masks, c_type(xyz.dtype)
+        compile_together(("tree", (("REAL", self._real),)), *_FOLLOWING)
         self._points = by_value(POINTS, address(xyz), address(masks), len(xyz), *lattice(transform))
         self._volume: Array | None = None
         self.dropped = 0
