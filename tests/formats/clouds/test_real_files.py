@@ -12,6 +12,7 @@ NOT_ATTRIBUTES = {*"xyzXYZ", "test_values"}  # the last is a list
 
 
 @each_entry("real")
+@pytest.mark.filterwarnings("ignore:.*VIEWPOINT")
 def test_points_box_and_attributes(entry, shared):
     cloud = read_path(shared / "clouds/real" / entry["file"])
     finite = cloud.xyz[np.isfinite(cloud.xyz).all(axis=1)]

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 
 import numpy as np
 import pytest
@@ -38,6 +39,11 @@ MANY = BLOCK_BYTES // 8 + 1000  # rows of eight bytes that pass the first block
 )
 def test_the_two_points(read, text, columns):
     assert read(text, columns=columns).xyz.tolist() == TWO
+
+
+def test_a_header_with_no_rows_gets_no_warning(read):
+    with warnings.catch_warnings(action="error"):
+        assert len(read("x,y,z,heat\n").xyz) == 0
 
 
 def test_a_column_after_a_cell_with_a_mark_is_kept(read):

@@ -41,7 +41,9 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     sample = ColumnSample(layout)
     if columns is None:
         fields = names.field_names(stream, _own_names(stream, layout, sample), None)
-        fields = _without_text(stream, fields, sample, (found.header or [])[layout.width :])
+        fields = _without_text(
+            stream, fields, sample, (found.header or [])[len(layout.header or []) :]
+        )
     else:
         fields = names.field_names(stream, placeholders(sample.width), columns)
     _warn_of_doubts(stream, layout, sample, fields)
