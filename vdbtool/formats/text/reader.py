@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 
@@ -14,15 +13,15 @@ from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.comments import Comments
-from vdbtool.formats.text.dialect import CONTROL_BYTE, Dialect, count_numbers, is_word
+from vdbtool.formats.text.dialect import Dialect, count_numbers
+from vdbtool.formats.text.doubts import are_degrees, warn_of_doubts
 from vdbtool.formats.text.lines import Lines, whole_number
+from vdbtool.formats.text.ragged import RowTails, evened
 from vdbtool.formats.text.rows import RowParser, RowReader, next_row
-from vdbtool.formats.text.sample import ColumnSample, evened, reach
+from vdbtool.formats.text.sample import ColumnSample, reach
 from vdbtool.formats.text.sheets import SheetLines
 from vdbtool.formats.text.sniff import TextLayout, is_numbering, sniff
 from vdbtool.formats.text.totals import refusing_sums
-
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}$")
 
 
 def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
@@ -46,7 +45,7 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
         )
     else:
         fields = names.field_names(stream, placeholders(sample.width), columns)
-    _warn_of_doubts(stream, layout, sample, fields)
+    warn_of_doubts(stream, layout, sample, fields)
     parser = _parser(stream, layout, sample, fields, options)
     if has_tails:
         parser.pick = itemgetter(slice(layout.width))
@@ -56,22 +55,9 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     if found.rows:
         lines.skip_to(layout.first_line)
     table = _Table(lines, parser, layout.count, sheet)
-    if _are_degrees(layout, sample, fields):
+    if are_degrees(layout, sample, fields):
         table.las = {"degrees": True}
     return table
-
-
-def _are_degrees(layout: TextLayout, sample: ColumnSample, fields: list[str | None]) -> bool:
-    """By the header's own names, or because the plan is a speck beside the heights."""
-    axes = [fields.index(axis) for axis in names.find(names.POSITION, filter(None, fields))]
-    xyz = sample.values[:, axes]
-    if not axes or not len(xyz := xyz[np.isfinite(xyz).all(axis=1)]) or abs(xyz[:, :2]).max() > 360:
-        return False
-    own = "".join((layout.header or [])[axes[0] :][:1])
-    with np.errstate(over="ignore"):
-        (x, y, z), far = np.ptp(xyz, axis=0), abs(xyz[:, :2]).min()
-    is_speck = len(xyz) >= 10 and min(x, y) > 0 and 200 * max(x, y) < min(z, far)
-    return bool(is_speck or re.fullmatch(r"(?i)(lon|long|lng|lat)(itude)?\W*(deg\w*\W*)?", own))
 
 
 def _parser(
@@ -97,32 +83,8 @@ def _parser(
         remarks_from = reach([f or not sample.is_text(i) for i, f in enumerate(fields)])
         named = len(options.columns or ())
         may_shift = layout.dialect.delimiter == " " and None in fields[: reach(fields)]
-        parser.mend = _Tails(stream, layout.dialect, remarks_from, 0 if may_shift else named)
+        parser.mend = RowTails(stream, layout.dialect, remarks_from, 0 if may_shift else named)
     return parser
-
-
-@dataclass
-class _Tails:
-    """Accepts a row of another length, if that is only in what follows its point."""
-
-    stream: Stream
-    dialect: Dialect
-    remarks_from: int  #: the cell from which a row may have any words, or none
-    named: int  #: the cell from which it may have anything; 0 if a name of two words could shift it
-    _warned: bool = False
-
-    def __call__(self, cells: list[str]) -> list[str] | None:
-        at = self.remarks_from
-        if len(cells) >= at and all(is_word(cell, self.dialect) for cell in cells[at:][:1]):
-            return cells
-        if not 0 < self.named <= len(cells) or CONTROL_BYTE.search("".join(cells)):
-            return None
-        if not self._warned:
-            self._warned = True
-            self.stream.warn(
-                "rows differ in length after the named columns, and the rest is ignored"
-            )
-        return cells
 
 
 def _could_be_row(dialect: Dialect, fields: list[str | None], text: str) -> bool:
@@ -213,20 +175,3 @@ def _without_text(
     if position and (left_out := [*text, *filter(None, remarks)]):
         stream.warn(f"left out the columns that are not numbers: {', '.join(left_out)}")
     return [None if position and name in text else name for name in fields]
-
-
-def _warn_of_doubts(
-    stream: Stream, layout: TextLayout, sample: ColumnSample, fields: list[str | None]
-) -> None:
-    if garbled := [name for name in fields if name and "\ufffd" in name]:
-        cause = f"the header is not UTF-8, so a column is called {garbled[0]}"
-        stream.warn(f"{cause}; name its encoding, as with `text_encoding='cp1252'`")
-    cells = [cell for index, name in enumerate(fields) if name for cell in sample.cells[index]]
-    commas, delimiter = [cell for cell in cells if "," in cell], layout.dialect.delimiter
-    # Semicolons go with decimal commas, and so do decimals on every number.
-    is_open = delimiter == "," or (delimiter != ";" and len(commas) < len(cells))
-    if commas and is_open and layout.dialect.decimal == "," and all(map(_THOUSANDS.match, commas)):
-        stream.warn(
-            f"the comma in {commas[0]} was taken as a decimal mark, and could mark thousands; "
-            "if it does, save the numbers without it"
-        )

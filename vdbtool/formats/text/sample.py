@@ -1,13 +1,12 @@
 """The first rows of a table, and what they say of its columns."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from vdbtool.arrays import are_whole
 from vdbtool.formats.clouds import names
-from vdbtool.formats.text.dialect import exact_integer, is_word, looks_numeric
+from vdbtool.formats.text.dialect import exact_integer, looks_numeric
 from vdbtool.formats.text.sniff import TextLayout
 
 
@@ -51,21 +50,3 @@ class ColumnSample:
 def reach(values: Sequence[object]) -> int:
     """The length without the empty values at the end."""
     return max((index + 1 for index, value in enumerate(values) if value), default=0)
-
-
-def evened(layout: TextLayout, named: int, has_columns: bool) -> tuple[TextLayout, bool]:
-    """Rows of differing lengths cut to one, if what is cut is plainly no part of a point.
-
-    That is a remark, or anything after ``--columns`` if every row goes on past them, as then says
-    the second result. Otherwise a long row may be two, or have a name of two words before x.
-    """
-    least, most = (pick(map(len, layout.rows), default=0) for pick in (min, max))
-    has_tails = has_columns and named < least < most
-    if not has_tails:
-        edges = (row[least - 1 : least + 1] for row in layout.rows if len(row) > least)
-        in_remarks = all(any(is_word(cell, layout.dialect) for cell in edge) for edge in edges)
-        if not (named and 3 <= least < most and in_remarks):
-            return layout, False
-    width = named if has_tails else least
-    rows, header = [row[:width] for row in layout.rows], layout.header and layout.header[:width]
-    return replace(layout, rows=rows, header=header, width=width), has_tails
