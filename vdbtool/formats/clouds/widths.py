@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import starts_of
+
 _WIDEST = 16
 
 
@@ -15,7 +17,8 @@ class FloatSample(NamedTuple):
         """Those that are finite, if points have this many fields."""
         values = self.values[-self.start % width :]
         rows = values[: len(values) // width * width].reshape(-1, width)
-        return rows[np.isfinite(rows).all(axis=1)]
+        finite = np.isfinite(rows)
+        return rows if finite.all() else rows[finite.all(axis=1)]
 
 
 def likely_widths(sample: FloatSample, usual: int, total: int | None) -> list[int]:
@@ -28,9 +31,10 @@ def likely_widths(sample: FloatSample, usual: int, total: int | None) -> list[in
     if not widths:
         return []
     margin = 1 - min(max(0.15, 3 / len(values) ** 0.5), 0.4)  # few values must differ more
-    found = [w for w in widths if w != usual and _has_other_fields(sample.rows(w), usual)]
+    by_kind = (w for w in widths if w != usual and (w in (5, 6, 9) or w % usual == 0))
+    found = [w for w in by_kind if _has_other_fields(sample.rows(w), usual)]
     for measured in (values, abs(values)):  # a shape about the origin differs only in its spreads
-        apart = _differences(measured, 2 * max(*widths, usual))
+        apart = _Differences(measured)
         least = margin * min(apart[usual], apart[2 * usual])
         telling = (w for w in widths if w % usual)
         found += (
@@ -48,11 +52,17 @@ def likely_widths(sample: FloatSample, usual: int, total: int | None) -> list[in
     return []
 
 
-def _differences(values: np.ndarray, most: int) -> dict[int, float]:
+class _Differences(dict[int, float]):
     """By distance, how much finite values differ. Ranks put fields of any scale on one footing."""
-    ranks = np.where(np.isfinite(values), np.searchsorted(np.sort(values), values), np.nan)
-    gaps = {n: abs(ranks[n:] - ranks[:-n]) for n in range(2, most + 1)}
-    return {n: np.nansum(gap) / max(1, np.isfinite(gap).sum()) for n, gap in gaps.items()}
+
+    def __init__(self, values: np.ndarray) -> None:
+        _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+        self._ranks = np.where(np.isfinite(values), starts_of(counts)[inverse], np.nan)
+
+    def __missing__(self, distance: int) -> float:
+        gaps = abs(self._ranks[distance:] - self._ranks[:-distance])
+        gaps = gaps[gaps == gaps]
+        return self.setdefault(distance, gaps.sum() / max(1, len(gaps)))
 
 
 def _kinds(rows: np.ndarray) -> np.ndarray:
@@ -60,13 +70,18 @@ def _kinds(rows: np.ndarray) -> np.ndarray:
 
     The last row marks the first of three fields that have length 1, as a normal does.
     """
-    squares = np.pad(rows * rows, ((0, 0), (0, 2)))
-    unit = (abs(squares[:, :-2] + squares[:, 1:-1] + squares[:, 2:] - 1) < 0.02).all(axis=0)
-    return np.array([(np.floor(rows) == rows).all(0), (abs(rows) <= 1).all(0), rows.any(0), unit])
+    fields = np.ascontiguousarray(rows.T)  # many times faster to reduce
+    squares = np.pad(fields * fields, ((0, 2), (0, 0)))
+    unit = (abs(squares[:-2] + squares[1:-1] + squares[2:] - 1) < 0.02).all(axis=1)
+    whole, small = (np.floor(fields) == fields).all(axis=1), (abs(fields) <= 1).all(axis=1)
+    return np.array([whole, small, fields.any(axis=1), unit])
 
 
 def _has_other_fields(rows: np.ndarray, usual: int) -> bool:
-    """Whether what the usual width would take for coordinates is, at this one, something else."""
+    """Whether what the usual width would take for coordinates is, at this one, something else.
+
+    This width is 5, 6, 9 or a multiple of the usual one.
+    """
     (count, width), (whole, small, used, unit) = rows.shape, _kinds(rows)
     if count < 8 or not used[:3].all():
         return False
@@ -74,8 +89,6 @@ def _has_other_fields(rows: np.ndarray, usual: int) -> bool:
         return unit[width - 3] and not whole[width - 3 :].all() and not unit[0]
     if width == 5:
         return count >= 20 and whole[4] and not whole[0]
-    if width % usual:
-        return False
     x, y, z = usual, usual + 1, usual + 2  # of what would be the next point
     other = (whole | small) & used
     is_padded = used[x] and not (used[y] or used[z])  # as PCL lays points out in memory
