@@ -72,6 +72,14 @@ def test_workers_sort_scattered_points_and_widen_a_column(build, scheduler, tmp_
     assert build([path], 1.0, scheduler=scheduler, limit=4 * 10**6)[0] == build([path], 1.0)[0]
 
 
+def test_only_local_workers_need_cryptography(cli, survey, scheduler, tmp_path):
+    (tmp_path / "cryptography.py").write_text("raise ImportError")  # found before the real one
+    assert cli("build", survey[0], "-s", 1, "--scheduler", scheduler).returncode == 0
+    refused = cli("build", survey[0], "-s", 1, "--workers", 1)
+    assert (refused.returncode, refused.stderr.count(b"\n")) == (1, 1)
+    assert b"needs cryptography" in refused.stderr
+
+
 def test_no_scheduler(build, survey):
     impatient = pytest.importorskip("dask").config.set(
         {"distributed.comm.timeouts.connect": "0.3s"}

@@ -20,15 +20,15 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import select, usable_gpus
 from vdbtool.threads import R, T
 
+_REMEDY = "install vdbtool with its cluster extra"
+
 try:
-    import cryptography  # noqa: F401  # Dask makes its temporary keys with it
     import dask
     import distributed
     from distributed.comm import CommClosedError
     from distributed.utils import silence_logging_cmgr
 except ImportError:
-    _REMEDY = "install vdbtool with its cluster extra"
-    raise VdbtoolError("--workers and --scheduler need Dask and cryptography", _REMEDY) from None
+    raise VdbtoolError("--workers and --scheduler need Dask", _REMEDY) from None
 
 
 _TASKS_AHEAD = 16  # for each thread, so that one slow file holds up nobody
@@ -127,7 +127,10 @@ def local_cluster(devices: list[str], folder: str) -> Iterator[Any]:
     Dask runs whatever it is sent, and any user of a machine can reach its loopback. So these
     processes speak TLS, with a key that is made here and that only they are given.
     """
-    security = distributed.Security.temporary()
+    try:
+        security = distributed.Security.temporary()
+    except ImportError:
+        raise VdbtoolError("--workers needs cryptography, for its keys", _REMEDY) from None
     private = {"protocol": "tls://", "security": security, **_LOOPBACK}
     common = {"nthreads": 1, "memory_limit": 0, "local_directory": folder, **private}
     common["silence_logs"] = logging.CRITICAL
