@@ -16,7 +16,7 @@ from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.cloud import PointCloud, on_backend
 from vdbtool.builder.limits import warn_of_degrees, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
-from vdbtool.formats.clouds.names import POSITION, VOXEL
+from vdbtool.formats.clouds.names import position_or_voxel
 from vdbtool.formats.clouds.options import read_options, texts
 from vdbtool.formats.nvdb.reader import open_grids
 from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
@@ -90,8 +90,7 @@ class Grid:
             border=arguments.text("border", border, "background"),
             channels=None if channels is None else texts("channels", channels),
         )
-        spellings = (*POSITION, *VOXEL) if world else (*VOXEL, *POSITION)
-        positions, _ = arguments.positions_of(positions, spellings)
+        positions, _ = arguments.positions_of(positions, position_or_voxel(world))
         return prober.answer(positions, backend_of(positions))
 
     def voxels(self) -> Array:

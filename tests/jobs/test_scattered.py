@@ -6,8 +6,17 @@ import numpy as np
 import pytest
 
 from tests.jobs.test_describe import describe
+from vdbtool.builder.contents import contents_of
+from vdbtool.builder.options import BuildOptions
+from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import VdbtoolError
-from vdbtool.jobs.out_of_core import union
+from vdbtool.grid.transform import INDEX_SPACE
+from vdbtool.jobs.out_of_core.executor import Job, ThreadExecutor
+from vdbtool.jobs.out_of_core.scan import Scanner
+from vdbtool.jobs.out_of_core.sizing import scan_positions
+from vdbtool.jobs.out_of_core.spill import spill_file
+from vdbtool.kernels.device import CPU
+from vdbtool.progress import Progress, ignore
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")
 
@@ -37,12 +46,16 @@ def test_the_same_bytes(same_in_parts, terrain, device, options):
     same_in_parts(terrain, 1.0, device=device, limit=4 * 10**6, **options)
 
 
-def test_runs_do_not_each_hold_most_of_the_leaves(build, write_ply, tmp_path, monkeypatch):
-    held, cut_runs = [], union.cut_runs
-    monkeypatch.setattr(union, "cut_runs", lambda runs, *a: held.extend(runs) or cut_runs(runs, *a))
+def test_runs_do_not_each_hold_most_of_the_leaves(tmp_path):
     xyz = np.random.default_rng(0).random((400_000, 3), "f4") * (1000, 1000, 0)
-    _, report = build([write_ply(tmp_path / "a.ply", xyz)], 1.0, type="index", limit=10**7)
-    assert len(held) > 4 and sum(len(run.masks) for run in held) == report.totals.nodes.leaf
+    options, folder = BuildOptions(1.0, type="index"), str(tmp_path)
+    scanner = Scanner(options, contents_of(options, xyz.dtype, {}, None), folder, 2 << 20, 2**62)
+    job = Job("a", folder, ThreadExecutor(CPU, 10**7), Progress(), ignore)
+    with spill_file(folder) as add:
+        batches = [*map(add, np.split(xyz, 20))]
+    runs = scan_positions(batches, scanner, job, CPU)
+    leaves = Voxels(xyz, INDEX_SPACE, CPU).totals.nodes.leaf
+    assert len(runs) > 4 and sum(len(run.masks) for run in runs) == leaves
 
 
 def test_a_point_out_of_range_is_refused_and_not_dropped(build, write_ply, tmp_path, device):

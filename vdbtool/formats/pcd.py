@@ -152,9 +152,7 @@ def _decompress(stream: Stream) -> bytes | bytearray:
     at = f"the compressed block at byte {stream.position:,}"
     sizes = stream.read(8)
     packed_size, size = struct.unpack("<II", sizes.ljust(8, b"\xff"))
-    block = bytearray()
-    while piece := stream.read(min(BLOCK_BYTES, packed_size - len(block))):
-        block += piece
+    block = stream.read_declared(packed_size)
     if len(block) < packed_size:
         raise stream.truncated(f"{at} ends after {len(block):,} bytes")
     try:

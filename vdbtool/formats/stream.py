@@ -63,6 +63,13 @@ class Stream:
             self._ahead = self._ahead or self._reader.read1(most)
         return self.read(min(most, len(self._ahead)))
 
+    def read_declared(self, count: int) -> bytearray:
+        """Like ``read``, for a count that a file claims: memory grows only with what is there."""
+        data = bytearray()
+        while piece := self.read(min(BLOCK_BYTES, count - len(data))):
+            data += piece
+        return data
+
     def read_array(self, count: int) -> np.ndarray:
         """Like ``read``, but straight into a new array."""
         array = np.empty(count, np.uint8)

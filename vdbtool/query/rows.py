@@ -102,10 +102,8 @@ def _table(
 ) -> Table:
     """``sources`` has the attribute that each column comes from."""
     size, las = float(grid.transform.voxel_size.min()), las_notes_of(grid)
-    declared, scalars = (
-        las.get("no_data", {}),
-        (name for name in sources if not columns[name].shape),
-    )
+    declared = las.get("no_data", {})
+    scalars = (name for name in sources if not columns[name].shape)
     no_data = {name: declared[sources[name]] for name in scalars if sources[name] in declared}
     crs = grid.notes.get("crs")
     return Table(grid.source, count, columns, batches, size, crs, {**las, "no_data": no_data})

@@ -74,6 +74,11 @@ def find(spellings: Iterable[Sequence[str]], names: Iterable[str]) -> tuple[str,
     return ()
 
 
+def position_or_voxel(world: bool) -> Spellings:
+    """Where a table has both ``x y z`` and ``i j k``, ``world`` says which is meant."""
+    return (*POSITION, *VOXEL) if world else (*VOXEL, *POSITION)
+
+
 def is_label(name: str) -> bool:
     """Whether the name says that the values are whole numbers, such as classes."""
     return key(name).removeprefix("scalar") in _LABELS or name.lower().endswith(("_id", "_label"))

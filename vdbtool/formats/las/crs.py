@@ -11,6 +11,7 @@ from laspy.vlrs.known import WktCoordinateSystemVlr
 
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.crs import horizontal, is_in_degrees, is_wkt, parse, parts
+from vdbtool.formats.las.notes import parse_geo_keys
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -33,9 +34,7 @@ def coordinate_system(records: Mapping[int, bytes]) -> tuple[str | None, dict[st
     """
     if wkt := _text(records.get(_WKT, b"")):
         return wkt, {}
-    directory = records.get(_GEO_KEYS, b"")
-    entries = list(struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8]))
-    codes = {key: value for key, place, _, value in entries if place == 0}
+    entries, codes = parse_geo_keys(records.get(_GEO_KEYS, b""))
     numbers = (n for n in (_GEO_KEYS, _GEO_DOUBLES, _GEO_ASCII) if n in records and entries)
     verbatim = {str(number): records[number][:_RECORD_BYTES].hex() for number in numbers}
     # The geographic system under a custom projection is not the system of the coordinates.

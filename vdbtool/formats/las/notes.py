@@ -73,12 +73,16 @@ def notes_for(notes: LasNotes, attributes: Collection[str | None], positions: bo
     return kept | {"no_data": no_data} if no_data else kept
 
 
+def parse_geo_keys(directory: bytes) -> tuple[list[tuple[int, ...]], dict[int, int]]:
+    """Each GeoTIFF key with its place, length and value; and those that are a code, by key."""
+    entries = list(struct.iter_unpack("<4H", directory[8 : len(directory) // 8 * 8]))
+    return entries, {key: value for key, place, _, value in entries if place == 0}
+
+
 def keys_in_words(notes: LasNotes) -> str:
     """What GeoTIFF keys say beyond a system's code or name. Two inputs must agree on that too."""
     records = {int(n): bytes.fromhex(record) for n, record in notes.get("geo_keys", {}).items()}
-    directory, doubles = records.get(34735, b"")[8:], records.get(34736, b"")
-    entries = struct.iter_unpack("<4H", directory[: len(directory) // 8 * 8])
-    codes = {key: value for key, place, _, value in entries if place == 0}
+    (_, codes), doubles = parse_geo_keys(records.get(34735, b"")), records.get(34736, b"")
     words = [f"heights in {_UNITS.get(codes.get(4099, 9001), codes.get(4099))}"]
     if codes.get(3072) == 32767:  # a custom projection
         numbers = [f"{n:.12g}" for n in np.frombuffer(doubles, "<f8", len(doubles) // 8)[:12]]

@@ -47,9 +47,8 @@ def choose(
         return kept
     voxel = math.floor(math.log10(max(table.voxel_size, 1e-300)))
     choices = [np.full(3, 10.0**n) for n in range(min(voxel, 0) - 3, voxel + 1)]
-    if "degrees" in table.las or is_in_degrees(
-        table.crs
-    ):  # the voxel size may suit degrees or heights, but not both
+    if "degrees" in table.las or is_in_degrees(table.crs):
+        # The voxel size may suit degrees or heights, but not both.
         choices = [np.array([step, step, up]) for step in _DEGREE_STEPS for up in (1e-4, 1e-3)]
     for scales in [np.full(3, scale)] if scale else [kept.scales, *choices] if kept else choices:
         with np.errstate(over="ignore", invalid="ignore"):

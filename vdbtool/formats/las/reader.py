@@ -52,7 +52,7 @@ class _LasReader(FieldReader):
         self._stream, self._header, self._stored = stream, header, stored
         self._scalars = scalars_of(stream, header)
         for name, scalar in self._scalars.items():
-            if scalar.no_data is not None and scalar.would_round(stored.sample([scalar.field])):
+            if scalar.may_round and scalar.would_round(stored.sample([scalar.field])):
                 self._scalars[name] = scalar._replace(no_data=None)
                 kept = f"{name} needs all its 64 bits, so it cannot hold NaN"
                 stream.warn(f"{kept}: its no-data value, {scalar.no_data}, stays a number")
@@ -73,7 +73,7 @@ class _LasReader(FieldReader):
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         flag, withheld = self._scalars["withheld"], 0
-        watched = {name: scalar for name, scalar in self._scalars.items() if name in names}
+        watched = {name: s for name, s in self._scalars.items() if name in names and s.may_round}
         for batch in self._stored.batches(names, size):
             withheld += int(np.count_nonzero(batch[flag.field] & flag.mask))
             for name in [name for name, scalar in watched.items() if scalar.would_round(batch)]:

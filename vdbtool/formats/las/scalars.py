@@ -48,11 +48,14 @@ class Scalar(NamedTuple):
             values = stored * np.float64(scaling[0]) + scaling[1]
         return values if self.no_data is None else np.where(stored == self.no_data, np.nan, values)
 
+    @property
+    def may_round(self) -> bool:
+        """Whether these are 64-bit whole numbers that are read as floats, to make room for NaN."""
+        is_wide = self.no_data is not None and self.no_data.dtype.str[1:] in ("i8", "u8")
+        return is_wide and not self.scaling
+
     def would_round(self, records: Fields) -> bool:
-        """Whether making room for NaN would change a 64-bit whole number."""
         stored = self.stored(records)
-        if self.no_data is None or self.scaling or stored.dtype.str[1:] not in ("i8", "u8"):
-            return False
         return bool((abs(stored[stored != self.no_data].astype(np.float64)) >= 2**53).any())
 
 

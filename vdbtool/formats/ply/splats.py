@@ -9,7 +9,7 @@ from vdbtool.formats.clouds import records
 from vdbtool.formats.clouds.names import field_names
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.ply.header import Element
-from vdbtool.formats.stream import BLOCK_BYTES, Stream
+from vdbtool.formats.stream import Stream
 
 _SPLATS_IN_BOX = 256
 
@@ -37,9 +37,7 @@ def read_boxes(stream: Stream, element: Element, vertices: Element) -> np.ndarra
         raise stream.fault(cause, "correct the header")
     names = field_names(stream, [p.name for p in element.scalars], None)
     record = records.packed(names, [p.dtype for p in element.scalars])
-    data, size = bytearray(), element.count * record.itemsize
-    while piece := stream.read(min(BLOCK_BYTES, size - len(data))):
-        data += piece
+    data = stream.read_declared(size := element.count * record.itemsize)
     if len(data) < size:
         raise stream.truncated(f"it ends within the {element.count:,} chunks of its splats")
     return np.frombuffer(data, record)

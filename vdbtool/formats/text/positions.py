@@ -37,7 +37,7 @@ def read_positions(
     stream = stream.decompressed().decoded(options.text_encoding)
     if re.match(rb"ply\s|LASF", stream.peek(4)):
         raise stream.fault("not lines of coordinates", "read a point file with `from='-'`")
-    spellings = (*names.POSITION, *names.VOXEL) if world else (*names.VOXEL, *names.POSITION)
+    spellings = names.position_or_voxel(world)
     lines, loose, header, titles = Lines(stream, arriving=True), Dialect(LOOSE), None, []
     before: list[TextLine] = []
 

@@ -60,11 +60,8 @@ class _PartScan:
     device: str | None
 
     def __call__(self, part: Part) -> list[Scanned]:
-        backend, points, scan = (
-            select(self.device),
-            sum(map(_POINTS.of, part)),
-            self.scanner.scan_whole,
-        )
+        backend, scan = select(self.device), self.scanner.scan_whole
+        points = sum(map(_POINTS.of, part))
         with backend.active():
             if points <= self.batch:
                 with suppress(MemoryError):

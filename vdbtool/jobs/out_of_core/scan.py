@@ -81,9 +81,9 @@ class Scanner:
         return Scanned(run, len(cloud), dropped, None, set_aside=names)
 
     def _check(self, counts: NodeCounts, in_grid: NodeCounts | None = None) -> None:
-        size = level_starts(self.contents.info.grid_type, in_grid or counts)[-1]
         if np.dot(counts, _NODE_BYTES) <= self.node_memory:
             return
+        size = level_starts(self.contents.info.grid_type, in_grid or counts)[-1]
         if size > self.disk:  # going on in halves would be slow, and all for an exact figure
             free = f"the disk has {byte_size(self.disk)} free"
             cause = f"the grid would take at least {byte_size(size)}, and {free}"
