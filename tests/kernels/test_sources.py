@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
@@ -65,25 +66,29 @@ def test_any_two_headers_can_be_included_together():
     assert compiles("".join(reversed(headers)))
 
 
-#: The struct in a source file, and the module that holds its twin.
-STRUCTS = {
-    "lookup": {"Scalar": "gpu.accessor", "Tree": "gpu.accessor", "Positions": "gpu.accessor"},
-    "tree": {"Lattice": "gpu.accessor", "Points": "gpu.tree", "Levels": "gpu.tree"},
-    "nodes": dict.fromkeys(("Format", "Children", "Tiles", "Head"), "gpu.nodes"),
-    "walk": {"Slots": "gpu.walk"},
-    "rows": {"Limits": "gpu.rows"},
-    "sample": {"Bounds": "gpu.sample", "Samples": "gpu.sample"},
-    "records": {"Column": "gpu.transfer"},
-    "march": {"Rays": "pixels"},
-    "paint": {"Values": "gpu.paint", "Sample": "pixels"},
-    "shade": {"Image": "gpu.shade", "Line": "gpu.shade", "Lighting": "pixels"},
-}
+def twinned_structs():
+    """By source file: each struct, and the module that has its twin, named in capitals."""
+    found = defaultdict(dict)
+    for module in [*SOURCES.parent.glob("gpu/*.py"), SOURCES.parent / "pixels.py"]:
+        dotted = ".".join(module.relative_to(SOURCES.parent).with_suffix("").parts)
+        for twin in re.findall(r"^([A-Z]+) = (?:struct|np.dtype)\(", module.read_text(), re.M):
+            pattern = rf"(?im)^struct (?:__align__\(\d+\) )?({twin}) {{"
+            [(file, name)] = [
+                (path.name, name)
+                for path in SOURCES.iterdir()
+                for name in re.findall(pattern, path.read_text())
+            ]
+            found[file][name] = dotted
+    return dict(sorted(found.items()))
+
+
+STRUCTS = twinned_structs()
 
 
 @pytest.mark.parametrize("file", STRUCTS)
 def test_structs_agree_with_their_twins(file):
     pytest.importorskip("cupy", reason="needs CuPy and NVRTC (the nvrtc extra)")
-    path, checks = SOURCES / f"{file}.cu", []
+    path, checks = SOURCES / file, []
     for name, module in STRUCTS[file].items():
         twin = getattr(import_module(f"vdbtool.kernels.{module}"), name.upper())
         checks.append(f"sizeof({name}) == {twin.itemsize}")
@@ -108,12 +113,6 @@ def test_numbers_are_packed_where_the_twins_have_them(file):
         twin = getattr(import_module(f"vdbtool.kernels.{module}"), name.upper())
         given = numbers((np.arange(twin.itemsize) % 60 + 1).astype("u1").view(twin))
         assert numbers(by_value(twin, *given).view(twin)) == given
-
-
-def test_every_struct_argument_is_among_them():
-    launchers = "".join(path.read_text() for path in (SOURCES.parent / "gpu").glob("*.py"))
-    checked = {name.upper() for structs in STRUCTS.values() for name in structs}
-    assert set(re.findall(r"^(\w+) = struct\(", launchers, re.MULTILINE)) <= checked
 
 
 @pytest.mark.parametrize("grid_type", sorted(layout.TREE_TYPES), ids=layout.label)

@@ -3,7 +3,7 @@
 Each stage is a module in ``cpu/``, which is its specification, and a twin in ``gpu/``.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -19,9 +19,8 @@ from vdbtool.grid.plan import NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
-from vdbtool.kernels.records import Records
+from vdbtool.kernels.records import TransferStage
 from vdbtool.kernels.reductions import Pick
-from vdbtool.progress import Advance
 
 #: Points in one build in memory. A point's row and a voxel's number are both uint32.
 MAX_POINTS = 2**32 - 2
@@ -144,11 +143,6 @@ class ShadeStage(Protocol):
     def plug(self, samples: Array, radius: int, drop: float) -> Array: ...
     def smooth(self, samples: Array, line: Line, weights: Array, sharpness: float) -> Array: ...
     def light(self, samples: Array, lighting: np.ndarray, taps: Array) -> Array: ...
-
-
-class TransferStage(Protocol):
-    def read_records(self, run: Records, progress: Advance) -> dict[str, Array]: ...
-    def pieces(self, data: Array) -> Iterator[np.ndarray]: ...
 
 
 class Backend(Protocol):

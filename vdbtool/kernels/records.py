@@ -1,12 +1,13 @@
 """A run of fixed-size records in a file, which a back end reads and unpacks into columns."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vdbtool.arrays import ceil_div
+from vdbtool.arrays import Array, ceil_div
 from vdbtool.errors import VdbtoolError
+from vdbtool.progress import Advance
 from vdbtool.threads import blocks, thread_count
 
 PIECE_BYTES = 8 << 20  # of a grid, on its way to a file
@@ -50,3 +51,8 @@ class Records(NamedTuple):
         step = max(1, min(stage_bytes // self.size, share))
         turn = max(step, min(share, _TURN_BYTES // self.size))
         return blocks(self.length, turn), step * self.size
+
+
+class TransferStage(Protocol):
+    def read_records(self, run: Records, progress: Advance) -> dict[str, Array]: ...
+    def pieces(self, data: Array) -> Iterator[np.ndarray]: ...
