@@ -1,9 +1,12 @@
+import io
+
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 from vdbtool import VdbtoolError
 from vdbtool.arrays import to_host
-from vdbtool.kernels.records import PIECE_BYTES, RecordField, Records
+from vdbtool.kernels.records import PIECE_BYTES, Decompressor, RecordField, Records
 
 COUNT = 700_001
 
@@ -26,17 +29,48 @@ def records(request, tmp_path, backend):
     return table, Records(str(tmp_path / "records"), 5, COUNT, 27, order == ">", columns)
 
 
+def read(backend, run, progress=lambda _: None):
+    """The columns on the host, and the number of records that are flagged."""
+    out = {n: backend.asarray(np.zeros(run.length, c.dtype)) for n, c in run.columns.items()}
+    flagged = backend.transfer.read_records(run, out, progress)
+    return {name: to_host(column) for name, column in out.items()}, flagged
+
+
 def test_records_are_unpacked_into_columns(backend, records):
-    (table, run), read = records, []
-    columns = backend.transfer.read_records(run, read.append)
-    assert to_host(columns["xyz"]).tolist() == table["zyx"][:, ::-1].tolist()
-    assert to_host(columns["n"]).tolist() == table["n"].tolist()
-    assert sum(read) == table.nbytes
+    (table, run), done = records, []
+    columns, flagged = read(backend, run, done.append)
+    assert_array_equal(columns["xyz"], table["zyx"][:, ::-1])
+    assert_array_equal(columns["n"], table["n"])
+    assert (sum(done), flagged) == (table.nbytes, 0)
 
 
 def test_a_file_that_shrinks_is_an_error(backend, records):
     with pytest.raises(VdbtoolError, match="truncated while"):
-        backend.transfer.read_records(records[1]._replace(length=COUNT + 9), lambda _: None)
+        read(backend, records[1]._replace(length=COUNT + 9))
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("count", [1, 33, 170_001])
+def test_numbers_are_scaled_and_bits_are_picked_and_counted(backend, tmp_path, count, compressed):
+    data = np.random.default_rng(0).bytes(13 * count)
+    table, bits = np.frombuffer(data, [("bits", "u1"), ("steps", "<i4", 3)]), np.dtype("u1")
+    (tmp_path / "records").write_bytes(b"" if compressed else data)
+    scales, origins = (0.001, -1 / 3, 1e300), (5e5 + 0.1, 0.7, -1.0)
+    columns = {
+        "xyz": RecordField(
+            np.dtype("3f8"), (1, 5, 9), scaling=(*zip(scales, origins, strict=True),)
+        ),
+        "bits": RecordField(bits, (0,), 0b0011_1000),
+    }
+    run = Records(str(tmp_path / "records"), 0, count, 13, False, columns)
+    source = Decompressor(io.BytesIO(data).readinto, 90_000) if compressed else None
+    found, flagged = read(
+        backend, run._replace(withheld=RecordField(bits, (0,), 0x80), decompressor=source)
+    )
+    with np.errstate(over="ignore"):
+        assert found["xyz"].tobytes() == (table["steps"] * scales + origins).tobytes()
+    assert_array_equal(found["bits"], table["bits"] >> 3 & 7)
+    assert flagged == (table["bits"] >= 0x80).sum()
 
 
 @pytest.mark.parametrize("size", [0, 1, PIECE_BYTES, 3 * PIECE_BYTES + 5])

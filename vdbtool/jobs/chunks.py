@@ -4,8 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from vdbtool.builder.cloud import PointCloud, concatenate, take_points
-from vdbtool.jobs.inputs import Inputs, drain
+from vdbtool.builder.cloud import PointCloud, take_points
+from vdbtool.jobs.inputs import Inputs
+from vdbtool.jobs.joining import drain
 from vdbtool.jobs.out_of_core.spill import Stored, spill_file
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
@@ -40,7 +41,7 @@ class ChunkReader:
             self._held.append(part)
             if not fits(count := count + len(part)):
                 return None
-        self.count, self._held = count, deque([concatenate([*self._held], self.backend)])
+        self.count, self._held = count, deque([drain(self._held, self.backend)])
         return self._held[0]
 
     def batches(self, size: int, share: float) -> Iterator[PointCloud]:

@@ -11,15 +11,17 @@ from typing import Self
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.cloud import PointCloud, concatenate
+from vdbtool.builder.cloud import PointCloud
 from vdbtool.errors import UsageError, warn
 from vdbtool.formats.clouds.fields import CHUNK_POINTS, Chunk, CloudFile
 from vdbtool.formats.clouds.folders import find_clouds
 from vdbtool.formats.clouds.opening import open_cloud
 from vdbtool.formats.clouds.options import USUAL, ReadOptions, TooNarrowError
+from vdbtool.formats.clouds.withheld import warn_of_withheld
 from vdbtool.formats.clouds.zeros import warn_of_zeros
 from vdbtool.formats.versions import FileVersion
 from vdbtool.jobs.headers import FileHeader, Stated, common_attributes, common_statement
+from vdbtool.jobs.joining import CloudBuffer
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.records import Records
 from vdbtool.output import StrPath
@@ -106,51 +108,47 @@ class Inputs:
     def batches(self, wanted: Collection[str], backend: Backend, size: int) -> Iterator[PointCloud]:
         """The points in order, at most ``size`` at a time, in at least one batch."""
         dtypes = {name: dtype for name, dtype in self.attributes.items() if name in wanted}
-        parts: list[PointCloud] = []
-        held = 0
-        for number in range(len(self.paths)):
-            zeros = points = 0
+        columns = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
+        like = PointCloud(np.empty((0, 3), self.position_dtype), columns, self.crs, self.las)
+        buffer = CloudBuffer(like, backend, self.count if (self.count or 0) <= size else None)
+        for number, header in enumerate(self.headers):
+            zeros = withheld = points = 0
             with self._unchanged(number), self._source(number) as source:
                 self._versions[number].check()
-                for length, fetch in self._parts(source, dtypes, backend, size):
-                    if held + length > size:
-                        yield drain(parts, backend)
-                        held = 0
-                    parts.append(fetch())
-                    held, points = held + length, points + length
-                    zeros += backend.measure.count_zeros(parts[-1].xyz)
-            warn_of_zeros(self.headers[number].name, zeros, points)
-        if not parts:
-            empty = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
-            parts.append(self._conform(Chunk(np.empty((0, 3)), empty), dtypes, backend))
-        yield drain(parts, backend)
+                for length, fill in self._parts(source, dtypes, backend, size):
+                    if buffer.length + length > size:
+                        yield buffer.drain()
+                    part = buffer.extend(length)
+                    withheld += fill(part)
+                    zeros += backend.measure.count_zeros(part.xyz)
+                    points += length
+                    del part  # which would outlive its batch
+            warn_of_withheld(header.name, withheld)
+            warn_of_zeros(header.name, zeros, points)
+        yield buffer.drain()
 
     def _parts(
         self, source: CloudFile, dtypes: DTypes, backend: Backend, size: int
-    ) -> Iterator[tuple[int, Callable[[], PointCloud]]]:
-        """Each part's length, and a function that brings it to the back end."""
+    ) -> Iterator[tuple[int, Callable[[PointCloud], int]]]:
+        """Each part's length, and a function that copies it into a cloud on the back end.
+
+        That returns how many withheld points it met, unless the file's reader counts them itself.
+        """
         records = source.records({"position": np.dtype((self.position_dtype, 3)), **dtypes})
         if records is None:
             present = [name for name in dtypes if name in source.attributes]
             for chunk in source.chunks(present, min(size, CHUNK_POINTS)):
                 if len(chunk.xyz):
-                    yield len(chunk.xyz), partial(self._conform, chunk, dtypes, backend)
+                    yield len(chunk.xyz), partial(_upload, chunk, backend)
             return
 
-        def fetch(part: Records) -> PointCloud:
-            columns = backend.transfer.read_records(part, self.progress)
-            return PointCloud(columns.pop("position"), columns, self.crs, self.las)
+        def fill(part: Records, out: PointCloud) -> int:
+            columns = {"position": out.xyz, **out.attributes}
+            return backend.transfer.read_records(part, columns, self.progress)
 
         for rows in even_blocks(records.length, size):
             length, offset = rows.stop - rows.start, records.offset + rows.start * records.size
-            yield length, partial(fetch, records._replace(offset=offset, length=length))
-
-    def _conform(self, chunk: Chunk, dtypes: DTypes, backend: Backend) -> PointCloud:
-        xyz, attributes = chunk
-        if "color" in dtypes:
-            attributes["color"] = _deepen(attributes["color"], dtypes["color"].base)
-        columns = {name: backend.asarray(attributes[name], d.base) for name, d in dtypes.items()}
-        return PointCloud(backend.asarray(xyz, self.position_dtype), columns, self.crs, self.las)
+            yield length, partial(fill, records._replace(offset=offset, length=length))
 
     def _read_header(self, number: int, stack: ExitStack) -> FileHeader:
         if number < _KEPT_OPEN or not _is_plain_file(self.paths[number]):
@@ -186,11 +184,12 @@ def _is_plain_file(path: str) -> bool:
     return path != "-" and os.path.isfile(path)
 
 
-def drain(parts: list[PointCloud], backend: Backend) -> PointCloud:
-    """Join the parts, and let go of them."""
-    batch = concatenate(parts, backend)
-    parts.clear()
-    return batch
+def _upload(chunk: Chunk, backend: Backend, out: PointCloud) -> int:
+    backend.transfer.upload(chunk.xyz, out.xyz)
+    for name, column in out.attributes.items():
+        rows = chunk.attributes[name]
+        backend.transfer.upload(_deepen(rows, column.dtype) if name == "color" else rows, column)
+    return 0
 
 
 def _deepen(color: np.ndarray, dtype: np.dtype) -> np.ndarray:

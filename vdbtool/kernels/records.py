@@ -1,6 +1,6 @@
 """A run of fixed-size records in a file, which a back end reads and unpacks into columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -16,10 +16,20 @@ _TURN_BYTES = 32 << 20  # at most, since a thread cannot be stopped during its t
 
 
 class RecordField(NamedTuple):
-    """A number or a vector that each record holds, in the type in which it is wanted."""
+    """A number or a vector that each record holds, and the type in which it is wanted."""
 
     dtype: np.dtype  #: of a row, so a vector's has a shape
     offsets: tuple[int, ...]  #: of each number in a record
+    mask: int = 0  #: a uint8's bits, if it shares its byte
+    #: For float64 that is stored as little-endian int32: each number's scale, and then its offset.
+    scaling: tuple[tuple[float, float], ...] = ()
+
+
+class Decompressor(NamedTuple):
+    """The source of compressed records, which can be had only in order."""
+
+    fill: Callable[[np.ndarray], None]  #: puts the next records in a byte array
+    step: int  #: the records that it is best asked for at a time
 
 
 class Records(NamedTuple):
@@ -31,8 +41,12 @@ class Records(NamedTuple):
     size: int
     big_endian: bool
     columns: Mapping[str, RecordField]
+    withheld: RecordField | None = None  #: a bit that is counted, and not kept
+    decompressor: Decompressor | None = None
 
-    def pieces(self, rows: slice, buffer: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def pieces(
+        self, rows: slice, buffer: np.ndarray, progress: Advance
+    ) -> Iterator[tuple[slice, np.ndarray]]:
         """Some records, as many at a time as fit in a byte ``buffer``, and which rows they are."""
         step = len(buffer) // self.size
         with open(self.path, "rb") as file:
@@ -40,12 +54,22 @@ class Records(NamedTuple):
             for start in range(rows.start, rows.stop, step):
                 stop = min(start + step, rows.stop)
                 raw = buffer[: (stop - start) * self.size]
-                if file.readinto(raw.data) != len(raw):
+                if self.decompressor:  # it reads the file itself, and reports that
+                    self.decompressor.fill(raw)
+                elif file.readinto(raw.data) == len(raw):
+                    progress(len(raw))
+                else:
                     raise VdbtoolError(f"{self.path}: truncated while it was being read")
                 yield slice(start, stop), raw
 
     def stretches(self, stage_bytes: int) -> tuple[list[slice], int]:
-        """The rows for each turn of a thread, and its buffer's size: at most ``stage_bytes``."""
+        """The rows for each turn of a thread, and its buffer's size.
+
+        That is at most ``stage_bytes``, unless a decompressor needs more to use every core.
+        """
+        if self.decompressor:
+            step = max(1, min(self.length, self.decompressor.step))
+            return [slice(0, self.length)], step * self.size
         least = min(self.length, _LEAST_STAGE // self.size)
         share = max(ceil_div(self.length, thread_count()), least)
         step = max(1, min(stage_bytes // self.size, share))
@@ -54,5 +78,6 @@ class Records(NamedTuple):
 
 
 class TransferStage(Protocol):
-    def read_records(self, run: Records, progress: Advance) -> dict[str, Array]: ...
+    def read_records(self, run: Records, out: Mapping[str, Array], progress: Advance) -> int: ...
+    def upload(self, rows: np.ndarray, out: Array) -> None: ...
     def pieces(self, data: Array) -> Iterator[np.ndarray]: ...

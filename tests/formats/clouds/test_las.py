@@ -10,6 +10,9 @@ from numpy.testing import assert_array_equal
 
 from tests.formats.clouds import files
 from tests.formats.clouds.files import RGB, XYZ
+from vdbtool import VdbtoolWarning
+from vdbtool.arrays import to_host
+from vdbtool.jobs.inputs import Inputs
 
 WKT = 'PROJCS["somewhere"]'
 either_way = pytest.mark.parametrize("compress", [False, True])
@@ -29,23 +32,67 @@ def wkt_after_the_points(header):
     header.evlrs = VLRList([WktCoordinateSystemVlr(WKT * 20)])
 
 
+def random_las(point_format, compress, count=50, extra=()):
+    """A file in which every bit of every record is random."""
+    header = laspy.LasHeader(version="1.4", point_format=point_format)
+    header.scales, header.offsets = np.array([0.001, 0.01, 0.3]), np.array([5e5, 5.4e6, -0.1])
+    header.add_extra_dims([laspy.ExtraBytesParams(*dimension) for dimension in extra])
+    data = np.random.default_rng(0).bytes(count * header.point_format.size)
+    file = io.BytesIO()
+    points = laspy.PackedPointRecord.from_buffer(bytearray(data), header.point_format)
+    laspy.LasData(header, points).write(file, do_compress=compress)
+    return file.getvalue()
+
+
 @either_way
 @pytest.mark.filterwarnings("ignore:.*flagged withheld")
 @pytest.mark.parametrize("point_format", range(11))
 def test_every_field_agrees_with_laspy(point_format, compress, read):
-    header = laspy.LasHeader(version="1.4", point_format=point_format)
-    header.scales, header.offsets = np.array([0.001, 0.01, 0.3]), np.array([5e5, 5.4e6, -0.1])
-    data = np.random.default_rng(0).bytes(50 * header.point_format.size)
-    file = io.BytesIO()
-    points = laspy.PackedPointRecord.from_buffer(bytearray(data), header.point_format)
-    laspy.LasData(header, points).write(file, do_compress=compress)
-    expected = laspy.read(io.BytesIO(file.getvalue()))
-    cloud = read(file.getvalue())
+    content = random_las(point_format, compress)
+    expected, cloud = laspy.read(io.BytesIO(content)), read(content)
     assert_array_equal(cloud.xyz, expected.xyz, strict=True)
     for name in list(expected.point_format.dimension_names)[3:]:
         rgb = ("red", "green", "blue")
         found = cloud["color"][:, rgb.index(name)] if name in rgb else cloud[name]
         assert_array_equal(found, np.asarray(expected[name]), err_msg=name)
+
+
+@either_way
+@pytest.mark.parametrize("point_format", [0, 5, 6, 10])
+def test_a_back_end_unpacks_each_field_alone(point_format, compress, read, backend, tmp_path):
+    extra = [("normal", "3f4"), ("echo", "2i2"), ("x_t" if point_format == 6 else "nir_", "u8")]
+    with pytest.warns(VdbtoolWarning, match=r"kept \d\d points flagged withheld") as warned:
+        expected = read(random_las(point_format, compress, extra=extra))
+    for wanted in [(), expected.attributes, *([name] for name in expected.attributes)]:
+        with pytest.warns(VdbtoolWarning) as again, Inputs([tmp_path / "cloud"]) as inputs:
+            cloud = inputs.read(wanted, backend)
+        assert [str(w.message) for w in again] == [str(w.message) for w in warned]
+        assert to_host(cloud.xyz).tobytes() == expected.xyz.tobytes()
+        for name in wanted:
+            assert to_host(cloud.attributes[name]).tobytes() == expected[name].tobytes(), name
+
+
+@pytest.mark.filterwarnings("ignore:.*flagged withheld")
+@pytest.mark.parametrize(("point_format", "name"), [(2, "color"), (8, "color"), (8, "nir")])
+def test_batches_go_on_past_the_sample_of_colours(point_format, name, backend, tmp_path):
+    (path := tmp_path / "a.laz").write_bytes(random_las(point_format, True, 101_000))
+    expected = laspy.read(path)
+    with Inputs([path]) as inputs:
+        batches = list(inputs.batches([name], backend, 40_000))
+    assert_array_equal(np.concatenate([to_host(b.xyz) for b in batches]), expected.xyz)
+    found = np.concatenate([to_host(batch.attributes[name]) for batch in batches])
+    assert_array_equal(
+        *((found[:, 1], expected.green) if name == "color" else (found, expected.nir))
+    )
+
+
+def test_a_layer_that_is_not_wanted_is_not_unpacked(read, refusal):
+    xyz, times = np.arange(3000.0).reshape(-1, 3), np.random.default_rng(0).random(1000)
+    content = files.las(xyz, compress=True, point_format=6, gps_time=times)
+    last_layer = struct.unpack_from("<I", content, 96)[0] + 8 + laspy.PointFormat(6).size + 4 + 32
+    cut_short = patched(content, last_layer, "<I", 8)
+    assert "corrupt" in refusal(cut_short)
+    assert_array_equal(read(cut_short, wanted=["intensity"]).xyz, xyz)
 
 
 @pytest.mark.parametrize("version", ["1.1", "1.2", "1.3"])

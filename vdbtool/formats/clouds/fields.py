@@ -41,7 +41,7 @@ class CloudFile:
     """An open point file of any format, under our names and types. It can be read once."""
 
     def __init__(self, stream: Stream, reader: FieldReader) -> None:
-        self._reader = reader
+        self._reader, self._is_plain = reader, stream.path is not None
         self._position = _position(stream, reader)
         self._columns = _attributes(stream, reader, self._position.fields)
         self.name, self.format = stream.source, reader.format
@@ -68,18 +68,25 @@ class CloudFile:
         self.finished = True
 
     def records(self, wanted: DTypes) -> Records | None:
-        """The file's own records, if they hold these attributes and ``position`` as they are."""
-        stored, columns = self._reader.records, {"position": self._position, **self._columns}
+        """A plain file's records, if a back end can unpack ``position`` and these attributes."""
+        known = {"position": self._position, **self._columns}
+        columns = {name: known[name] for name in wanted if name in known}
+        dtypes = {name: column.dtype for name, column in columns.items() if not column.convert}
+        if not self._is_plain or dtypes != wanted:
+            return None
+        stored = self._reader.records({name for c in columns.values() for name in c.fields})
+        if stored is None:
+            return None
         found = {}
-        for name, dtype in wanted.items():
-            column = columns.get(name)
-            if stored is None or column is None or column.convert or column.dtype != dtype:
-                return None
+        for name, column in columns.items():
             parts = [stored.columns[field] for field in column.fields]
-            if any(part.dtype != dtype.base for part in parts):
+            kinds = {(part.dtype, part.mask, len(part.scaling)) for part in parts}
+            if len(kinds) > 1 or parts[0].dtype != column.dtype.base:
                 return None
-            found[name] = RecordField(dtype, tuple(part.offsets[0] for part in parts))
-        return stored and stored._replace(columns=found)
+            offsets = tuple(part.offsets[0] for part in parts)
+            scaling = tuple(pair for part in parts for pair in part.scaling)
+            found[name] = RecordField(column.dtype, offsets, parts[0].mask, scaling)
+        return stored._replace(columns=found)
 
 
 def _position(stream: Stream, reader: FieldReader) -> _Attribute:

@@ -64,8 +64,9 @@ def open_cloud(
 
 def read_cloud(stream: Stream, options: ReadOptions = USUAL) -> CloudFile:
     # Bare floats may begin like a byte order mark, or like the first two bytes of gzip.
-    if not stream.source.lower().endswith(".bin") or stream.peek(3) == b"\x1f\x8b\x08":
-        stream = stream.decompressed()
+    is_bare = stream.source.lower().endswith(".bin") and stream.peek(3) != b"\x1f\x8b\x08"
+    if not (is_bare or _match(_SIGNATURES, stream.peek(_HEAD_BYTES))):
+        stream = stream.decompressed()  # whose libraries are slow to import
     if extension(stream.source) != ".bin" and not _match(_SIGNATURES, stream.peek(_HEAD_BYTES)):
         stream = stream.decoded(options.text_encoding)
     module = import_module(f"vdbtool.formats.{_recognise(stream, options)}")

@@ -22,7 +22,6 @@ class FieldReader(ABC):
     count: int | None = None  #: only where the file's size bears it out, so safe to allocate for
     crs: str | None = None  #: as WKT or ``EPSG:n``
     las: LasNotes = MappingProxyType({})
-    records: Records | None = None  #: if the file's can be copied as they are
 
     @abstractmethod
     def sample(self, names: Collection[str]) -> Fields:
@@ -31,6 +30,10 @@ class FieldReader(ABC):
     @abstractmethod
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         """Every point, with at least the named fields. ``size`` is a hint."""
+
+    def records(self, names: Collection[str]) -> Records | None:
+        """In place of ``batches``: the file's records, if a back end can unpack these fields."""
+        return None
 
     def decode(self, batch: Fields, names: Collection[str]) -> Fields:
         """Finish a batch from ``batches``. This runs on other threads, while the next is read."""

@@ -46,6 +46,10 @@ def native_fields(record: np.dtype) -> dict[str, np.dtype]:
     return {name: record[name].newbyteorder("=") for name in record.names or ()}
 
 
+def record_fields(record: np.dtype) -> dict[str, RecordField]:
+    return {name: RecordField(t.newbyteorder("="), (at,)) for name, t, at in layout(record)}
+
+
 class RecordReader(FieldReader):
     """``declared`` records from the stream's position on, or with None as many as there are.
 
@@ -71,7 +75,6 @@ class RecordReader(FieldReader):
             self.count = self._check_size(self._end - self._start)
             last = self._start + self.count * record.itemsize
             self._check_tail(stream.read_at(last, min(TAIL_BYTES, self._end - last)), last)
-            self.records = self._describe(self.count)
 
     def sample(self, names: Collection[str]) -> Fields:
         size = self._record.itemsize
@@ -104,6 +107,13 @@ class RecordReader(FieldReader):
         if self.count is None:
             self._check_tail(self._stream.peek(TAIL_BYTES), self._stream.position)
 
+    def records(self, names: Collection[str]) -> Records | None:
+        orders = {dtype.str[0] for _, dtype, _ in layout(self._record)} - {"|"}
+        if len(orders) > 1 or self._stream.path is None or self.count is None:
+            return None
+        place = self._stream.path, self._start, self.count, self._record.itemsize
+        return Records(*place, big_endian=orders == {">"}, columns=record_fields(self._record))
+
     def _check_size(self, found: int) -> int:
         """The number of records, given that the body is ``found`` bytes long."""
         size = self._record.itemsize
@@ -123,15 +133,6 @@ class RecordReader(FieldReader):
     def _refuse_more(self, tail: bytes, offset: int) -> None:
         declared = f"{self._declared or 0:,} {self._noun}"
         refuse_more(self._stream, declared, self._record.itemsize, tail, offset)
-
-    def _describe(self, count: int) -> Records | None:
-        fields = layout(self._record)
-        orders = {dtype.str[0] for _, dtype, _ in fields} - {"|"}
-        if len(orders) > 1 or self._stream.path is None:
-            return None
-        offsets = {name: RecordField(self.fields[name], (offset,)) for name, _, offset in fields}
-        size = self._record.itemsize
-        return Records(self._stream.path, self._start, count, size, orders == {">"}, offsets)
 
 
 def refuse_more(stream: Stream, declared: str, record_size: int, tail: bytes, offset: int) -> None:

@@ -13,10 +13,11 @@ from vdbtool.formats.clouds import limits
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import RecordReader
+from vdbtool.formats.clouds.withheld import warn_of_withheld
 from vdbtool.formats.las.crs import PROJECTION, coordinate_system
 from vdbtool.formats.las.scalars import bit_fields, scalars_of
 from vdbtool.formats.stream import Stream
-from vdbtool.wording import counted
+from vdbtool.kernels.records import RecordField, Records
 
 _HEADER_BYTES = 16 * limits.HEADER_BYTES  # variable-length records count as header
 _SMALLEST_HEADER, _VLR_HEADER = 227, 54
@@ -69,22 +70,31 @@ class _LasReader(FieldReader):
         self.fields |= {name: scalar.dtype for name, scalar in self._scalars.items()}
 
     def sample(self, names: Collection[str]) -> Fields:
-        return self.decode(self._stored.sample(names), names)
+        return self.decode(self._stored.sample(self._stored_fields(names)), names)
 
     def batches(self, names: Collection[str], size: int) -> Iterator[Fields]:
         flag, withheld = self._scalars["withheld"], 0
         watched = {name: s for name, s in self._scalars.items() if name in names and s.may_round}
-        for batch in self._stored.batches(names, size):
+        for batch in self._stored.batches(self._stored_fields(names), size):
             withheld += int(np.count_nonzero(batch[flag.field] & flag.mask))
             for name in [name for name, scalar in watched.items() if scalar.would_round(batch)]:
                 self._stream.warn(f"{name} may be missing, so is float64, which rounds some of it")
                 del watched[name]
             yield batch
-        if withheld:
-            self._stream.warn(
-                f"kept {counted(withheld, 'point')} flagged withheld, which LAS means to be left "
-                "out; drop them first, as with las2las -drop_withheld"
-            )
+        warn_of_withheld(self._stream.source, withheld)
+
+    def records(self, names: Collection[str]) -> Records | None:
+        scalars = {name: self._scalars[name] for name in {*names, "withheld"} - {*"xyz"}}
+        if any(scalar.scaling or scalar.no_data is not None for scalar in scalars.values()):
+            return None
+        if (stored := self._stored.records(self._stored_fields(names))) is None:
+            return None
+        columns = {name: s.within(stored.columns[s.field]) for name, s in scalars.items()}
+        scalings = zip(self._header.scales.tolist(), self._header.offsets.tolist(), strict=True)
+        for axis, scaling in zip("xyz", scalings, strict=True):
+            offsets = stored.columns[axis.upper()].offsets
+            columns[axis] = RecordField(self.fields[axis], offsets, scaling=(scaling,))
+        return stored._replace(columns=columns, withheld=columns["withheld"])
 
     def decode(self, batch: Fields, names: Collection[str]) -> Fields:
         scalars = {name: scalar for name, scalar in self._scalars.items() if name in names}
@@ -95,6 +105,11 @@ class _LasReader(FieldReader):
             masks = {name: s.mask for name, s in scalars.items() if s.field == field}
             values |= bit_fields(batch[field], masks)
         return values
+
+    def _stored_fields(self, names: Collection[str]) -> set[str]:
+        """Those that hold the position, the withheld flag and these."""
+        scalars = (self._scalars[name] for name in {*names, "withheld"} - {*"xyz"})
+        return {*"XYZ", *(scalar.field for scalar in scalars)}
 
     def _positions(self, x: np.ndarray) -> np.ndarray:
         """A row for each axis. Y and Z follow X in every point format."""

@@ -10,6 +10,7 @@ from vdbtool.formats.clouds import names
 from vdbtool.formats.clouds.reader import Fields
 from vdbtool.formats.las.notes import NoData
 from vdbtool.formats.stream import Stream
+from vdbtool.kernels.records import RecordField
 
 
 class Scalar(NamedTuple):
@@ -41,6 +42,11 @@ class Scalar(NamedTuple):
     def stored(self, records: Fields) -> np.ndarray:
         values = records[self.field]
         return values[:, self.element] if values.ndim == 2 else values
+
+    def within(self, field: RecordField) -> RecordField:
+        """Where it lies in a record, given where its stored field does."""
+        offset = field.offsets[0] + self.element * field.dtype.base.itemsize
+        return RecordField(field.dtype.base, (offset,), self.mask)
 
     def decode(self, records: Fields) -> np.ndarray:
         values = stored = self.stored(records)

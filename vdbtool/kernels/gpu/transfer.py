@@ -1,21 +1,22 @@
 """Files to the device and grids back, through pinned memory: eight times the pageable speed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from queue import SimpleQueue
 from typing import NamedTuple
 
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array
-from vdbtool.kernels.gpu.launch import by_value, launch, struct
+from vdbtool.arrays import Array, to_host
+from vdbtool.kernels.gpu.launch import by_value, launch, struct, zeros
 from vdbtool.kernels.records import PIECE_BYTES, RecordField, Records
 from vdbtool.progress import Advance
 from vdbtool.threads import blocks, in_threads, thread_count
 
 COLUMN = struct(
-    record_bytes="u4", number_bytes="u4", row_bytes="u4", big_endian="u4", offsets="3u4"
+    record_bytes="u4", number_bytes="u4", row_bytes="u4", big_endian="u4", mask="u4", offsets="3u4"
 )
+SCALED = struct(record_bytes="u4", width="u4", offsets="3u4", scaling="(3,2)f8")
 _STAGE_BYTES = 16 << 20  # pinning memory is slow, but so is taking the GIL for each piece
 
 
@@ -27,13 +28,14 @@ class _Stage(NamedTuple):
     stream: cupy.cuda.Stream
 
 
-def read_records(run: Records, progress: Advance) -> dict[str, Array]:
-    """The run's columns. While some threads read, others' pieces are copied and unpacked."""
-    out = {
-        name: cupy.empty((run.length, *column.dtype.shape), column.dtype.base)
-        for name, column in run.columns.items()
-    }
-    layouts = {name: _layout(run, column) for name, column in run.columns.items()}
+def upload(rows: np.ndarray, out: cupy.ndarray) -> None:
+    out.set(np.ascontiguousarray(rows, out.dtype))
+
+
+def read_records(run: Records, out: Mapping[str, Array], progress: Advance) -> int:
+    """While some threads read, others' pieces are copied and unpacked."""
+    unpackers = [(out[name], _unpacker(run, field)) for name, field in run.columns.items()]
+    withheld = zeros(1, np.uint64)
     stretches, size = run.stretches(_STAGE_BYTES)
     gpu, stages = cupy.cuda.runtime.getDevice(), SimpleQueue[_Stage]()
     for _ in range(min(thread_count(), len(stretches))):
@@ -45,19 +47,19 @@ def read_records(run: Records, progress: Advance) -> dict[str, Array]:
         stage = stages.get()
         try:
             with cupy.cuda.Device(gpu), stage.stream:
-                for rows, raw in run.pieces(stretch, stage.host):
+                for rows, raw in run.pieces(stretch, stage.host, progress):
                     stage.device.data.copy_from_host_async(raw.ctypes.data, len(raw))
-                    for name, layout in layouts.items():
-                        part = out[name][rows]
-                        args = stage.device, part.nbytes, layout, part
-                        launch("records.unpack_column", part.nbytes, *args)
+                    for column, unpack in unpackers:
+                        unpack(stage.device, column[rows])
+                    if flag := run.withheld:
+                        count, bit = rows.stop - rows.start, (run.size, *flag.offsets, flag.mask)
+                        launch("records.count_flagged", count, stage.device, count, *bit, withheld)
                     stage.stream.synchronize()
-                    progress(len(raw))
         finally:
             stages.put(stage)
 
     in_threads(carry, stretches)
-    return out
+    return int(to_host(withheld)[0])
 
 
 def pieces(data: cupy.ndarray) -> Iterator[np.ndarray]:
@@ -83,6 +85,19 @@ def _pinned(size: int) -> np.ndarray:
     return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
 
-def _layout(run: Records, column: RecordField) -> np.ndarray:
-    sizes = run.size, column.dtype.base.itemsize, column.dtype.itemsize
-    return by_value(COLUMN, *sizes, run.big_endian, *(*column.offsets, 0, 0)[:3])
+def _unpacker(run: Records, field: RecordField) -> Callable[[Array, Array], None]:
+    """A function that fills some rows of a column from as many records."""
+    width, offsets = len(field.offsets), (*field.offsets, 0, 0)[:3]
+    if field.scaling:
+        scaling = np.resize(field.scaling, 6).tolist()
+        kernel, each = "records.unpack_scaled", width
+        layout = by_value(SCALED, run.size, width, *offsets, *scaling)
+    else:
+        sizes = run.size, field.dtype.base.itemsize, field.dtype.itemsize
+        kernel, each = "records.unpack_column", field.dtype.itemsize
+        layout = by_value(COLUMN, *sizes, run.big_endian, field.mask or 0xFF, *offsets)
+
+    def unpack(records: Array, out: Array) -> None:
+        launch(kernel, each * len(out), records, each * len(out), layout, out)
+
+    return unpack
