@@ -19,6 +19,7 @@ from vdbtool.grid.layout import FILE_RECORD
 ROOT = Path(__file__).parents[2]
 ENV = {**os.environ, "VDBTOOL_DEVICE": "cpu"}
 ENV["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), ENV.get("PYTHONPATH")]))
+ENV["PYTHONDONTWRITEBYTECODE"] = "1"  # under a limit on file sizes, it would be cut short
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from vdbtool.cli import console, options
 from vdbtool.cli.options import argument, option
+from vdbtool.kernels.driver import start_cuda
 from vdbtool.output import is_stdout
 from vdbtool.wording import byte_size, counted
 
@@ -55,6 +56,8 @@ def command(
     vdbtool build samples/terrain.ply --channel classification --channel top=z:max
     vdbtool build samples/survey.laz -s 0.25 --type index --memory-limit 4GB
     """
+    start_cuda(device)
+
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.options import BuildOptions
     from vdbtool.formats.clouds.options import read_options

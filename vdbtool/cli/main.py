@@ -5,6 +5,8 @@ import signal
 import sys
 from contextlib import suppress
 
+from vdbtool.cli.tuning import skip_teardown, tune_process
+
 
 class _Terminated(BaseException):
     """A signal to stop, raised so that partial files are removed on the way out."""
@@ -12,6 +14,7 @@ class _Terminated(BaseException):
 
 def main() -> None:
     received: list[int] = []
+    set_exit_code = skip_teardown()
 
     def terminate(number: int, _frame: object) -> None:
         received.append(number)
@@ -24,7 +27,7 @@ def main() -> None:
             for number in caught:
                 signal.signal(number, terminate)
             _replace_closed_streams()
-            _keep_freed_memory()
+            tune_process()
             from vdbtool.cli.app import run
 
             code = run(sys.argv[1:], stopping=lambda: received)
@@ -38,6 +41,7 @@ def main() -> None:
         with suppress(OSError):
             os.write(2, f"vdbtool: stopped by {signal.Signals(received[0]).name}\n".encode())
     _drop_what_cannot_be_written()
+    set_exit_code(code)
     sys.exit(code)
 
 
@@ -61,12 +65,3 @@ def _drop_what_cannot_be_written() -> None:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def _keep_freed_memory() -> None:
-    """Have glibc keep freed arrays: 10 M points then build in 1.4 s on two cores, not 1.8."""
-    import ctypes
-
-    with suppress(AttributeError, OSError, TypeError):  # another C library
-        for setting, size in ((-3, 32 << 20), (-1, 64 << 20)):  # the mmap and trim thresholds
-            ctypes.CDLL(None).mallopt(setting, size)

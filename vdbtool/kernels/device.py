@@ -1,10 +1,5 @@
 """Choose where the work runs. CuPy is imported only once a GPU is wanted and seems to be there."""
 
-import ctypes
-import os
-import re
-import sys
-import threading
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -12,9 +7,10 @@ from importlib.util import find_spec
 from typing import Any
 
 from vdbtool.arrays import gpu_of
-from vdbtool.errors import UsageError, VdbtoolError, warn
+from vdbtool.errors import VdbtoolError, warn
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.cpu.backend import CpuBackend
+from vdbtool.kernels.driver import device_name, driver_version, start_cuda
 
 CPU: Backend = CpuBackend()
 
@@ -25,11 +21,13 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
     ``auto`` follows ``like`` if that is a CuPy array, keeps a ``small`` job on the CPU, where it
     ends before CUDA would have started, and otherwise takes a GPU if there is one.
     """
-    device = ("" if device is None else str(device)) or os.environ.get("VDBTOOL_DEVICE") or "auto"
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", device):
-        raise UsageError(f"unknown device {device!r}", "use auto, cpu, cuda or cuda:N")
+    device = device_name(device)
     number = int(device[5:]) if ":" in device else gpu_of(like)
-    if device == "cpu" or (device == "auto" and number is None and (small or gpu_problem())):
+    may_fall_back = device == "auto" and number is None
+    if device == "cpu" or (may_fall_back and small):
+        return CPU
+    start_cuda(device)
+    if may_fall_back and gpu_problem():
         return CPU
     if problem := gpu_problem():
         raise VdbtoolError(f"cannot use {device}: {problem.cause}", problem.remedy)
@@ -85,42 +83,21 @@ def card_problem(number: int) -> VdbtoolError | None:
 
 
 @cache
-def _driver() -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return None
-
-
-def driver_version() -> tuple[int, int] | None:
-    """The newest CUDA that the NVIDIA driver runs, or None without a driver."""
-    driver, version = _driver(), ctypes.c_int()
-    if driver is None or driver.cuDriverGetVersion(ctypes.byref(version)):
-        return None
-    return version.value // 1000, version.value % 1000 // 10
-
-
-@cache
 def gpu_problem() -> VdbtoolError | None:
     """Why no GPU can be used and what to do about it, or None if one can."""
-    driver, version, remedy = _driver(), driver_version(), "install one for CUDA 12 or later"
-    if driver is None or version is None:
+    version, remedy = driver_version(), "install one for CUDA 12 or later"
+    if version is None:
         return VdbtoolError("no NVIDIA driver was found", f"{remedy}, or use `device='cpu'`")
     if version[0] < 12:
         return VdbtoolError(f"the NVIDIA driver runs only CUDA {version[0]}", remedy)
     remedy = f"install vdbtool with its cu{min(version[0], 13)} extra, or use `device='cpu'`"
     if find_spec("cupy") is None:
         return VdbtoolError("CuPy is not installed", remedy)
-    # The driver takes as long to start as CuPy takes to import, and needs no GIL to do it.
-    starting = threading.Thread(target=driver.cuInit, args=(0,))
-    starting.start()
     try:
-        with suppress(VdbtoolError):  # NVRTC is loaded meanwhile; card_problem reports a fault
+        with suppress(VdbtoolError):  # NVRTC loads while the driver starts; card_problem reports
             import_module("vdbtool.kernels.gpu.compiler").installed_nvrtc()
         import_module("cupy").cuda.runtime.getDeviceCount()
     except (ImportError, RuntimeError) as error:
         cause = next((line for line in str(error).splitlines() if line.strip("= ")), "unknown")
         return VdbtoolError(f"CuPy found no working GPU ({cause})", f"check nvidia-smi, {remedy}")
-    finally:
-        starting.join()
     return None

@@ -17,7 +17,7 @@ COLUMN = struct(
     record_bytes="u4", number_bytes="u4", row_bytes="u4", big_endian="u4", mask="u4", offsets="3u4"
 )
 SCALED = struct(record_bytes="u4", width="u4", offsets="3u4", scaling="(3,2)f8")
-_STAGE_BYTES = 16 << 20  # pinning memory is slow, but so is taking the GIL for each piece
+_STAGE_BYTES = 4 << 20  # pinning takes 0.5 ms a megabyte, and larger pieces are read no faster
 
 
 class _Stage(NamedTuple):
