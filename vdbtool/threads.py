@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import repeat
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -22,13 +22,30 @@ _MOST_THREADS = 8  # beyond this, threads mostly wait for the GIL or for memory
 _share = threading.local()
 
 
+class UnlockedProperty(Generic[R]):
+    """A ``cached_property`` without Python 3.11's lock, which all of a class's objects share."""
+
+    def __init__(self, find: Callable[[Any], R]) -> None:
+        self._find, self.__doc__ = find, find.__doc__
+
+    def __get__(self, owner: object, _: object = None) -> R:
+        return vars(owner).setdefault(self._find.__name__, self._find(owner))
+
+
 def thread_count() -> int:
     """The threads that work may use. In a pool's thread, that is its share of the cores."""
-    return min(_cores(), _MOST_THREADS)
+    return min(core_count(), _MOST_THREADS)
+
+
+def core_count() -> int:
+    """Likewise, for work that neither takes the GIL nor waits for memory, as compression."""
+    if hasattr(_share, "cores"):
+        return _share.cores
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _pool(threads: int) -> ThreadPoolExecutor:
-    share = max(1, _cores() // threads)
+    share = max(1, core_count() // threads)
     return ThreadPoolExecutor(threads, initializer=setattr, initargs=(_share, "cores", share))
 
 
@@ -81,9 +98,3 @@ def blocks(count: int, size: int = BLOCK_ROWS) -> list[slice]:
 def even_blocks(count: int, most: int) -> list[slice]:
     """As many as ``blocks`` gives, without a small one at the end."""
     return blocks(count, ceil_div(count, ceil_div(count, most))) if count else []
-
-
-def _cores() -> int:
-    if hasattr(_share, "cores"):
-        return _share.cores
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

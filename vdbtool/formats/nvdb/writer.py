@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO
@@ -12,6 +11,7 @@ import numpy as np
 from vdbtool.arrays import Array
 from vdbtool.errors import UsageError
 from vdbtool.formats.nvdb.checksum import LAST_OF_OLD_RULE, head_checksum, tail_checksum
+from vdbtool.formats.nvdb.deflate import deflate
 from vdbtool.grid import layout
 from vdbtool.grid.blind import decode_name, encode_name
 from vdbtool.grid.buffer import GridBuffer
@@ -115,10 +115,8 @@ def name_hash(name: bytes) -> int:
 def _zip(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
     """A length, then one zlib stream."""
     payload.write(bytes(8))
-    stream = zlib.compressobj(level=1)  # grids are mostly zeros: higher levels gain little
-    for piece in pieces:
-        payload.write(stream.compress(piece.data))
-    payload.write(stream.flush())
+    for part in deflate(pieces):
+        payload.write(part)
     length = payload.tell() - 8
     payload.seek(0)
     payload.write(length.to_bytes(8, "little"))
