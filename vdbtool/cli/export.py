@@ -28,7 +28,14 @@ def command(
     vdbtool build samples/survey.laz -s 2 --channel position -o - | vdbtool export - -o thin.laz
     """
     from vdbtool.formats.nvdb.reader import read_grid
-    from vdbtool.jobs.export import ExportOptions, export, format_of
+    from vdbtool.jobs.export import (
+        TABLE_FORMATS,
+        ExportOptions,
+        choose_backend,
+        export,
+        format_of,
+        table_writer,
+    )
     from vdbtool.kernels.device import select
     from vdbtool.output import check_output
 
@@ -41,8 +48,12 @@ def command(
         codec=codec,
         checksum=checksum or None,
     )
-    backend = select(device, small=True)
+    select(device, small=True)  # a wrong device is refused before any input is awaited
     check = check_output if chosen.format == "csv" else console.check_binary_output
     check(output, [path])
+    if chosen.format in TABLE_FORMATS:
+        table_writer(chosen)  # its libraries load while a pipe's writer is still at work
+    source = read_grid(path, grid)
+    backend = choose_backend(source, chosen, device)
     with backend.active(), console.progress("export", None, " rows") as advance:
-        export(read_grid(path, grid), output, chosen, backend, advance)
+        export(source, output, chosen, backend, advance)

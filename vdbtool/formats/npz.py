@@ -7,13 +7,14 @@ from typing import BinaryIO
 
 import numpy as np
 
+from vdbtool.arrays import to_host
 from vdbtool.formats import npy
 from vdbtool.formats.clouds import names
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
 from vdbtool.formats.stream import Stream
-from vdbtool.formats.table import Table, ascii_word, free_name, seekable
+from vdbtool.formats.table import Table, TableRows, ascii_word, free_name, seekable
 
 # zipfile reports an unknown compression method or a password as a RuntimeError.
 _DAMAGE = (zipfile.BadZipFile, lzma.LZMAError, RuntimeError, ValueError, OverflowError)
@@ -113,5 +114,10 @@ def write(file: BinaryIO, table: Table) -> None:
             header = {"descr": dtype.base.str, "fortran_order": False, "shape": shape}
             with archive.open(zipfile.ZipInfo(f"{names[-1]}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array_header_1_0(member, header)
-                for batch in table.batches([column]):
-                    member.write(batch[column].tobytes())
+                for content in table.map([column], _bytes_of):
+                    member.write(content)
+
+
+def _bytes_of(batch: TableRows) -> bytes:
+    [column] = batch.values()
+    return to_host(column).tobytes()

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import BinaryIO, NamedTuple, TypeAlias
+from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote
 
 import numpy as np
 
-from vdbtool.arrays import DTypes
+from vdbtool.arrays import Array, DTypes, to_host
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.las.notes import LasNotes
+from vdbtool.kernels.backend import Backend
 from vdbtool.output import spooled
+from vdbtool.progress import Advance, ignore
+from vdbtool.threads import map_ahead
 
-TableRows: TypeAlias = Mapping[str, np.ndarray]
+R = TypeVar("R")
+TableRows: TypeAlias = Mapping[str, Array]  #: columns by name, on the table's back end
+TableBatch: TypeAlias = Callable[[Collection[str]], TableRows]  #: works out the named columns
 
-RowSource = Callable[[Collection[str]], Iterator[TableRows]]  #: the named columns; may be run again
 _STEM = 26  # characters kept before a number, so that a name still fits LAS
 _COMPONENTS = {
     "xyz": ("x", "y", "z"),
@@ -32,10 +36,30 @@ class Table:
     source: str  #: what messages call it
     count: int
     columns: DTypes  #: a vector's type has a shape
-    batches: RowSource
+    batches: Callable[[], Iterator[TableBatch]]  #: may be run again
+    backend: Backend
     voxel_size: float
     crs: str | None = None
     las: LasNotes = field(default_factory=dict)  #: with ``no_data`` by column
+    advance: Advance = ignore  #: hears of rows in the pass that reads the last column
+
+    def map(self, wanted: Collection[str], work: Callable[[TableRows], R]) -> Iterator[R]:
+        """What ``work`` makes of each batch of some columns, in order. It runs in threads."""
+        last = list(self.columns)[-1]
+
+        def batches() -> Iterator[TableBatch]:
+            for batch in self.batches():
+                self.backend.synchronize()  # each thread may have a stream of its own
+                yield batch
+
+        def run(batch: TableBatch) -> tuple[R, int]:
+            with self.backend.active():
+                rows = batch(wanted)
+                return work(rows), len(rows.get(last, ()))
+
+        for result, count in map_ahead(run, batches()):
+            yield result
+            self.advance(count)
 
     def scalar_fields(self, spell: Callable[[str], str]) -> "dict[str, Field]":
         """Every scalar, under a name of its own that ``spell`` has made fit for the format."""
@@ -48,6 +72,24 @@ class Table:
                 fields[free_name(name, fields, spell)] = Field(column, component, dtype.base)
         return fields
 
+    def records(self, columns: Mapping[str, Array], record: np.dtype) -> np.ndarray:
+        """Columns that have the types of a record's fields, as records on the host."""
+        return to_host(self.backend.table.interleave(columns, record)).view(record)
+
+    def exactly(self, name: str, values: Array, dtype: np.dtype, holder: str, remedy: str) -> Array:
+        """A column in another type, or a ``misfit`` if that would change any of its values."""
+        if values.dtype == dtype:
+            return values
+        if values.dtype.kind != "f":
+            low, high = self.backend.measure.ranges(values).tolist()
+            least, greatest = _whole_range(dtype)
+            if least <= low and high <= greatest:
+                return values.astype(dtype)
+        values = to_host(values)  # a GPU has its own ways with NaN and with what is out of range
+        if (value := first_changed(values, dtype)) is not None:
+            raise self.misfit(name, value, holder, remedy)
+        return self.backend.asarray(values, dtype)
+
     def misfit(self, name: str, value: object, holder: str, remedy: str) -> VdbtoolError:
         return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}", remedy)
 
@@ -59,7 +101,7 @@ class Field(NamedTuple):
     component: int | None
     dtype: np.dtype
 
-    def take(self, batch: TableRows) -> np.ndarray:
+    def take(self, batch: TableRows) -> Array:
         values = batch[self.column]
         return values if self.component is None else values[:, self.component]
 
@@ -84,6 +126,13 @@ def free_name(name: str, taken: Collection[str], spell: Callable[[str], str] = s
 def ascii_word(name: str) -> str:
     """One printable word with no slash, percent-encoded as in a URL."""
     return quote(name, safe="!#$%&'()+,;=@[]^{}", errors="surrogateescape")
+
+
+def _whole_range(dtype: np.dtype) -> tuple[int, int]:
+    """The whole numbers that a type holds with no gaps."""
+    if dtype.kind == "f":
+        return -(limit := 2 << np.finfo(dtype).nmant), limit
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def first_changed(values: np.ndarray, dtype: np.dtype) -> np.generic | None:

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from typing import BinaryIO
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from vdbtool.errors import UsageError, check_choice, warn
 from vdbtool.formats.nvdb.writer import write_grid
-from vdbtool.formats.table import Table, TableRows
+from vdbtool.formats.table import Table, TableBatch, TableRows
 from vdbtool.formats.vdb.writer import write_vdb
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import white_level
@@ -22,6 +23,7 @@ from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.output import StrPath, is_stdout, open_output
 from vdbtool.progress import Advance
+from vdbtool.query.placement import backend_for, leaf_voxels
 from vdbtool.query.rows import point_table, voxel_table
 
 TABLE_FORMATS = ("ply", "csv", "npz", "las", "laz")
@@ -36,6 +38,8 @@ _OPTIONS = {
     "codec": (("nvdb",), ("none", "zip", "blosc")),
     "checksum": (("nvdb",), ()),
 }
+_WORTH_A_GPU = 10**7  #: rows, which take the CPU about as long as CUDA takes to start
+_SCRATCH = 1 << 30  # bytes of device memory, for the batches that are under way
 _ALWAYS_SO = {("vdb", "what", "voxels"), ("las", "color_depth", 16), ("laz", "color_depth", 16)}
 
 
@@ -79,6 +83,25 @@ def format_of(path: StrPath, given: str | None = None) -> str:
     return ending
 
 
+def choose_backend(grid: GridBuffer, options: ExportOptions, device: str | None) -> Backend:
+    """Where to work out the rows. ``auto`` takes a GPU if they are many, and the grid fits it."""
+    rows = (
+        grid.arrays[0].length if _lists_points(grid, options) and grid.arrays else leaf_voxels(grid)
+    )
+    small = options.format not in TABLE_FORMATS or rows < _WORTH_A_GPU
+    return backend_for(grid, device, small=small, scratch=_SCRATCH)
+
+
+def table_writer(options: ExportOptions) -> Callable[[BinaryIO, Table], None]:
+    """The writer of a point format, imported only now: pyarrow and laspy are slow to load."""
+    if options.format in ("las", "laz"):
+        from vdbtool.formats.las.writer import write_las
+
+        return partial(write_las, compress=options.format == "laz", scale=options.scale)
+    module = {"ply": "ply.writer", "csv": "text.writer", "npz": "npz"}[options.format]
+    return import_module(f"vdbtool.formats.{module}").write
+
+
 def export(
     grid: GridBuffer, path: StrPath, options: ExportOptions, backend: Backend, advance: Advance
 ) -> None:
@@ -90,11 +113,16 @@ def export(
         elif options.format == "vdb":
             write_vdb(file, Walk(grid, CPU))
         else:
-            _write_table(file, _watched(_table(Walk(grid, backend), options), advance), options)
+            table = _table(Walk(grid, backend), options)
+            table_writer(options)(file, replace(table, advance=advance))
+
+
+def _lists_points(grid: GridBuffer, options: ExportOptions) -> bool:
+    return options.what == "points" or (options.what is None and has_points(grid))
 
 
 def _table(walk: Walk, options: ExportOptions) -> Table:
-    if options.what == "points" or (options.what is None and has_points(walk.grid)):
+    if _lists_points(walk.grid, options):
         table = point_table(walk)
     else:
         table = voxel_table(walk, expand_tiles=options.tiles != "keep")
@@ -109,37 +137,19 @@ def _with_color_depth(table: Table, dtype: np.dtype) -> Table:
         warn(f"{table.source}: has no colours, so --color-depth changes nothing")
         return table
     stored, top = table.columns["color"], np.iinfo(dtype).max
-    white = white_level(stored, (batch["color"] for batch in table.batches(["color"])))
+    to_doubles = table.backend.table.to_doubles
+    whites = table.map(["color"], lambda rows: white_level(stored, [to_doubles(rows["color"])]))
+    white = 255 if stored.base.itemsize == 1 else max(whites, default=1)
 
-    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
-        for batch in table.batches(wanted):
-            if "color" in batch:
-                levels = np.nan_to_num(batch["color"].astype(np.float64)).clip(0, white)
-                batch = {**batch, "color": np.rint(levels * top / white).astype(dtype)}
-            yield batch
+    def scaled(batch: TableBatch, wanted: Collection[str]) -> TableRows:
+        if "color" not in (rows := batch(wanted)):
+            return rows
+        levels = np.nan_to_num(to_doubles(rows["color"])).clip(0, white)
+        return {**rows, "color": np.rint(levels * top / white).astype(dtype)}
 
     columns = {**table.columns, "color": np.dtype((dtype, stored.shape))}
-    return replace(table, columns=columns, batches=batches)
-
-
-def _watched(table: Table, advance: Advance) -> Table:
-    """Rows are counted in the pass that reads the last column, which is a writer's last."""
-
-    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
-        last = list(table.columns)[-1]
-        for batch in table.batches(wanted):
-            yield batch
-            advance(len(batch[last]) if last in wanted else 0)
-
-    return replace(table, batches=batches)
-
-
-def _write_table(file: BinaryIO, table: Table, options: ExportOptions) -> None:
-    """A writer is imported only when it is wanted: pyarrow and laspy are slow to load."""
-    if options.format in ("las", "laz"):
-        from vdbtool.formats.las.writer import write_las
-
-        write_las(file, table, compress=options.format == "laz", scale=options.scale)
-    else:
-        module = {"ply": "ply.writer", "csv": "text.writer", "npz": "npz"}[options.format]
-        import_module(f"vdbtool.formats.{module}").write(file, table)
+    return replace(
+        table,
+        columns=columns,
+        batches=lambda: (partial(scaled, batch) for batch in table.batches()),
+    )

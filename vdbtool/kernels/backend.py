@@ -3,7 +3,7 @@
 Each stage is a module in ``cpu/``, which is its specification, and a twin in ``gpu/``.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -129,6 +129,18 @@ class AccessStage(Protocol):
     ) -> Array: ...
 
 
+class TableStage(Protocol):
+    def to_doubles(self, values: Array) -> Array: ...
+    def interleave(self, columns: Mapping[str, Array], record: np.dtype) -> Array: ...
+
+
+class SceneStage(Protocol):
+    def first_voxels(self, leaves: Leaves) -> Array: ...
+    def trimmed_box(self, boxes: Array, skipped: int) -> np.ndarray: ...
+    def extent(self, boxes: Array, matrix: np.ndarray) -> np.ndarray: ...
+    def make_dots(self, ijk: Array, projection: np.ndarray) -> Dots: ...
+
+
 class MarchStage(Protocol):
     def march(self, grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits: ...
 
@@ -163,6 +175,8 @@ class Backend(Protocol):
     lookup: LookupStage
     sample: SampleStage
     access: AccessStage
+    table: TableStage
+    scene: SceneStage
     march: MarchStage
     paint: PaintStage
     shade: ShadeStage

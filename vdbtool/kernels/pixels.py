@@ -23,6 +23,9 @@ RAYS = np.dtype(
     align=True,
 )
 
+#: From voxel coordinates to a picture's x, y and depth, in pixels.
+PROJECTION = np.dtype([("matrix", "(3,3)<f8"), ("offset", "3<f8"), ("size", "2<i4")])
+
 _LAMP = np.dtype([("toward", "3<f4"), ("rgb", "3<f4")])
 
 #: Directions are unit vectors with x to the right, y down and z away from the eye.
@@ -50,10 +53,10 @@ class Hits(NamedTuple):
 
 
 class Dots(NamedTuple):
-    """Voxels that are drawn as one pixel each. No two share a pixel."""
+    """Voxels that are drawn as one pixel each. No two that are seen share a pixel."""
 
     pixel: Array  #: int64, numbered row by row
-    depth: Array
+    depth: Array  #: float32; FAR for one that is hidden or outside the picture
     ijk: Array
 
 

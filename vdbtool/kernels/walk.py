@@ -5,8 +5,8 @@ says, which the buffer's size bounds. So a damaged grid raises ``VdbtoolError``;
 walk read outside the buffer, or take more time and memory than a sound grid of its size would.
 """
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +19,7 @@ from vdbtool.grid.order import order_keys
 from vdbtool.grid.transform import INDEX_SPACE
 from vdbtool.grid.volume import GridInfo, Leaves, Volume
 from vdbtool.kernels.backend import Backend
+from vdbtool.threads import UnlockedProperty
 
 _CPU_BATCH, _GPU_BATCH = 1 << 18, 1 << 26  # cells
 
@@ -34,12 +35,12 @@ class Cells:
     def __len__(self) -> int:
         return len(self.slots.positions)
 
-    @cached_property
+    @UnlockedProperty
     def ijk(self) -> Array:
         """(n, 3) int32: each cell's least voxel."""
         return self._stage.origins_at(self.slots)
 
-    @cached_property
+    @UnlockedProperty
     def value(self) -> Array:
         """Decoded values. An index grid's are rows of its channels."""
         return self._stage.values_at(self._grid, self.slots)
@@ -99,6 +100,10 @@ class Walk:
 
     def cells(self, depth: Depth, size: int | None = None) -> Iterator[Cells]:
         """The active cells at one depth: whole nodes, about ``size`` cells at a time."""
+        return (find() for find in self.cell_tasks(depth, size))
+
+    def cell_tasks(self, depth: Depth, size: int | None = None) -> Iterator[Callable[[], Cells]]:
+        """For each batch of ``cells``, a function that finds it. Threads may share them out."""
         size = size or (_GPU_BATCH if self.backend.is_gpu else _CPU_BATCH)
         stage, (offsets, origins) = self.backend.walk, self.nodes(depth)
         if depth == Depth.LEAF:
@@ -111,10 +116,12 @@ class Walk:
             found = starts.searchsorted(self.backend.xp.arange(0, count, size), "right")
             edges = np.unique(to_host(found) - 1).tolist()
         counted = (starts, count) if depth == Depth.LEAF and count <= size else None
-        for first, end in pairwise([*edges, len(masks)]):
-            nodes = Nodes(offsets[first:end], origins[first:end])
-            positions = stage.list_bits(masks[first:end], counted)
-            yield Cells(self, Slots(depth, nodes, positions), slice(first, end))
+
+        def find(span: slice) -> Cells:
+            positions = stage.list_bits(masks[span], counted)
+            return Cells(self, Slots(depth, Nodes(offsets[span], origins[span]), positions), span)
+
+        return (partial(find, slice(*ends)) for ends in pairwise([*edges, len(masks)]))
 
     def voxels(self, size: int | None = None) -> Iterator[Cells]:
         """The active voxels of the leaves."""

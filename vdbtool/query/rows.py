@@ -3,53 +3,57 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from vdbtool.arrays import Array, DTypes, to_host
+from vdbtool.arrays import Array, DTypes, ceil_div
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.las.notes import las_notes_of
-from vdbtool.formats.table import RowSource, Table, TableRows, free_name
-from vdbtool.grid.access import voxels_covered
+from vdbtool.formats.table import Table, TableBatch, TableRows, free_name
+from vdbtool.grid.access import Depth, voxels_covered
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import named_arrays, value_name, warn_of_unused
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
-from vdbtool.kernels.walk import Walk
+from vdbtool.kernels.walk import Cells, Walk
 from vdbtool.query.points import PointArrays
 from vdbtool.threads import blocks
 
-_BATCH, _BATCH_NUMBERS = 1 << 18, 1 << 20  # rows, and fewer of them if they are wide
+_CPU_BATCH, _GPU_BATCH = 1 << 19, 1 << 21  # numbers, of which a row counts as 8 at least
 MOST_TILE_VOXELS = 1 << 30  # one root tile alone stands for 2^36
 _POSITION = np.dtype("3f8")
 
 
-class _Cubes(NamedTuple):
+class _TileVoxels(NamedTuple):
+    """Voxels of active tiles, each as a cell of its own."""
+
     ijk: Array
-    span: int
     value: Array
+    span: int = 1
+
+
+_Cubes: TypeAlias = Cells | _TileVoxels
 
 
 class _VoxelColumn(NamedTuple):
     dtype: np.dtype
-    read: Callable[[_Cubes], np.ndarray]
+    read: Callable[[_Cubes], Array]
 
 
 def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
     """``xyz``, ``ijk``, ``size`` if tiles are kept whole, then the channels or else the value."""
-    grid = walk.grid
+    grid, xp = walk.grid, walk.backend.xp
 
     def channel_rows(array: BlindArray, cubes: _Cubes) -> Array:
         return walk.backend.lookup.take_rows(grid, array, cubes.value)
 
     columns = {
-        "xyz": _VoxelColumn(_POSITION, partial(_centres, grid)),
+        "xyz": _VoxelColumn(_POSITION, partial(_centres, walk)),
         "ijk": _VoxelColumn(np.dtype("3i4"), lambda cubes: cubes.ijk),
     }
     if not expand_tiles:
-        columns["size"] = _VoxelColumn(np.dtype("i4"), lambda c: np.full(len(c.ijk), c.span, "i4"))
+        columns["size"] = _VoxelColumn(np.dtype("i4"), lambda c: xp.full(len(c.ijk), c.span, "i4"))
     channels = {} if has_points(grid) else named_arrays(grid)
     warn_of_unused(grid, channels.values())
     sources = {}
@@ -60,16 +64,20 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
     if not channels and grid.grid_type != GridType.MASK:
         dtype = np.dtype("u1") if grid.value_dtype.kind == "b" else grid.value_dtype
         dtype = np.dtype("u4") if has_points(grid) else dtype
-        column = _VoxelColumn(dtype, lambda cubes: cubes.value.astype(dtype.base, copy=False))
+        column = _VoxelColumn(dtype, partial(_values, walk, dtype))
         columns[name := free_name(value_name(grid), columns)] = column
         sources[name] = grid.notes.get("value", {}).get("source", "")
 
-    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
-        for cubes in _cubes(walk, expand_tiles, _batch_rows(dtypes)):
-            yield {name: to_host(columns[name].read(cubes)) for name in wanted}
+    def read(find: Callable[[], _Cubes], wanted: Collection[str]) -> TableRows:
+        cubes = find()
+        return {name: columns[name].read(cubes) for name in wanted}
+
+    def batches() -> Iterator[TableBatch]:
+        size = _batch_rows(walk, dtypes)
+        return (partial(read, find) for find in _cube_tasks(walk, expand_tiles, size))
 
     dtypes = {name: column.dtype for name, column in columns.items()}
-    return _table(grid, _count_cubes(walk, expand_tiles), dtypes, batches, sources)
+    return _table(walk, _count_cubes(walk, expand_tiles), dtypes, batches, sources)
 
 
 def point_table(walk: Walk) -> Table:
@@ -87,31 +95,39 @@ def point_table(walk: Walk) -> Table:
         name = free_name(name, columns)
         attributes[name], columns[name] = array, array.dtype
 
-    def batches(wanted: Collection[str]) -> Iterator[TableRows]:
-        for rows, ijk in stored.all_rows(walk, _batch_rows(columns)):
-            found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
-            found |= {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else {}
-            yield {name: to_host(column) for name, column in found.items()}
+    def read(rows: Array, ijk: Array, wanted: Collection[str]) -> TableRows:
+        found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
+        return found | {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else found
+
+    def batches() -> Iterator[TableBatch]:
+        return (
+            partial(read, *found) for found in stored.all_rows(walk, _batch_rows(walk, columns))
+        )
 
     sources = {name: array.name for name, array in attributes.items()}
-    return _table(grid, stored.count, columns, batches, sources)
+    return _table(walk, stored.count, columns, batches, sources)
 
 
 def _table(
-    grid: GridBuffer, count: int, columns: DTypes, batches: RowSource, sources: Mapping[str, str]
+    walk: Walk,
+    count: int,
+    columns: DTypes,
+    batches: Callable[[], Iterator[TableBatch]],
+    sources: Mapping[str, str],
 ) -> Table:
     """``sources`` has the attribute that each column comes from."""
+    grid = walk.grid
     size, las = float(grid.transform.voxel_size.min()), las_notes_of(grid)
     declared = las.get("no_data", {})
     scalars = (name for name in sources if not columns[name].shape)
     no_data = {name: declared[sources[name]] for name in scalars if sources[name] in declared}
-    crs = grid.notes.get("crs")
-    return Table(grid.source, count, columns, batches, size, crs, {**las, "no_data": no_data})
+    crs, las = grid.notes.get("crs"), {**las, "no_data": no_data}
+    return Table(grid.source, count, columns, batches, walk.backend, size, crs, las)
 
 
-def _batch_rows(columns: DTypes) -> int:
+def _batch_rows(walk: Walk, columns: DTypes) -> int:
     numbers = sum(math.prod(dtype.shape) for dtype in columns.values())
-    return min(_BATCH, _BATCH_NUMBERS // numbers + 1)
+    return ceil_div(_GPU_BATCH if walk.backend.is_gpu else _CPU_BATCH, max(numbers, 8))
 
 
 def _holds_positions(name: str, array: BlindArray) -> bool:
@@ -121,9 +137,16 @@ def _holds_positions(name: str, array: BlindArray) -> bool:
     return name == source == "position" and is_vector and reduce != "sum"
 
 
-def _centres(grid: GridBuffer, cubes: _Cubes) -> np.ndarray:
+def _centres(walk: Walk, cubes: _Cubes) -> Array:
+    ijk = walk.backend.table.to_doubles(cubes.ijk)
     with np.errstate(over="ignore", invalid="ignore"):
-        return grid.transform.to_world(cubes.ijk + (cubes.span - 1) / 2)
+        return walk.grid.transform.to_world(ijk + (cubes.span - 1) / 2 if cubes.span > 1 else ijk)
+
+
+def _values(walk: Walk, dtype: np.dtype, cubes: _Cubes) -> Array:
+    if isinstance(cubes, Cells) and cubes.depth == Depth.LEAF and has_points(walk.grid):
+        return walk.backend.walk.points_at(walk.grid, cubes.slots)[1].astype(dtype)
+    return cubes.value.astype(dtype.base, copy=False)
 
 
 def _count_cubes(walk: Walk, expand_tiles: bool) -> int:
@@ -138,17 +161,19 @@ def _count_cubes(walk: Walk, expand_tiles: bool) -> int:
     return walk.leaves.voxel_count + in_tiles
 
 
-def _cubes(walk: Walk, expand_tiles: bool, size: int) -> Iterator[_Cubes]:
-    grid, backend = walk.grid, walk.backend
-    for voxels in walk.voxels(size):
-        value = backend.walk.points_at(grid, voxels.slots)[1] if has_points(grid) else voxels.value
-        yield _Cubes(voxels.ijk, 1, value)
-    for tiles in walk.tiles(size):
+def _cube_tasks(walk: Walk, expand_tiles: bool, size: int) -> Iterator[Callable[[], _Cubes]]:
+    yield from walk.cell_tasks(Depth.LEAF, size)
+    for depth in (Depth.ROOT, Depth.UPPER, Depth.LOWER):
         if not expand_tiles:
-            yield _Cubes(tiles.ijk, tiles.span, tiles.value)
+            yield from walk.cell_tasks(depth, size)
             continue
-        for span in blocks(len(tiles) * tiles.span**3, size):
-            shape = len(tiles), tiles.span, tiles.span, tiles.span
-            tile, *offset = np.unravel_index(backend.xp.arange(span.start, span.stop), shape)
-            ijk = tiles.ijk[tile] + np.stack(offset, axis=1).astype(np.int32)
-            yield _Cubes(ijk, 1, tiles.value[tile])
+        for tiles in walk.cells(depth, size):
+            for rows in blocks(len(tiles) * tiles.span**3, size):
+                yield partial(_expand, walk, tiles.ijk, tiles.value, tiles.span, rows)
+
+
+def _expand(walk: Walk, origins: Array, values: Array, span: int, rows: slice) -> _TileVoxels:
+    """Some of the voxels of tiles, which are numbered tile by tile."""
+    numbers = walk.backend.xp.arange(rows.start, rows.stop)
+    tile, *offset = np.unravel_index(numbers, (len(origins), span, span, span))
+    return _TileVoxels(origins[tile] + np.stack(offset, axis=1).astype(np.int32), values[tile])

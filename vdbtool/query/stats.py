@@ -14,20 +14,20 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.encodings import find_encoding
 from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, label
 from vdbtool.grid.values import has_points
-from vdbtool.kernels.device import select
 from vdbtool.kernels.walk import Walk
 from vdbtool.query.measures import PointCounts, channel_range, count_points, sum_up, value_range
+from vdbtool.query.placement import backend_for, leaf_voxels
 
 #: CUDA takes as long to start as NumPy does to describe about this many voxels and leaves.
 _WORTH_A_GPU = 8 * 10**7, 4 * 10**6
+_SCRATCH = 2 << 30  # bytes, for a batch of voxels on a GPU
 
 
 @contextmanager
 def walking(grid: GridBuffer, device: str | None) -> Iterator[Walk]:
     """A walk of a grid that is on the host. ``auto`` takes it to where the work ends sooner."""
-    leaves = grid.counts.leaf
-    voxels = min(int(grid.header["active_voxels"]), leaves * layout.LEAF.slots)
-    backend = select(device, small=voxels / _WORTH_A_GPU[0] + leaves / _WORTH_A_GPU[1] < 1)
+    work = leaf_voxels(grid) / _WORTH_A_GPU[0] + grid.counts.leaf / _WORTH_A_GPU[1]
+    backend = backend_for(grid, device, small=work < 1, scratch=_SCRATCH)
     with backend.active():
         yield Walk(grid, backend)
 

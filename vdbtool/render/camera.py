@@ -11,6 +11,7 @@ import numpy as np
 from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.transform import Transform
+from vdbtool.render.scene import Scene
 
 Direction: TypeAlias = str | tuple[float, float, float]
 
@@ -84,7 +85,7 @@ def orient(view: Direction | None, up: str) -> np.ndarray:
 
 
 def frame(
-    boxes: np.ndarray,
+    scene: Scene,
     transform: Transform,
     axes: np.ndarray,
     up: str,
@@ -92,12 +93,10 @@ def frame(
     margin: int = 0,
     zoom: float = 1,
 ) -> Camera:
-    """Fit (n, 2, 3) inclusive voxel ``boxes`` in the picture, but for ``margin`` at its right."""
+    """Fit a scene in the picture, but for ``margin`` at its right."""
     matrix = axes @ transform.matrix
     matrix /= np.abs(matrix).max()
-    centres = boxes.mean(axis=1) @ matrix.T
-    reach = (boxes[:, 1] + 1.0 - boxes[:, 0]) / 2 @ np.abs(matrix.T)
-    low, high = (centres - reach).min(axis=0), (centres + reach).max(axis=0)
+    low, high = scene.extent(matrix)
     viewport = np.array([size[0] - margin, size[1]])
     scale = (viewport / (high - low)[:2]).min() * _FILL * zoom
     offset = np.append(viewport / 2 - (low + high)[:2] / 2 * scale, -low[2] * scale)

@@ -9,12 +9,12 @@ from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.pixels import FAR, MARCH_SPAN, Dots, Hits, Swatches
+from vdbtool.kernels.pixels import FAR, MARCH_SPAN, Hits, Swatches
 from vdbtool.render import camera as cameras
 from vdbtool.render import canvas, coloring, palettes
 from vdbtool.render.legend import legend_width
 from vdbtool.render.palettes import Palette
-from vdbtool.render.rays import make_dots, make_rays
+from vdbtool.render.rays import make_projection, make_rays
 from vdbtool.render.scene import Scene
 from vdbtool.render.surface import Finish, Surface
 
@@ -73,14 +73,16 @@ class Frame:
         width, height, margin = (n * options.supersample for n in (*options.size, self.margin))
         axes = cameras.orient(options.view, up)
         self.camera = cameras.frame(
-            scene.boxes, transform, axes, up, size=(width, height), margin=margin, zoom=options.zoom
+            scene, transform, axes, up, size=(width, height), margin=margin, zoom=options.zoom
         )
         marchable = np.ptp(box.astype(np.int64), axis=0).max() < MARCH_SPAN
         self._rays = make_rays(self.camera, box) if marchable else None
         self._dots = None
         if not marchable or (self.camera.voxel_pixels < _DOT and not is_level_set(grid)):
             voxels = scene.first_voxels() if marchable else scene.landmarks()
-            self._dots = Dots(*map(backend.asarray, make_dots(self.camera, voxels)))
+            self._dots = backend.scene.make_dots(
+                backend.asarray(voxels), make_projection(self.camera)
+            )
         self.surface = Surface(backend, self.camera, self._finish(scene))
 
     def march(self) -> Hits:

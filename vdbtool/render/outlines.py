@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import warn
 from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.kernels.walk import Walk
@@ -21,9 +21,9 @@ def draw_outlines(pixels: Array, depth: Array, walk: Walk, camera: Camera, line_
         if side < _SMALLEST * line_width:
             warn(f"{LEVELS[level].name} nodes are too small to outline; give a larger `zoom=`")
             continue
-        cover = np.zeros(depth.shape, np.float32)
+        cover, origins = np.zeros(depth.shape, np.float32), to_host(walk.nodes(level).origins)
         for axis in range(3):
-            starts = _edge_starts(walk.nodes(level).origins, LEVELS[level].span, axis)
+            starts = _edge_starts(origins, LEVELS[level].span, axis)
             edge = camera.matrix[:, axis] * LEVELS[level].span
             _cover_edges(cover, depth, camera.project(starts), edge, line_width)
         _blend(pixels, parse_colors(LEVEL_COLORS[level][1])[0], np.minimum(cover, 1) * opacity)

@@ -1,31 +1,37 @@
 """``render``: a frame from the back end, finished on the host with outlines and a legend."""
 
+import math
+
 from PIL import Image, ImageFilter
 
 from vdbtool.arrays import to_host
 from vdbtool.errors import warn
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.kernels.device import select
 from vdbtool.kernels.pixels import depth_of
+from vdbtool.query.placement import backend_for
 from vdbtool.render.canvas import backdrop, find_theme
 from vdbtool.render.frame import Frame, RenderOptions
 from vdbtool.render.legend import draw_legend
 from vdbtool.render.outlines import draw_outlines
 from vdbtool.render.scene import Scene
+from vdbtool.threads import in_threads
 
+_RAY_BYTES = 96  # of device memory: a hit, its values and a few samples
 _TENT = ImageFilter.Kernel((3, 3), (1, 2, 1, 2, 8, 2, 1, 2, 1))
 
 
 def render(grid: GridBuffer, options: RenderOptions, device: str | None = None) -> Image.Image:
     """An RGBA picture, which is the same on every device."""
-    backend = select(device, like=grid.data)
-    theme, scene = find_theme(options.background), Scene(grid)
+    rays = math.prod(options.size) * options.supersample**2
+    backend = backend_for(grid, device, scratch=_RAY_BYTES * rays)
+    theme = find_theme(options.background)
     picture = backdrop(options.size, theme)
-    if not len(scene.boxes):
-        warn(f"{grid.source}: no voxel is active, so the picture is empty")
-        return picture
     with backend.active():
-        frame = Frame(grid, scene, options, backend)
+        scene = Scene(grid, backend)
+        if not len(scene.boxes):
+            warn(f"{grid.source}: no voxel is active, so the picture is empty")
+            return picture
+        frame = Frame(scene.walk.grid, scene, options, backend)
         hits = frame.march()
         values = frame.look_up(hits)
         palette = frame.fit_palette(hits, values)
@@ -46,4 +52,5 @@ def _antialiased(layer: Image.Image, supersample: int) -> Image.Image:
     if supersample > 1:
         return layer.reduce(supersample)
     layer = layer.convert("RGBa")
-    return Image.merge("RGBa", [band.filter(_TENT) for band in layer.split()]).convert("RGBA")
+    bands = in_threads(lambda band: band.filter(_TENT), layer.split())
+    return Image.merge("RGBa", bands).convert("RGBA")

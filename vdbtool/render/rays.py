@@ -1,12 +1,11 @@
-"""What each pixel shows: the voxel that its ray hits, or one too small for a ray to find."""
+"""A camera as the kernels take it: a ray through each pixel, or the projection of voxels."""
 
 import numpy as np
 
-from vdbtool.kernels.pixels import FAR, RAYS, Dots
+from vdbtool.kernels.pixels import PROJECTION, RAYS
 from vdbtool.render.camera import Camera
 
 _NEVER = 1e-30  # stands for a direction's zero, so that no division needs a special case
-_DEEPEST = FAR / 10
 
 
 def make_rays(camera: Camera, box: np.ndarray) -> np.ndarray:
@@ -24,15 +23,5 @@ def make_rays(camera: Camera, box: np.ndarray) -> np.ndarray:
     return rays
 
 
-def make_dots(camera: Camera, ijk: np.ndarray) -> Dots:
-    """Of the voxels that fall in each pixel, the nearest."""
-    x, y, depth = camera.project(ijk).T
-    seen = np.flatnonzero((x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height))
-    seen = seen[depth[seen] >= 0]
-    pixel = y[seen].astype(np.int64) * camera.width + x[seen].astype(np.int64)
-    depth = np.minimum(depth[seen], _DEEPEST).astype(np.float32)
-    nearest = np.full(camera.width * camera.height, FAR)
-    np.minimum.at(nearest, pixel, depth)
-    front = np.flatnonzero(depth == nearest[pixel])
-    front = front[np.unique(pixel[front], return_index=True)[1]]
-    return Dots(pixel[front], depth[front], ijk[seen[front]])
+def make_projection(camera: Camera) -> np.ndarray:
+    return np.array((camera.matrix, camera.offset, (camera.width, camera.height)), PROJECTION)

@@ -1,13 +1,15 @@
 """What a picture must know of a grid before any ray is cast: where it is, and how sparse."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.errors import warn
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import LEAF
+from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 
@@ -17,19 +19,25 @@ _SLANT = 1.3  # how many more cubes a surface crosses than its area, as it is no
 
 
 class Scene:
-    def __init__(self, grid: GridBuffer) -> None:
-        self.walk = walk = Walk(grid, CPU)
-        self._used = np.flatnonzero(np.diff(walk.leaves.starts))
-        self.voxel_count = walk.leaves.voxel_count
-        tiles = [np.stack([t.ijk, t.ijk + np.int32(t.span - 1)], axis=1) for t in walk.tiles()]
-        leaves = walk.leaf_boxes()[self._used]
-        self.has_tiles = bool(tiles)
-        #: (n, 2, 3), inclusive: the active voxels of each leaf and each active tile, but strays
-        self.boxes = _without_strays(np.concatenate([leaves, *tiles]), walk.grid.source)
+    """A grid's leaves and active tiles, on ``backend``. Use it while that is active."""
 
-    @property
+    def __init__(self, grid: GridBuffer, backend: Backend = CPU) -> None:
+        self.walk = walk = Walk(grid, backend)
+        self.voxel_count, self._backend = walk.leaves.voxel_count, backend
+        tiles = [np.stack([t.ijk, t.ijk + np.int32(t.span - 1)], axis=1) for t in walk.tiles()]
+        self.has_tiles = bool(tiles)
+        leaves = self._of_used_leaves(walk.leaf_boxes())
+        #: (n, 2, 3), inclusive: the active voxels of each leaf and each active tile, but strays
+        self.boxes = self._without_strays(np.concatenate([leaves, *tiles]) if tiles else leaves)
+
+    @cached_property
     def box(self) -> np.ndarray:
-        return np.stack([self.boxes[:, 0].min(axis=0), self.boxes[:, 1].max(axis=0)])
+        least, greatest = self._backend.measure.ranges(self.boxes.reshape(len(self.boxes), 6))
+        return np.stack([least[:3], greatest[3:]])
+
+    def extent(self, matrix: np.ndarray) -> np.ndarray:
+        """(2, 3): the box around the scene once ``matrix`` has turned it."""
+        return self._backend.scene.extent(self.boxes, matrix)
 
     def spacing(self) -> float:
         """The usual distance between neighbouring voxels, were they spread over a surface.
@@ -46,27 +54,32 @@ class Scene:
                 return max(1, span * math.sqrt(nodes / _SLANT / self.voxel_count))
         return math.inf
 
-    def first_voxels(self) -> np.ndarray:
+    def first_voxels(self) -> Array:
         """(n, 3) int32: an active voxel of each leaf."""
-        octets = self.walk.leaves.masks[self._used].view(np.uint8)
-        byte = (octets != 0).argmax(axis=1)
-        bits = np.unpackbits(octets[np.arange(len(byte)), byte, None], axis=1, bitorder="little")
-        slots = byte * 8 + bits.argmax(axis=1)
-        return self.walk.leaves.origins[self._used] + LEAF.slot_offset(slots)
+        return self._of_used_leaves(self._backend.scene.first_voxels(self.walk.leaves))
 
-    def landmarks(self) -> np.ndarray:
+    def landmarks(self) -> Array:
         """Likewise, with a voxel of each active tile."""
         return np.concatenate([self.first_voxels(), *(tiles.ijk for tiles in self.walk.tiles())])
 
+    def _of_used_leaves(self, rows: Array) -> Array:
+        """Of a row for each leaf, those of the leaves that have an active voxel."""
+        starts = self.walk.leaves.starts
+        voxels = starts[1:] - starts[:-1]
+        return rows if self._backend.measure.ranges(voxels)[0] else rows[voxels > 0]
 
-def _without_strays(boxes: np.ndarray, source: str) -> np.ndarray:
-    """Drop a few boxes that lie far from all the rest, which they would shrink to a speck."""
-    if not (skipped := int(len(boxes) * _STRAY_SHARE)):
-        return boxes
-    low = np.partition(boxes[:, 0], skipped, axis=0)[skipped].astype(float)
-    high = np.partition(boxes[:, 1], -1 - skipped, axis=0)[-1 - skipped].astype(float)
-    slack = (high - low).max()
-    near = ((boxes[:, 1] >= low - slack) & (boxes[:, 0] <= high + slack)).all(axis=1)
-    if not near.all():
-        warn(f"{source}: {np.sum(~near):,} stray leaves or tiles are left out of the frame")
-    return boxes[near]
+    def _without_strays(self, boxes: Array) -> Array:
+        """Drop a few boxes that lie far from all the rest, which they would shrink to a speck."""
+        if not (skipped := int(len(boxes) * _STRAY_SHARE)):
+            return boxes
+        low, high = self._backend.scene.trimmed_box(boxes, skipped).astype(float)
+        slack = (high - low).max()
+        low, high = low - slack, high + slack
+        least, greatest = self._backend.measure.ranges(boxes.reshape(len(boxes), 6))
+        if (least[3:] >= low).all() and (greatest[:3] <= high).all():
+            return boxes
+        low, high = map(self._backend.asarray, (low, high))
+        near = boxes[((boxes[:, 1] >= low) & (boxes[:, 0] <= high)).all(axis=1)]
+        cause = f"{len(boxes) - len(near):,} stray leaves or tiles are left out of the frame"
+        warn(f"{self.walk.grid.source}: {cause}")
+        return near

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from vdbtool.jobs.export import ExportOptions, export
@@ -13,3 +15,9 @@ def exported(tmp_path, backend):
         return path
 
     return run
+
+
+@pytest.fixture
+def use_cores(monkeypatch):
+    """Has the process seem to have so many cores."""
+    return lambda n: monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(n), raising=False)

@@ -171,7 +171,8 @@ def test_nanovdbs_point_encodings_agree(exported, shared):
 
 
 @pytest.mark.parametrize("format", ["ply", "npz", "las"])
-def test_memory_does_not_grow_with_the_rows(exported, format):
+def test_memory_does_not_grow_with_the_rows(exported, use_cores, format):
+    use_cores(1)  # each thread holds a batch
     grid = make_sphere(130, fog=True)
     grid.nodes("leaf")["mask"] = 0
     exported(make_sphere(2, fog=True), format)
@@ -333,7 +334,8 @@ def test_attributes_that_voxels_leave_out_are_named(exported):
             exported(grid, format, what="voxels")
 
 
-def test_wide_rows_are_written_in_bounded_memory(exported):
+def test_wide_rows_are_written_in_bounded_memory(exported, use_cores):
+    use_cores(1)
     xyz = np.indices((100, 100, 10)).reshape(3, -1).T
     grid = grid_of(xyz, attributes={f"a{n}": np.zeros(len(xyz), "f4") for n in range(200)})
     tracemalloc.start()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import Array
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.crs import is_in_degrees
 from vdbtool.formats.table import Table
@@ -17,15 +18,21 @@ class Quantization(NamedTuple):
     scales: np.ndarray
     offsets: np.ndarray
 
-    def steps(self, xyz: np.ndarray) -> np.ndarray:
+    def steps(self, xyz: Array) -> Array:
+        """Of float64 positions, on their device."""
+        scales, offsets = (np.asarray(part, like=xyz) for part in self)
         with np.errstate(over="ignore", invalid="ignore"):
-            return (xyz - self.offsets) / self.scales
+            return (xyz - offsets) / scales
+
+    def rounded(self, xyz: np.ndarray) -> np.ndarray:
+        """Positions as they will be read back."""
+        return np.rint(self.steps(xyz)).astype(np.int64) * self.scales + self.offsets
 
     def reaches(self, box: np.ndarray) -> bool:
         steps = np.rint(self.steps(box))
         return bool(((steps >= -INT32_MAX - 1) & (steps <= INT32_MAX)).all())
 
-    def keeps(self, xyz: np.ndarray) -> bool:
+    def keeps(self, xyz: Array) -> bool:
         """Whether the positions lie on it already, but for the rounding of doubles."""
         steps = self.steps(xyz)
         with np.errstate(invalid="ignore"):

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 from plyfile import PlyData, PlyElement, PlyProperty
 
-from vdbtool.formats.table import Table, ascii_word, first_changed
+from vdbtool.formats.table import Table, TableRows, ascii_word
 
 _WIDER = {"float16": "f4", "int64": "f8", "uint64": "f8"}  # PLY has no such types
 
@@ -16,11 +16,14 @@ def write(file: BinaryIO, table: Table) -> None:
     properties = [PlyProperty(name, code) for name, code in types.items()]
     vertices = PlyElement("vertex", properties, table.count)
     file.write(PlyData([vertices], byte_order="<").header.encode() + b"\n")
-    for batch in table.batches(table.columns):
-        records = np.empty(len(batch["xyz"]), vertices.dtype("<"))
-        for name, field in fields.items():
-            values, stored = field.take(batch), records.dtype[name]
-            if stored != field.dtype and (value := first_changed(values, stored)) is not None:
-                raise table.misfit(field.column, value, "no PLY type can", "export to NPZ or CSV")
-            records[name] = values
-        file.write(records.data)
+    record, misfit = np.dtype(vertices.dtype("<")), ("no PLY type can", "export to NPZ or CSV")
+
+    def records(batch: TableRows) -> np.ndarray:
+        columns = {
+            name: table.exactly(field.column, field.take(batch), record[name], *misfit)
+            for name, field in fields.items()
+        }
+        return table.records(columns, record)
+
+    for batch in table.map(table.columns, records):
+        file.write(batch.view(np.uint8).data)

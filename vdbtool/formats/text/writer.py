@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow
 import pyarrow.csv
 
-from vdbtool.formats.table import Table
+from vdbtool.arrays import to_host
+from vdbtool.formats.table import Table, TableRows
 from vdbtool.wording import printable
 
 _ROWS_ONLY = pyarrow.csv.WriteOptions(include_header=False, batch_size=1 << 14)
@@ -16,11 +17,16 @@ _FORMULA_MARKS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")  # spreadsheets take the 
 def write(file: BinaryIO, table: Table) -> None:
     fields = table.scalar_fields(_as_text)
     file.write(",".join(map(_quoted, fields)).encode() + b"\n")
-    for batch in table.batches(table.columns):
+
+    def lines(batch: TableRows) -> pyarrow.Buffer:
+        batch = {name: to_host(column) for name, column in batch.items()}
         columns = {name: _widened(field.take(batch)) for name, field in fields.items()}
         text = pyarrow.BufferOutputStream()
         pyarrow.csv.write_csv(pyarrow.table(columns), text, _ROWS_ONLY)
-        file.write(text.getvalue())
+        return text.getvalue()
+
+    for text in table.map(table.columns, lines):
+        file.write(text)
 
 
 def _as_text(name: str) -> str:

@@ -13,7 +13,18 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.cpu import access, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
-from vdbtool.kernels.cpu import memory, rows, sample, shade, sort, transfer, tree, walk
+from vdbtool.kernels.cpu import (
+    memory,
+    rows,
+    sample,
+    scene,
+    shade,
+    sort,
+    table,
+    transfer,
+    tree,
+    walk,
+)
 from vdbtool.threads import thread_count
 
 
@@ -23,7 +34,8 @@ class CpuBackend(Backend):
         self.tree, self.leaves, self.nodes, self.walk = tree, leaves, nodes, walk
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
-        self.march, self.paint, self.shade = march, paint, shade
+        self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
+        self.table = table
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device for a ``with`` block."""

@@ -2,7 +2,7 @@
 #include "accessor.cuh"
 #include "pixels.cuh"
 
-// A thread for each voxel that is too small for a ray to find. No two share a pixel.
+// A thread for each voxel that is too small for a ray to find. No two that are seen share a pixel.
 KERNEL draw_dots(const i64* pixels, const f32* dot_depths, const int3* dot_voxels, i64 count,
                  f32* depths, int3* voxels) {
     const i64 dot = thread_index();

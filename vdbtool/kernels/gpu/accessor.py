@@ -56,7 +56,8 @@ def tree_argument(grid: GridBuffer) -> np.ndarray:
         slots = cupy.asarray(table)
         tree = _describe(grid)
         tree["root"] = address(slots), shift
-        _prepared[grid] = tree.reshape(1).view(f"V{TREE.itemsize}"), slots
+        # Another thread may have been quicker, and be using its table already.
+        _prepared.setdefault(grid, (tree.reshape(1).view(f"V{TREE.itemsize}"), slots))
     return _prepared[grid][0]
 
 

@@ -13,7 +13,7 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.gpu import access, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
-from vdbtool.kernels.gpu import rows, sample, shade, sort, transfer, tree, walk
+from vdbtool.kernels.gpu import rows, sample, scene, shade, sort, table, transfer, tree, walk
 
 _WORTH_PINNING = 64 << 20  # bytes at most: CuPy pins a whole copy, which takes a second a GB
 _LEAST_POOL = 256 << 20  # the kernels' tables and the transfer buffers, whatever the cloud's size
@@ -25,7 +25,8 @@ class GpuBackend(Backend):
         self.tree, self.leaves, self.nodes, self.walk = tree, leaves, nodes, walk
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
-        self.march, self.paint, self.shade = march, paint, shade
+        self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
+        self.table = table
         self._number, self._pool = number, cupy.get_default_memory_pool()
 
     def active(self) -> AbstractContextManager[object]:

@@ -12,7 +12,7 @@ from vdbtool.kernels.reductions import HISTOGRAM_BINS, empty_range, from_keys, k
 
 def ranges(rows: Array, finite: bool = False) -> np.ndarray:
     width, dtype = math.prod(rows.shape[1:]), rows.dtype
-    rows = rows.astype(np.float32) if dtype == np.float16 else rows
+    rows = cupy.ascontiguousarray(rows, np.float32 if dtype == np.float16 else None)
     ends = zeros((2, width), key_dtype(rows.dtype))
     threads = ceil_div(min(len(rows) * width, resident_threads()), width * BLOCK) * width * BLOCK
     arguments = rows, len(rows), width, int(finite), ends

@@ -1,0 +1,69 @@
+"""A first pass over a table's rows, for what a LAS header must say before any point is written."""
+
+from collections.abc import Mapping
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from vdbtool.arrays import are_whole, to_host
+from vdbtool.formats.las import quantization
+from vdbtool.formats.las.notes import NoData, no_data_of
+from vdbtool.formats.table import Field, Table, TableRows
+from vdbtool.grid.columns import white_level
+
+RGB = ("red", "green", "blue")
+
+
+class Survey(NamedTuple):
+    """What holds for some rows."""
+
+    box: np.ndarray
+    kept: quantization.Quantization | None  #: the inputs' own, if every position lies on it
+    no_data: dict[str, list[NoData]]  #: by column, the ways that hold every value, the best first
+    fractional: set[str]  #: the fields with fractions where LAS has whole numbers
+    white: int = 1
+    brightest: float = 0  #: of intensities that are not whole
+
+    def joined(self, other: "Survey") -> "Survey":
+        low, high = np.minimum(self.box[0], other.box[0]), np.maximum(self.box[1], other.box[1])
+        return Survey(
+            box=np.stack([low, high]),
+            kept=self.kept and other.kept,
+            no_data={
+                c: [w for w in ways if w in other.no_data[c]] for c, ways in self.no_data.items()
+            },
+            fractional=self.fractional | other.fractional,
+            white=max(self.white, other.white),
+            brightest=max(self.brightest, other.brightest),
+        )
+
+
+def survey_of(table: Table, whole: Mapping[str, Field], intensity: Field | None) -> Survey:
+    """``whole`` has the fields that LAS keeps as whole numbers."""
+    doubtful = {n: field for n, field in whole.items() if field.dtype.kind == "f" and n not in RGB}
+    colors = [whole[name] for name in RGB if name in whole]
+    intensities = [intensity] if intensity and intensity.dtype.kind == "f" else []
+    # A mean need not fit the type of what it is a mean of, but can still have its no-data value.
+    ways = {column: [how, how.as_floats()] for column, how in no_data_of(table.las).items()}
+    kept = quantization.of_inputs(table)
+    to_doubles, ranges = table.backend.table.to_doubles, table.backend.measure.ranges
+
+    def measure(batch: TableRows) -> Survey:
+        xyz = to_doubles(batch["xyz"])
+        if not (finite := np.isfinite(xyz)).all():
+            raise table.misfit("xyz", to_host(xyz[~finite])[0], "LAS cannot", "export to PLY")
+        return Survey(
+            box=ranges(xyz),
+            kept=kept if kept and kept.keeps(xyz) else None,
+            no_data={c: [w for w in ways[c] if w.holds(to_host(batch[c]))] for c in ways},
+            fractional={n for n, f in doubtful.items() if not are_whole(to_doubles(f.take(batch)))},
+            white=max([1, *(white_level(f.dtype, [to_doubles(f.take(batch))]) for f in colors)]),
+            brightest=max([0, *(float(ranges(f.take(batch))[1]) for f in intensities)]),
+        )
+
+    watched = {field.column for field in (*doubtful.values(), *colors, *intensities)}
+    surveys = table.map({"xyz", *ways, *watched}, measure)
+    return reduce(
+        Survey.joined, surveys, next(surveys, Survey(np.zeros((2, 3)), kept, ways, set()))
+    )
