@@ -1,9 +1,11 @@
+
 import numpy as np
 import pytest
 
 import vdbtool
 from tests.helpers import scattered, write_ply, xyz_columns
 from vdbtool.arrays import to_host
+from vdbtool.kernels.device import CPU
 
 
 def colors(dtype, value, n=3):
@@ -22,6 +24,13 @@ def test_files_of_every_encoding_join_in_order(tmp_path, device):
         cloud = vdbtool.read_points(*given, device=device)
         assert to_host(cloud.xyz).tobytes() == xyz.tobytes()
         assert to_host(cloud.attributes["label"]).tolist() == label.tolist()
+
+
+def test_files_of_known_size_are_not_held_twice(tmp_path):
+    path = write_ply(tmp_path / "a.ply", xyz_columns(scattered(50_000)))
+    clouds = []
+    peak = CPU.peak_bytes(lambda: clouds.append(vdbtool.read_points(*[path] * 30, device="cpu")))
+    assert peak < 1.5 * clouds[0].xyz.nbytes
 
 
 def test_types_widen_to_hold_every_file(tmp_path, device):
