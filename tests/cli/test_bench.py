@@ -4,15 +4,19 @@ import json
 
 import numpy as np
 import pytest
+from plyfile import PlyData
 
 from tests.helpers import scattered, stand_in
 from vdbtool import VdbtoolError
 from vdbtool.bench import build as bench
 from vdbtool.bench import sort
+from vdbtool.bench.processes import Runner
 from vdbtool.bench.questions import measure_questions
+from vdbtool.bench.road import RoadSurvey
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
+from vdbtool.jobs.export import ExportOptions, export
 from vdbtool.kernels.device import CPU
 
 
@@ -65,13 +69,32 @@ def test_a_wrong_sort_is_not_timed():
         list(sort.measure_sorts(idle, [500], [1]))
 
 
-def test_io_times_whole_commands(tmp_path):
-    from vdbtool.bench import command
+def test_io_times_whole_commands(cli, tmp_path):
+    options = "--points", 1000, "--runs", 1, "--folder", "."
+    found = rows(cli("bench", "io", "--part", "commands", *options, "--json"))
+    firsts = "binary binary small vdbtool vdbtool vdbtool survey survey stats render"
+    assert [row["case"].split()[0] for row in found] == [*firsts.split(), *["export"] * 3, "thin"]
+    assert all(row["baseline"] for row in found[:2] + found[3:6])
+    assert found[10]["baseline"].startswith("a plain write") and "read" in found[7]["stages"]
+    assert found[-1]["host_bytes"] > 2 * 10**7 and not [*tmp_path.iterdir()]
 
-    *found, stats = command.measure_commands(CPU, 1000, tmp_path, None)
-    assert [row["case"].split()[-2] for row in found] == ["points", "index", *["vdbtool"] * 3]
-    assert all(row["baseline"] for row in found)
-    assert stats["case"].startswith("stats of a grid of")
+
+@pytest.mark.parametrize("field", ["i", "z", "count"])
+def test_a_wrong_export_is_not_timed(backend, tmp_path, field):
+    survey, path = RoadSurvey(300, 500, backend), tmp_path / "a.ply"
+    export(survey.grid(0.1)._buffer, path, ExportOptions("ply"), backend, lambda _: None)
+    survey.check_export(path, 0.1)
+    ply = PlyData.read(path, mmap=False)
+    ply["vertex"].data[field][7] += 1
+    ply.write(path)
+    with pytest.raises(VdbtoolError, match="a wrong result"):
+        survey.check_export(path, 0.1)
+
+
+def test_a_pipeline_that_fails_is_not_timed():
+    endless, failing = ["-c", "while True: print('y' * 99)"], ["-c", "exit('no good')"]
+    with pytest.raises(VdbtoolError, match="no good"):
+        Runner(1, {}).median(endless, failing)
 
 
 def test_io_builds_a_survey_in_parts(cli, tmp_path):

@@ -7,21 +7,19 @@ tenth, and a voxel has about five points, as in ``surface-10m``. Caches are warm
 import filecmp
 import json
 import os
-import re
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
 from vdbtool.arrays import Array, ceil_div, to_host
 from vdbtool.bench.command import timed_row
+from vdbtool.bench.processes import peak_resident
 from vdbtool.bench.timing import Row, median_ms
 from vdbtool.bench.workloads import uniform, write_ply
 from vdbtool.errors import VdbtoolError
@@ -153,7 +151,7 @@ def _build(files: Sequence[Path], output: Path, backend: Backend, *options: str)
                 report, errors = child.communicate(timeout=_POLL_SECONDS)
                 break
             except subprocess.TimeoutExpired:
-                host = max(host, _peak_resident(child.pid))
+                host = max(host, peak_resident(child.pid))
                 least = min(least, backend.free_memory()) if backend.is_gpu else least
             except BaseException:
                 child.terminate()
@@ -162,14 +160,3 @@ def _build(files: Sequence[Path], output: Path, backend: Backend, *options: str)
     if child.returncode:
         raise VdbtoolError(f"the build failed: {errors.decode(errors='replace').strip()}")
     return _Measured(seconds, host, before - least if backend.is_gpu else None, json.loads(report))
-
-
-def _peak_resident(pid: int) -> int:
-    """Linux's high-water mark, or elsewhere what is resident now. (A child's ``ru_maxrss`` starts
-    at its parent's.)"""
-    with suppress(OSError):
-        if match := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
-            return 1024 * int(match[1])
-    with suppress(psutil.Error):
-        return psutil.Process(pid).memory_info().rss
-    return 0

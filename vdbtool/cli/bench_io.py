@@ -33,6 +33,7 @@ def command(
     ),
     memory_limit: str | None = option("--memory-limit SIZE", "[default: 4GB on a GPU, else 1GB]"),
     repeats: int = option("--repeats N", "Builds of the survey for each median.", 1, min=1),
+    runs: int = option("--runs N", "Runs of each command for its median.", 5, min=1),
     dragon: str | None = options.DRAGON,
     folder: str | None = option("--folder DIR", "For scratch files: up to 45 bytes a point."),
     device: str | None = options.DEVICE,
@@ -52,7 +53,7 @@ def command(
     def rows(scratch: Path) -> Iterator[Row]:
         if BenchPart.commands in parts:
             count = points or (10**8 if backend.is_gpu else 10**7)
-            yield from measure_commands(backend, count, scratch, dragon)
+            yield from measure_commands(backend, count, scratch, dragon, runs)
         if BenchPart.readers in parts:
             yield from measure_readers(points or 10**7, scratch)
         if BenchPart.survey in parts:
