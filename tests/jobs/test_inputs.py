@@ -27,7 +27,7 @@ def test_files_of_every_encoding_join_in_order(tmp_path, device):
 
 
 def test_files_of_known_size_are_not_held_twice(tmp_path):
-    path = write_ply(tmp_path / "a.ply", xyz_columns(scattered(50_000)))
+    path = write_ply(tmp_path / "a.ply", xyz_columns(np.ones((50_000, 3), "f4")))
     clouds = []
     peak = CPU.peak_bytes(lambda: clouds.append(vdbtool.read_points(*[path] * 30, device="cpu")))
     assert peak < 1.5 * clouds[0].xyz.nbytes
