@@ -54,7 +54,7 @@ def points_of(grid, backend=CPU, size=1 << 18):
     """A point grid's points in storage order: ``ijk``, ``xyz`` and each stored array."""
     walk = Walk(grid, backend)
     arrays, batches = PointArrays(walk.grid), []
-    for rows, ijk in arrays.all_rows(walk, size):
+    for rows, ijk in (find() for find in arrays.row_tasks(walk, size)):
         assert len(rows) <= size
         stored = {array.name: arrays.take(array, rows) for array in walk.grid.arrays}
         batches.append({"ijk": ijk, "xyz": arrays.world_positions(rows, ijk), **stored})

@@ -1,6 +1,7 @@
 """The points of a point grid, decoded to world positions where the grid is."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -30,24 +31,22 @@ class PointArrays:
 
     def rows(self, firsts: Array, counts: Array, size: int) -> Iterator[Pair]:
         """The rows of some voxels' points and each one's voxel, at most ``size`` at a time."""
-        if ((firsts > self.count) | (firsts + counts > self.count)).any():
-            raise self.grid.missing_row(self.positions)
-        counts = counts.view(np.int64)
-        ends = counts.cumsum()
-        moves = firsts.view(np.int64) + counts - ends
-        for span in blocks(int(counts.sum()), size):
-            numbers = self._backend.xp.arange(span.start, span.stop)
-            voxels = ends.searchsorted(numbers, "right")
-            yield numbers + moves[voxels], voxels
+        total, find = self._row_finder(firsts, counts)
+        return map(find, blocks(total, size))
 
-    def all_rows(self, walk: Walk, size: int) -> Iterator[Pair]:
-        """The rows of all the points and each one's (n, 3) voxel, at most ``size`` at a time."""
+    def row_tasks(self, walk: Walk, size: int) -> Iterator[Callable[[], Pair]]:
+        """For each ``size`` points at most, a function that finds their rows and (n, 3) voxels."""
+
+        def located(find: Callable[[slice], Pair], ijk: Array, span: slice) -> Pair:
+            rows, voxels = find(span)
+            return rows, ijk.take(voxels, axis=0)
+
         seen = 0
         for voxels in walk.voxels(size):
-            for rows, own in self.rows(*walk.backend.walk.points_at(self.grid, voxels.slots), size):
-                if (seen := seen + len(rows)) > self.count:
-                    raise self.grid.fault(f"its voxels hold more than its {self.count:,} points")
-                yield rows, voxels.ijk[own]
+            total, find = self._row_finder(*walk.backend.walk.points_at(self.grid, voxels.slots))
+            if (seen := seen + total) > self.count:
+                raise self.grid.fault(f"its voxels hold more than its {self.count:,} points")
+            yield from (partial(located, find, voxels.ijk, span) for span in blocks(total, size))
         if left := self.count - seen:
             raise self.grid.fault(f"{left:,} of its {self.count:,} points are in no voxel")
 
@@ -68,6 +67,21 @@ class PointArrays:
                 index = index / np.iinfo(stored.dtype).max - 0.5
             index = index + ijk if self.encoding.space == Semantic.VOXEL else index
             return self.grid.transform.to_world(index)
+
+    def _row_finder(self, firsts: Array, counts: Array) -> tuple[int, Callable[[slice], Pair]]:
+        """How many points some voxels hold, and a function from a span of those to ``rows``."""
+        if ((firsts > self.count) | (firsts + counts > self.count)).any():
+            raise self.grid.missing_row(self.positions)
+        counts = counts.view(np.int64)
+        ends = counts.cumsum()
+        moves = firsts.view(np.int64) + counts - ends
+
+        def find(span: slice) -> Pair:
+            numbers = self._backend.xp.arange(span.start, span.stop)
+            voxels = ends.searchsorted(numbers, "right")
+            return numbers + moves[voxels], voxels
+
+        return int(counts.sum()), find
 
 
 def _positions(grid: GridBuffer) -> tuple[BlindArray, Encoding]:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from vdbtool.arrays import Array, DTypes, ceil_div
+from vdbtool.arrays import Array, DTypes, Pair, ceil_div
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.formats.table import Table, TableBatch, TableRows, free_name
@@ -95,14 +95,14 @@ def point_table(walk: Walk) -> Table:
         name = free_name(name, columns)
         attributes[name], columns[name] = array, array.dtype
 
-    def read(rows: Array, ijk: Array, wanted: Collection[str]) -> TableRows:
+    def read(find: Callable[[], Pair], wanted: Collection[str]) -> TableRows:
+        rows, ijk = find()
         found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
         return found | {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else found
 
     def batches() -> Iterator[TableBatch]:
-        return (
-            partial(read, *found) for found in stored.all_rows(walk, _batch_rows(walk, columns))
-        )
+        size = _batch_rows(walk, columns)
+        return (partial(read, find) for find in stored.row_tasks(walk, size))
 
     sources = {name: array.name for name, array in attributes.items()}
     return _table(walk, stored.count, columns, batches, sources)

@@ -5,9 +5,11 @@ import zlib
 import laspy
 import numpy as np
 import pytest
+from imagecodecs import blosc_encode
 from numpy.testing import assert_array_equal
 
 from tests.render.scenes import grid_of
+from vdbtool.formats.nvdb.blosc import blosc_frame
 from vdbtool.formats.nvdb.deflate import deflate
 from vdbtool.jobs.export import TABLE_FORMATS, ExportOptions, export
 from vdbtool.kernels.device import CPU
@@ -79,3 +81,12 @@ def test_deflated_blocks_are_one_zlib_stream(use_cores, sizes):
         streams.add(b"".join(deflate(pieces)))
     [stream] = streams
     assert zlib.decompress(stream) == b"".join(pieces)
+
+
+@pytest.mark.parametrize(("size", "kinds"), [(1, 1), (9 << 18, 5), (1 << 19, 2**32)])
+def test_a_blosc_frame_is_the_one_that_a_single_thread_writes(use_cores, size, kinds):
+    words = np.random.default_rng(0).integers(0, kinds, size + 7, "u4")
+    words[1 << 19 : 1 << 20] = 0  # blocks that are finished before the first
+    use_cores(5)
+    alone = blosc_encode(words.data, 9, compressor="lz4", shuffle=1, numthreads=1)
+    assert blosc_frame(words.view("u1").data) == alone

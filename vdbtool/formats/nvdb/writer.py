@@ -10,6 +10,7 @@ import numpy as np
 
 from vdbtool.arrays import Array
 from vdbtool.errors import UsageError
+from vdbtool.formats.nvdb.blosc import blosc_frame
 from vdbtool.formats.nvdb.checksum import LAST_OF_OLD_RULE, head_checksum, tail_checksum
 from vdbtool.formats.nvdb.deflate import deflate
 from vdbtool.grid import layout
@@ -123,13 +124,10 @@ def _zip(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
 
 
 def _blosc(pieces: Iterable[np.ndarray], payload: BinaryIO) -> None:
-    """A length and a Blosc frame for each GiB, with NanoVDB's settings."""
-    from imagecodecs import blosc_encode
+    """A length and a Blosc frame for each GiB."""
 
     def write_frame(raw: memoryview | bytearray) -> None:
-        words = np.frombuffer(raw, "u1" if len(raw) % 4 else "u4")  # the size of item to shuffle
-        # Several threads would store their blocks in the order that they finish.
-        frame = blosc_encode(words.data, 9, compressor="lz4", shuffle=1, numthreads=1)
+        frame = blosc_frame(raw)
         payload.write(len(frame).to_bytes(8, "little"))
         payload.write(frame)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair
+from vdbtool.arrays import Array, Pair, view_rows
 from vdbtool.grid import layout, values
 from vdbtool.grid.access import Cache, Found, cache_starts
 from vdbtool.grid.blind import BlindArray
@@ -50,4 +50,7 @@ def take_rows(grid: GridBuffer, array: BlindArray, index: Array) -> Array:
     """A channel's rows at uint64 ``index``, in its true type."""
     if len(index) and index.max() >= array.length:
         raise grid.missing_row(array)
-    return narrow(grid.rows(array)[index], array)
+    # As opaque items, since take would first copy all of an array that a file leaves unaligned.
+    items = grid.data[array.offset : array.offset + array.nbytes].view(f"V{array.stored.itemsize}")
+    taken = items.take(index.astype(np.intp, copy=False)).view(np.uint8)
+    return narrow(view_rows(taken, 0, array.stored, len(index)), array)
