@@ -2,6 +2,7 @@
 
 from vdbtool.cli import console, options, picture_options
 from vdbtool.cli.options import flag, option
+from vdbtool.kernels.driver import start_cuda
 
 
 def command(
@@ -34,6 +35,8 @@ def command(
     \b
     vdbtool build samples/terrain.ply -o - | vdbtool render - -o terrain.png --color height
     """
+    start_cuda(device)
+
     from vdbtool.formats.nvdb.reader import read_grid
     from vdbtool.render.canvas import save_png
     from vdbtool.render.frame import RenderOptions

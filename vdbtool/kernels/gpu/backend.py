@@ -14,8 +14,9 @@ from vdbtool.kernels.gpu import access, leaves, lookup, march, measure, nodes, p
 
 # isort: split
 from vdbtool.kernels.gpu import rows, sample, scene, shade, sort, table, transfer, tree, walk
+from vdbtool.kernels.gpu.staging import staged_copy
 
-_WORTH_PINNING = 64 << 20  # bytes at most: CuPy pins a whole copy, which takes a second a GB
+_WORTH_PINNING = 16 << 20  # bytes at most: CuPy pins a whole copy, which takes 0.5 ms a megabyte
 _LEAST_POOL = 256 << 20  # the kernels' tables and the transfer buffers, whatever the cloud's size
 
 
@@ -35,10 +36,7 @@ class GpuBackend(Backend):
     def asarray(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
         if gpu_of(array) is None:
             host = np.ascontiguousarray(array, dtype)
-            if host.nbytes <= _WORTH_PINNING:
-                return cupy.asarray(host)
-            (copy := cupy.empty(host.shape, host.dtype)).set(host)
-            return copy
+            return cupy.asarray(host) if host.nbytes <= _WORTH_PINNING else staged_copy(host)
         with self.active():
             local = array if gpu_of(array) == self._number else cupy.ndarray.copy(array)
             return cupy.ascontiguousarray(local, dtype)
