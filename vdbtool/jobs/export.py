@@ -85,9 +85,8 @@ def format_of(path: StrPath, given: str | None = None) -> str:
 
 def choose_backend(grid: GridBuffer, options: ExportOptions, device: str | None) -> Backend:
     """Where to work out the rows. ``auto`` takes a GPU if they are many, and the grid fits it."""
-    rows = (
-        grid.arrays[0].length if _lists_points(grid, options) and grid.arrays else leaf_voxels(grid)
-    )
+    of_points = _lists_points(grid, options) and grid.arrays
+    rows = grid.arrays[0].length if of_points else leaf_voxels(grid)
     small = options.format not in TABLE_FORMATS or rows < _WORTH_A_GPU
     return backend_for(grid, device, small=small, scratch=_SCRATCH)
 

@@ -46,8 +46,8 @@ class RecordPacker:
         table, dimension = self.table, self.layout.dimension_by_name(name)
         if dimension.is_standard and name in RGB:
             return self._color_levels(field, values)
-        if not dimension.is_standard and (ways := self.survey.no_data.get(field.column)):
-            return table.backend.asarray(ways[0].stored(to_host(values)))
+        if not dimension.is_standard and (how := self.survey.no_data_for(field)):
+            return table.backend.asarray(how.stored(to_host(values)))
         holder = f"LAS's {dimension.num_bits}-bit {dimension.name} cannot"
         misfit = holder, "give it another name, or export to PLY"
         stored = table.exactly(field.column, values, dimension.dtype or np.dtype("u1"), *misfit)

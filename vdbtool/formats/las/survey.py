@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from functools import reduce
 from typing import NamedTuple
 
+import laspy
 import numpy as np
+from laspy.point.dims import DimensionKind
 
 from vdbtool.arrays import are_whole, to_host
 from vdbtool.formats.las import quantization
@@ -25,6 +27,9 @@ class Survey(NamedTuple):
     white: int = 1
     brightest: float = 0  #: of intensities that are not whole
 
+    def no_data_for(self, field: Field) -> NoData | None:
+        return next(iter(self.no_data.get(field.column, ())), None)
+
     def joined(self, other: "Survey") -> "Survey":
         low, high = np.minimum(self.box[0], other.box[0]), np.maximum(self.box[1], other.box[1])
         return Survey(
@@ -39,8 +44,12 @@ class Survey(NamedTuple):
         )
 
 
-def survey_of(table: Table, whole: Mapping[str, Field], intensity: Field | None) -> Survey:
-    """``whole`` has the fields that LAS keeps as whole numbers."""
+def survey_of(
+    table: Table, fields: Mapping[str, Field], layout: laspy.PointFormat, intensity: Field | None
+) -> Survey:
+    """Of all the rows, whose ``fields`` are to go into records of this ``layout``."""
+    integers = {d.name for d in layout.dimensions if d.kind != DimensionKind.FloatingPoint}
+    whole = {name: field for name, field in fields.items() if name in integers}
     doubtful = {n: field for n, field in whole.items() if field.dtype.kind == "f" and n not in RGB}
     colors = [whole[name] for name in RGB if name in whole]
     intensities = [intensity] if intensity and intensity.dtype.kind == "f" else []
