@@ -51,3 +51,10 @@ def test_an_impossible_count_is_zero(backend):
 def test_count_zeros(backend, dtype, count):
     xyz = np.random.default_rng(0).choice([0, -0.0, 1e-45, np.nan], (count, 3)).astype(dtype)
     assert backend.measure.count_zeros(backend.asarray(xyz)) == (xyz == 0).all(axis=1).sum()
+
+
+@pytest.mark.parametrize("false_at", [None, 0, 899])
+def test_all_true(backend, false_at):
+    flags = np.arange(900).reshape(300, 3) != false_at
+    assert backend.measure.all_true(backend.asarray(flags)) is (false_at is None)
+    assert backend.measure.all_true(backend.asarray(flags[:0]))

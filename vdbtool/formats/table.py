@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import BinaryIO, NamedTuple, TypeAlias, TypeVar
 from urllib.parse import quote
 
@@ -11,6 +12,7 @@ import numpy as np
 from vdbtool.arrays import Array, DTypes, to_host
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.las.notes import LasNotes
+from vdbtool.grid.columns import white_level
 from vdbtool.kernels.backend import Backend
 from vdbtool.output import spooled
 from vdbtool.progress import Advance, ignore
@@ -57,7 +59,9 @@ class Table:
                 rows = batch(wanted)
                 return work(rows), len(rows.get(last, ()))
 
-        for result, count in map_ahead(run, batches()):
+        # The first runs alone, or on a new GPU each thread would compile the same kernels.
+        tasks = batches()
+        for result, count in chain(map(run, islice(tasks, 1)), map_ahead(run, tasks)):
             yield result
             self.advance(count)
 
@@ -89,6 +93,12 @@ class Table:
         if (value := first_changed(values, dtype)) is not None:
             raise self.misfit(name, value, holder, remedy)
         return self.backend.asarray(values, dtype)
+
+    def white_of(self, colors: Array) -> int:
+        """The ``white_level`` of a batch, which the brightest level that 16 bits hold decides."""
+        levels = self.backend.table.to_doubles(colors)
+        ranges = self.backend.measure.ranges(np.where(levels <= 65_535, levels, 0.0))
+        return white_level(colors.dtype, [ranges])
 
     def misfit(self, name: str, value: object, holder: str, remedy: str) -> VdbtoolError:
         return VdbtoolError(f"{self.source}: {name!r} holds {value}, which {holder}", remedy)

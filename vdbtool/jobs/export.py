@@ -15,7 +15,6 @@ from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.formats.table import Table, TableBatch, TableRows
 from vdbtool.formats.vdb.writer import write_vdb
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.columns import white_level
 from vdbtool.grid.layout import Codec
 from vdbtool.grid.values import has_points
 from vdbtool.kernels.backend import Backend
@@ -136,14 +135,13 @@ def _with_color_depth(table: Table, dtype: np.dtype) -> Table:
         warn(f"{table.source}: has no colours, so --color-depth changes nothing")
         return table
     stored, top = table.columns["color"], np.iinfo(dtype).max
-    to_doubles = table.backend.table.to_doubles
-    whites = table.map(["color"], lambda rows: white_level(stored, [to_doubles(rows["color"])]))
+    whites = table.map(["color"], lambda rows: table.white_of(rows["color"]))
     white = 255 if stored.base.itemsize == 1 else max(whites, default=1)
 
     def scaled(batch: TableBatch, wanted: Collection[str]) -> TableRows:
         if "color" not in (rows := batch(wanted)):
             return rows
-        levels = np.nan_to_num(to_doubles(rows["color"])).clip(0, white)
+        levels = np.nan_to_num(table.backend.table.to_doubles(rows["color"])).clip(0, white)
         return {**rows, "color": np.rint(levels * top / white).astype(dtype)}
 
     columns = {**table.columns, "color": np.dtype((dtype, stored.shape))}

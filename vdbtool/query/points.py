@@ -70,7 +70,8 @@ class PointArrays:
 
     def _row_finder(self, firsts: Array, counts: Array) -> tuple[int, Callable[[slice], Pair]]:
         """How many points some voxels hold, and a function from a span of those to ``rows``."""
-        if ((firsts > self.count) | (firsts + counts > self.count)).any():
+        within = (firsts <= self.count) & (firsts + counts <= self.count)
+        if not self._backend.measure.all_true(within):
             raise self.grid.missing_row(self.positions)
         counts = counts.view(np.int64)
         ends = counts.cumsum()

@@ -59,7 +59,7 @@ def choose(grid: GridBuffer, backend: Backend, name: str, fallback: str, up: str
     """``name`` is an array's, or built in. ``auto`` takes colours or classes, else ``fallback``."""
     arrays = named_arrays(grid)
     if name == "auto":
-        name = _automatic(grid, arrays) or fallback
+        name = _automatic(grid, backend, arrays) or fallback
     if name in arrays:
         return _by_array(grid, backend, name, arrays[name])
     if name in ("value", value_name(grid)):
@@ -77,17 +77,18 @@ def choose(grid: GridBuffer, backend: Backend, name: str, fallback: str, up: str
     raise UsageError(f"{grid.source}: cannot colour by {name!r}", f"use one of {choices}")
 
 
-def _automatic(grid: GridBuffer, arrays: Mapping[str, BlindArray]) -> str | None:
+def _automatic(grid: GridBuffer, backend: Backend, arrays: Mapping[str, BlindArray]) -> str | None:
     if grid.grid_type == GridType.RGBA8:
         return "value"
     colors = [name for name, array in arrays.items() if is_color(array)]
     classes = [name for name in arrays if "class" in name.lower() or "label" in name.lower()]
-    return next((name for name in colors + classes if not _is_blank(grid, arrays[name])), None)
+    used = (name for name in colors + classes if not _is_blank(grid, backend, arrays[name]))
+    return next(used, None)
 
 
-def _is_blank(grid: GridBuffer, array: BlindArray) -> bool:
+def _is_blank(grid: GridBuffer, backend: Backend, array: BlindArray) -> bool:
     """Many LAS files have fields for colour and class, and only zeros in them."""
-    return not grid.rows(array).any()
+    return backend.measure.all_true(grid.rows(array) == 0)
 
 
 def _found(grid: GridBuffer, backend: Backend, part: str, ijk: Array) -> Array:

@@ -32,11 +32,11 @@ class Quantization(NamedTuple):
         steps = np.rint(self.steps(box))
         return bool(((steps >= -INT32_MAX - 1) & (steps <= INT32_MAX)).all())
 
-    def keeps(self, xyz: Array) -> bool:
-        """Whether the positions lie on it already, but for the rounding of doubles."""
+    def keeps(self, xyz: Array) -> Array:
+        """Which coordinates lie on it already, but for the rounding of doubles."""
         steps = self.steps(xyz)
         with np.errstate(invalid="ignore"):
-            return bool((abs(steps - np.rint(steps)) < 1e-3).all())
+            return abs(steps - np.rint(steps)) < 1e-3
 
 
 def of_inputs(table: Table) -> Quantization | None:

@@ -66,7 +66,7 @@ class RecordPacker:
     def _color_levels(self, field: Field, values: Array) -> Array:
         """LAS colours have 16 bits."""
         levels, white = self.table.backend.table.to_doubles(values), self.survey.white
-        if not (within := (levels >= 0) & (levels <= white)).all():
+        if not self.table.backend.measure.all_true(within := (levels >= 0) & (levels <= white)):
             holder = f"is not from 0 to {white:,}, as LAS needs"
             outside = to_host(values)[~to_host(within)]
             raise self.table.misfit(field.column, outside[0], holder, "export to PLY")

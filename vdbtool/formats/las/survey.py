@@ -8,11 +8,10 @@ import laspy
 import numpy as np
 from laspy.point.dims import DimensionKind
 
-from vdbtool.arrays import are_whole, to_host
+from vdbtool.arrays import Array, to_host
 from vdbtool.formats.las import quantization
 from vdbtool.formats.las.notes import NoData, no_data_of
 from vdbtool.formats.table import Field, Table, TableRows
-from vdbtool.grid.columns import white_level
 
 RGB = ("red", "green", "blue")
 
@@ -56,23 +55,26 @@ def survey_of(
     # A mean need not fit the type of what it is a mean of, but can still have its no-data value.
     ways = {column: [how, how.as_floats()] for column, how in no_data_of(table.las).items()}
     kept = quantization.of_inputs(table)
-    to_doubles, ranges = table.backend.table.to_doubles, table.backend.measure.ranges
+    to_doubles, measure = table.backend.table.to_doubles, table.backend.measure
 
-    def measure(batch: TableRows) -> Survey:
+    def are_whole(values: Array) -> bool:
+        return measure.all_true(np.floor(doubles := to_doubles(values)) == doubles)
+
+    def survey_batch(batch: TableRows) -> Survey:
         xyz = to_doubles(batch["xyz"])
-        if not (finite := np.isfinite(xyz)).all():
+        if not measure.all_true(finite := np.isfinite(xyz)):
             raise table.misfit("xyz", to_host(xyz[~finite])[0], "LAS cannot", "export to PLY")
         return Survey(
-            box=ranges(xyz),
-            kept=kept if kept and kept.keeps(xyz) else None,
+            box=measure.ranges(xyz),
+            kept=kept if kept and measure.all_true(kept.keeps(xyz)) else None,
             no_data={c: [w for w in ways[c] if w.holds(to_host(batch[c]))] for c in ways},
-            fractional={n for n, f in doubtful.items() if not are_whole(to_doubles(f.take(batch)))},
-            white=max([1, *(white_level(f.dtype, [to_doubles(f.take(batch))]) for f in colors)]),
-            brightest=max([0, *(float(ranges(f.take(batch))[1]) for f in intensities)]),
+            fractional={n for n, f in doubtful.items() if not are_whole(f.take(batch))},
+            white=max([1, *(table.white_of(f.take(batch)) for f in colors)]),
+            brightest=max([0, *(float(measure.ranges(f.take(batch))[1]) for f in intensities)]),
         )
 
     watched = {field.column for field in (*doubtful.values(), *colors, *intensities)}
-    surveys = table.map({"xyz", *ways, *watched}, measure)
+    surveys = table.map({"xyz", *ways, *watched}, survey_batch)
     return reduce(
         Survey.joined, surveys, next(surveys, Survey(np.zeros((2, 3)), kept, ways, set()))
     )

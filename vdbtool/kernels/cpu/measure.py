@@ -41,6 +41,11 @@ def row_ranges(values: Array) -> Array:
     return np.stack([low, high], axis=1)
 
 
+def all_true(flags: Array) -> bool:
+    """Whether every one of some booleans is true."""
+    return bool(flags.all())
+
+
 def count_zeros(xyz: Array) -> int:
     """How many of (n, 3) positions are exactly 0,0,0."""
     return int(np.count_nonzero(~xyz[np.flatnonzero(xyz[:, 0] == 0)].any(axis=1)))

@@ -23,6 +23,11 @@ def ranges(rows: Array, finite: bool = False) -> np.ndarray:
     return found.astype(dtype).reshape(2, *rows.shape[1:])
 
 
+def all_true(flags: Array) -> bool:
+    """CuPy's own ``all`` takes seconds to compile, since it is built on CUB."""
+    return bool(ranges(flags.ravel().view(np.uint8))[0])
+
+
 def count_zeros(xyz: Array) -> int:
     total, threads = zeros(1, np.int64), min(len(xyz), resident_threads())
     launch("zeros.count_zeros", threads, xyz, len(xyz), total, REAL=c_type(xyz.dtype))
