@@ -24,6 +24,7 @@ from vdbtool.output import StrPath, is_stdout, open_output
 from vdbtool.progress import Advance
 from vdbtool.query.placement import backend_for, leaf_voxels
 from vdbtool.query.rows import point_table, voxel_table
+from vdbtool.threads import thread_count
 
 TABLE_FORMATS = ("ply", "csv", "npz", "las", "laz")
 FORMATS = (*TABLE_FORMATS, "vdb", "nvdb")
@@ -37,7 +38,7 @@ _OPTIONS = {
     "codec": (("nvdb",), ("none", "zip", "blosc")),
     "checksum": (("nvdb",), ()),
 }
-_WORTH_A_GPU = 10**7  #: rows, which take the CPU about as long as CUDA takes to start
+_WORTH_A_GPU = 2_500_000  # rows that one thread works out in the time that CUDA takes to start
 _SCRATCH = 1 << 30  # bytes of device memory, for the batches that are under way
 _ALWAYS_SO = {("vdb", "what", "voxels"), ("las", "color_depth", 16), ("laz", "color_depth", 16)}
 
@@ -86,7 +87,7 @@ def choose_backend(grid: GridBuffer, options: ExportOptions, device: str | None)
     """Where to work out the rows. ``auto`` takes a GPU if they are many, and the grid fits it."""
     of_points = _lists_points(grid, options) and grid.arrays
     rows = grid.arrays[0].length if of_points else leaf_voxels(grid)
-    small = options.format not in TABLE_FORMATS or rows < _WORTH_A_GPU
+    small = options.format not in TABLE_FORMATS or rows < _WORTH_A_GPU * thread_count()
     return backend_for(grid, device, small=small, scratch=_SCRATCH)
 
 
