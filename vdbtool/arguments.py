@@ -32,7 +32,7 @@ def paths_of(given: Iterable[object]) -> list[str]:
 
 
 def text(option: str, given: object, default: Any = None) -> Any:
-    if not isinstance(given, str | None):
+    if not isinstance(given, str) and given is not None:
         raise wrong(f"`{option}=`", "a string", given)
     return default if given is None else given
 
@@ -84,6 +84,8 @@ def attributes_of(given: object) -> dict[str, Array]:
 
 
 def cloud_of(points: Any, attributes: object) -> PointCloud:
+    if attributes is None and on_gpu(points):
+        return PointCloud(points)
     if isinstance(points, str | os.PathLike):
         raise UsageError("build takes points, not a path", f"give it read_points({str(points)!r})")
     if not isinstance(points, PointCloud):

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from array import array as HostArray
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
@@ -52,11 +53,11 @@ def view_rows(data: Array, offset: int, dtype: np.dtype, count: int) -> Array:
 
 def put_bytes(data: Any, offset: int, content: bytes) -> None:
     """Copy a few bytes into a byte array, in order with the kernels launched so far."""
-    source = np.frombuffer(content, np.uint8)
-    if not on_gpu(data):
-        data[offset : offset + len(source)] = source
+    if isinstance(data, np.ndarray):
+        data[offset : offset + len(content)] = np.frombuffer(content, np.uint8)
     elif content:  # CUDA stages pageable memory before it returns, so the source may be freed
-        (data.data + offset).copy_from_host_async(source.ctypes.data, len(source))
+        source = HostArray("B", content)
+        (data.data + offset).copy_from_host_async(*source.buffer_info())
 
 
 def ceil_div(count: int, size: int) -> int:

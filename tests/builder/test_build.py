@@ -138,13 +138,12 @@ class TestBothBackEndsGiveTheSameBytes:
         xyz[5], xyz[6], xyz[7] = np.nan, 1e-42, -0.0  # 1e-42 is a float32 denormal
         self.check(xyz, 0.3, origin=(0, 0, 1 / 3), encoding=encoding, sort=sort)
 
-    @pytest.mark.parametrize("grid_type", TYPES)
-    def test_a_cloud_dense_enough_for_the_single_pass(self, grid_type):
-        xyz = np.random.default_rng(0).uniform((-60, 0, 0), (60, 20, 100), (70_000, 3))
-        self.check(xyz.astype(np.float32), 1, type=grid_type)
-
     def test_no_finite_points(self):
         self.check(np.full((40, 3), np.nan), 1)
+
+    def test_more_nodes_than_the_first_room_holds(self):
+        xyz = np.random.default_rng(0).uniform(-1500, 1500, (140_000, 3))
+        self.check(xyz, 1, type="index", channels="count")
 
     def test_more_tiles_than_the_first_table_holds(self):
         self.check(np.random.default_rng(0).uniform(-2e9, 2e9, (2100, 3)), 1)

@@ -11,8 +11,13 @@ from vdbtool.builder.ordering import SEGMENTED_FROM
 
 def sorts_run(backend, tiles, **options):
     """The strategy reported, and the number of device-wide sorts that really ran."""
-    calls, sort_pairs = [], backend.sort.sort_pairs
-    counting = stand_in(backend, "sort", sort_pairs=lambda *a: calls.append(1) or sort_pairs(*a))
+    calls = []
+
+    def counted(sort):
+        return lambda *arguments: calls.append(1) or sort(*arguments)
+
+    sorts = {name: counted(getattr(backend.sort, name)) for name in ("sort_pairs", "sort_rows")}
+    counting = stand_in(backend, "sort", **sorts)
     cloud = PointCloud(backend.asarray(tiled(200, tiles, False, np)))
     choice = build_grid(cloud, BuildOptions(1.0, **options), counting).sort
     return choice and choice.strategy, len(calls)

@@ -35,3 +35,20 @@ def test_a_sort_large_enough_to_be_split_is_whole(backend):
 def test_run_starts_end_where_dropped_points_begin(backend, keys, count, starts):
     found = backend.sort.run_starts(backend.asarray(keys, np.uint32), count)
     assert to_host(found).tolist() == starts
+
+
+@pytest.mark.parametrize("count", [1, 300, 70_000, 300_000])  # voxels: one pass, two and three
+@pytest.mark.parametrize("row", [None, "u1", "3u1", "i2", "3u2", "f4", "3f4", "f8"])
+def test_rows_ride_along_and_the_dropped_are_left_out(backend, count, row):
+    rng = np.random.default_rng(count)
+    keys = np.append(np.arange(count), rng.integers(0, count + 1, 9000)).astype(np.uint32)
+    keys[-3:] = count
+    rng.shuffle(keys)
+    order = np.argsort(keys, kind="stable")[: np.count_nonzero(keys < count)]
+    dtype = np.dtype(row or "u4")
+    rows = np.frombuffer(rng.bytes(len(keys) * dtype.itemsize), dtype) if row else None
+    out = backend.xp.empty((len(order), *dtype.shape), dtype.base)
+    given = backend.asarray(keys.copy()), None if rows is None else backend.asarray(rows)
+    starts = backend.sort.sort_rows(*given, count, out, row == "3f4")
+    assert to_host(out).tobytes() == (rows[order] if row else order.astype("u4")).tobytes()
+    assert np.array_equal(to_host(starts), keys[order].searchsorted(np.arange(count + 1)))

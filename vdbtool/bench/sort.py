@@ -38,8 +38,8 @@ def measure_sorts(backend: Backend, points: Iterable[int], tiles: Iterable[int])
 
 
 def _time(voxels: Voxels, strategy: str) -> float:
-    numbers = voxels.numbers
-    sort = partial(sort_by_voxel, numbers, None, voxels.leaves, strategy, voxels.backend)
+    numbers, per_tile = voxels.numbers, strategy == "per-tile" and voxels.totals.nodes.upper > 1
+    sort = partial(sort_by_voxel, numbers, None, voxels.leaves, per_tile, voxels.backend)
     keys, order = sort()
     rising = (keys[1:] > keys[:-1]) | ((keys[1:] == keys[:-1]) & (order[1:] > order[:-1]))
     if not (rising.all() and (numbers[order] == keys).all()):

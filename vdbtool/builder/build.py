@@ -1,5 +1,6 @@
 """Build a grid in memory: find its leaves, order the points if need be, and pack it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,10 +19,10 @@ from vdbtool.errors import TooLargeError, warn
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, Semantic
 from vdbtool.grid.transform import Transform
-from vdbtool.grid.volume import Column, Volume
+from vdbtool.grid.volume import Volume
 from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.ops.convert import new_rows, store
-from vdbtool.ops.pack import pack
+from vdbtool.ops.pack import NewGrid
 from vdbtool.progress import Lap, ignore
 
 
@@ -47,22 +48,30 @@ def build_grid(
             f"{len(cloud):,} points are more than the {MAX_POINTS:,} of a build in memory",
             "use vdbtool build, which works in parts",
         )
-    contents = contents_of(options, cloud.xyz.dtype, attribute_dtypes(cloud), cloud.crs, cloud.las)
-    budget = MemoryBudget(backend, contents.info.grid_type, memory_limit)
+    budget = MemoryBudget(backend, GridType[options.grid_type.upper()], memory_limit)
+    describe = partial(contents_of, position_dtype=cloud.xyz.dtype, crs=cloud.crs, las=cloud.las)
     try:
         size = choose_voxel_size(cloud.xyz, options, backend, budget.check_nodes)
         if options.voxel_size is None:
             lap("size")
         transform = Transform.uniform(size, options.origin)
+        voxelizer = backend.tree.Voxelizer(cloud.xyz, transform)
+        # A GPU is at work meanwhile, which a small build notices.
+        contents = describe(options, attributes=attribute_dtypes(cloud)).placed(transform)
         voxels = Voxels(
-            cloud.xyz, transform, backend, check=budget.check_nodes, lap=lap, options=options
+            cloud.xyz,
+            transform,
+            backend,
+            check=budget.check_nodes,
+            lap=lap,
+            options=options,
+            voxelizer=voxelizer,
         )
         try:
             grid = _pack(contents, cloud, voxels, budget)
         except LeafOverflowError as overflow:
-            counts_only = count_instead(options, overflow)
-            contents = contents_of(counts_only, cloud.xyz.dtype, {}, cloud.crs, cloud.las)
-            grid = _pack(contents, cloud, voxels, budget)
+            contents = describe(count_instead(options, overflow), attributes={})
+            grid = _pack(contents.placed(transform), cloud, voxels, budget)
     except MemoryError:
         remedy = "use a larger voxel size or fewer points"
         raise TooLargeError(f"{backend.name} ran out of memory", remedy) from None
@@ -78,54 +87,61 @@ def count_instead(options: BuildOptions, overflow: LeafOverflowError) -> BuildOp
 
 
 def _pack(contents: Contents, cloud: PointCloud, voxels: Voxels, limit: MemoryBudget) -> GridBuffer:
-    """Rows are gathered or reduced straight into the grid."""
-    backend, totals, values = voxels.backend, voxels.totals, None
-    info, arrays, channels, encoding = contents.placed(voxels.transform).counted(totals)
-    if encoding:
-        values = voxels.ordered.starts
-    elif any(c.source != COUNT and c.reduce not in ("mode", "median") for c in channels):
-        _ = voxels.ordered  # before any count, which is then free
-
-    def reduce(channel: Channel, out: Array) -> None:
-        rows = source_rows(cloud, channel.attribute, channel.column, backend)
-        fill_channel(channel, rows, voxels, out)
-
-    def fill(number: int, out: Array) -> None:
-        voxels.lap("nodes")
-        if encoding:
-            fill_points(contents, number, cloud, voxels, out)
-        else:
-            put_bytes(out.view("u1").ravel(), 0, bytes(arrays[number].stored.itemsize))
-            reduce(channels[number], out[1:])
-        voxels.lap("points" if encoding else "channels")
-
-    if info.grid_type == GridType.FLOAT:
-        values = new_rows(voxels.count, channels[0].dtype, backend)
-        reduce(channels[0], values)
-        values = as_floats(channels[0], values, backend)
-        voxels.lap("channels")
-    columns = [Column(array, partial(fill, number)) for number, array in enumerate(arrays)]
+    """Rows are sorted, gathered or reduced straight into the grid."""
+    backend, totals, leaves, values = voxels.backend, voxels.totals, voxels.leaves, None
+    if contents.needs_order:
+        _ = voxels.numbers  # a GPU finds them while the grid is being laid out
+    info, arrays, channels, encoding = contents.counted(totals)
     count = totals.points if encoding else None
-    volume = Volume(info, voxels.leaves, active_values=values, columns=columns, value_count=count)
-    grid = pack(volume, backend, limit.check_size)
+    grid = NewGrid(
+        info, leaves, arrays, backend, tiles={}, value_count=count, check_size=limit.check_size
+    )
+    voxels.lap("nodes")
+    if encoding:
+        for number, out in enumerate(grid.rows):
+            fill_points(contents, number, cloud, voxels, out)
+        values = voxels.starts
+        voxels.lap("points")
+    elif info.grid_type == GridType.FLOAT:
+        values = new_rows(voxels.count, channels[0].dtype, backend)
+        _fill_channels(channels, cloud, voxels, [values])
+        values = as_floats(channels[0], values, backend)
+    elif channels:
+        for array, out in zip(arrays, grid.rows, strict=True):
+            put_bytes(out.view("u1").ravel(), 0, bytes(array.stored.itemsize))
+        _fill_channels(channels, cloud, voxels, [out[1:] for out in grid.rows])
+    finished = grid.finish(Volume(info, leaves, active_values=values))
     # Last, since it waits for the device and hardly ever fails.
     if encoding and totals.points - totals.voxels + LEAF.slots > MAX_LEAF_POINTS:
-        check_leaf_points(backend.sort.longest_run(voxels.ordered.starts, voxels.leaves.starts))
+        check_leaf_points(backend.sort.longest_run(voxels.starts, leaves.starts))
     voxels.lap("nodes")
-    return grid
+    return finished
+
+
+def _fill_channels(
+    channels: Sequence[Channel], cloud: PointCloud, voxels: Voxels, outs: list[Array]
+) -> None:
+    """Counts come last, since any sort makes them free."""
+    for channel, out in sorted(
+        zip(channels, outs, strict=True), key=lambda c: c[0].source == COUNT
+    ):
+        rows = source_rows(cloud, channel.attribute, None, voxels.backend)
+        fill_channel(channel, rows, voxels, out, channel.column)
+        voxels.lap("channels")
 
 
 def fill_points(
     contents: Contents, number: int, cloud: PointCloud, voxels: Voxels, out: Array
 ) -> None:
     """One of a point grid's arrays: the encoded positions, or else an attribute."""
-    backend, order, array = voxels.backend, voxels.ordered.order, contents.arrays[number]
+    backend, array = voxels.backend, contents.arrays[number]
     rows = cloud.attributes[array.name] if number else cloud.xyz
     if array.stored != array.dtype and rows.itemsize == 8:  # no stored type holds every value
-        store(backend.rows.gather(rows, order), array.dtype, out, repr(array.name), backend)
+        store(voxels.in_order(rows), array.dtype, out, repr(array.name), backend)
     elif number or array.semantic == Semantic.WORLD:
-        backend.rows.gather(rows, order, out)
+        voxels.in_order(rows, out, last=number + 1 == len(contents.arrays))
     elif array.semantic == Semantic.POINT_ID:
-        out[...] = order
+        out[...] = voxels.order
     else:
-        backend.rows.encode(rows, order, voxels.transform, array.semantic == Semantic.VOXEL, out)
+        within_voxel = array.semantic == Semantic.VOXEL
+        backend.rows.encode(rows, voxels.order, voxels.transform, within_voxel, out)

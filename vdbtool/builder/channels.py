@@ -1,5 +1,7 @@
 """Work out a channel: one value for each voxel, from the points in it."""
 
+from functools import partial
+
 import numpy as np
 
 from vdbtool.arrays import Array, Pair
@@ -23,12 +25,14 @@ def source_rows(
     return rows if column is None else backend.asarray(rows[:, column])
 
 
-def fill_channel(channel: Channel, rows: Array, voxels: Grouping, out: Array) -> None:
-    """Reduce the source's ``rows`` into ``out``: a row for each voxel, in the stored type."""
+def fill_channel(
+    channel: Channel, rows: Array, voxels: Grouping, out: Array, column: int | None = None
+) -> None:
+    """Reduce ``rows``, or one ``column`` of them, into ``out``: a stored row for each voxel."""
     if not voxels.count:
         return
     with np.errstate(all="ignore"):
-        values = _reduce(channel, rows.reshape(len(rows), -1), voxels)
+        values = _reduce(channel, rows.reshape(len(rows), -1), column, voxels)
     what = f"channel {channel.name!r}"
     store(values.reshape(out.shape), channel.dtype, out, what, voxels.backend)
 
@@ -42,21 +46,25 @@ def as_floats(channel: Channel, values: Array, backend: Backend) -> Array:
     return floats
 
 
-def _reduce(channel: Channel, rows: Array, voxels: Grouping) -> Array:
+def _reduce(channel: Channel, rows: Array, column: int | None, voxels: Grouping) -> Array:
     """(voxels, width) results in a 64-bit type. A voxel with only NaN gives NaN, or a sum of 0."""
     if channel.source == COUNT:
         return voxels.counts
+    if column is not None and channel.reduce not in ("sum", "mean"):
+        return _select(channel, rows, column, voxels)
+    if column is not None:
+        rows = voxels.backend.asarray(rows[:, column : column + 1])
     if channel.reduce == "sum":
-        return _sums(channel, rows, voxels)
+        return voxels.map_runs(rows, partial(_sums, channel, voxels.backend))
     if channel.reduce == "mean":
-        return _means(rows, voxels, unit=channel.attribute == "normal" and rows.shape[1] == 3)
-    columns = [_select(channel, rows, column, voxels) for column in range(rows.shape[1])]
+        unit = channel.attribute == "normal" and rows.shape[1] == 3
+        return voxels.map_runs(rows, partial(_means, unit, voxels.backend))
+    columns = [_select(channel, rows, number, voxels) for number in range(rows.shape[1])]
     return columns[0] if len(columns) == 1 else voxels.backend.xp.stack(columns, axis=1)
 
 
-def _sums(channel: Channel, rows: Array, voxels: Grouping) -> Array:
-    backend, (order, starts) = voxels.backend, voxels.ordered
-    rows = backend.rows.gather(rows, order)
+@np.errstate(all="ignore")
+def _sums(channel: Channel, backend: Backend, rows: Array, starts: Array) -> Array:
     if rows.dtype.kind == "f":
         return backend.reduce.sum_runs(rows, starts, _FLOAT)
     sums = backend.reduce.sum_runs(rows, starts, _INTEGER)
@@ -70,14 +78,13 @@ def _sums(channel: Channel, rows: Array, voxels: Grouping) -> Array:
     return sums
 
 
-def _means(rows: Array, voxels: Grouping, unit: bool) -> Array:
-    backend, (order, starts) = voxels.backend, voxels.ordered
-    rows = backend.rows.gather(rows, order)
+@np.errstate(all="ignore")
+def _means(unit: bool, backend: Backend, rows: Array, starts: Array) -> Array:
     sums = backend.reduce.sum_runs(rows, starts, _FLOAT)
     if rows.dtype.kind == "f":
         sums /= backend.reduce.sum_runs(rows, starts, _FLOAT, ones=True)
     else:
-        sums /= voxels.counts[:, None]
+        sums /= (starts[1:] - starts[:-1])[:, None]
     if unit:  # normals that cancel out stay zero
         squares = sums * sums
         length = backend.xp.sqrt(squares[:, :1] + squares[:, 1:2] + squares[:, 2:])
@@ -90,8 +97,8 @@ def _select(channel: Channel, rows: Array, column: int, voxels: Grouping) -> Arr
     backend, dtype = voxels.backend, rows.dtype
     reduce, keys = backend.reduce, backend.reduce.to_keys(rows, column)
     if channel.reduce not in ("mode", "median"):
-        keys, pick = backend.rows.gather(keys, voxels.ordered.order), Pick[channel.reduce.upper()]
-        return reduce.from_keys(reduce.pick_runs(keys, voxels.ordered.starts, pick, dtype), dtype)
+        pick = partial(reduce.pick_runs, pick=Pick[channel.reduce.upper()], dtype=dtype)
+        return reduce.from_keys(voxels.map_runs(keys, pick), dtype)
     numbers, keys = _ascending_in_voxels(keys, 8 * dtype.itemsize, voxels)
     if channel.reduce == "mode":
         return reduce.from_keys(reduce.modes(keys, numbers, voxels.count, dtype), dtype)

@@ -41,19 +41,13 @@ def on_backend(cloud: PointCloud, backend: Backend) -> PointCloud:
         raise UsageError(f"points must have shape (n, 3), not {xyz.shape}")
     if xyz.dtype.kind != "f":
         xyz = xyz.astype(np.float64)
+    if xyz is cloud.xyz and not cloud.attributes:
+        return cloud
     attributes = {
         name: as_rows(rows, f"attribute {name!r}", backend, len(xyz))
         for name, rows in cloud.attributes.items()
     }
     return PointCloud(xyz, attributes, cloud.crs, cloud.las)
-
-
-def concatenate(parts: list[PointCloud], backend: Backend) -> PointCloud:
-    if len(parts) == 1:
-        return parts[0]
-    join = backend.xp.concatenate
-    attributes = {name: join([p.attributes[name] for p in parts]) for name in parts[0].attributes}
-    return replace(parts[0], xyz=join([part.xyz for part in parts]), attributes=attributes)
 
 
 def take_points(cloud: PointCloud, rows: slice) -> PointCloud:

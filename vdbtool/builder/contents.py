@@ -55,14 +55,15 @@ class Contents(NamedTuple):
     def placed(self, transform: Transform) -> Self:
         return self._replace(info=self.info._replace(transform=transform))
 
-    def counted(self, totals: Totals) -> Self:
+    def counted(self, totals: Totals) -> "Contents":
         """With the arrays' lengths, and a note of the number of points."""
         length = totals.points if self.encoding else totals.voxels + 1
         notes = {**(self.info.notes or {}), "points": totals.points}
         if totals.known_points is None:
             del notes["points"]
-        arrays = tuple(array._replace(length=length) for array in self.arrays)
-        return self._replace(info=self.info._replace(notes=notes), arrays=arrays)
+        info = self.info._replace(notes=notes)
+        arrays = tuple([array.placed(length) for array in self.arrays])
+        return Contents(info, arrays, self.channels, self.encoding)
 
     def plan(self, totals: Totals) -> GridPlan:
         info, arrays, *_ = self.counted(totals)

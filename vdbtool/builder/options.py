@@ -14,6 +14,7 @@ from vdbtool.grid.encodings import ENCODINGS, Encoding
 
 TYPES = ("auto", "points", "index", "float")
 SORTS = ("auto", "per-tile", "segmented")
+_ENCODINGS = ("auto", *ENCODINGS)
 DEFAULT_NAMES = {"points": "points", "index": "index", "float": "density"}
 COUNT_CHANNEL = ChannelSpec(COUNT, COUNT)
 
@@ -37,8 +38,9 @@ class BuildOptions:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        for what, known in (("type", TYPES), ("sort", SORTS), ("encoding", ("auto", *ENCODINGS))):
-            check_choice(what, getattr(self, what), known)
+        check_choice("type", self.type, TYPES)
+        check_choice("sort", self.sort, SORTS)
+        check_choice("encoding", self.encoding, _ENCODINGS)
         self._check_lattice()
         if self.sort_threshold is not None and (self.sort != "auto" or self.sort_threshold < 1):
             raise UsageError("`sort_threshold=` is a count of tiles, at least 1, for `sort='auto'`")

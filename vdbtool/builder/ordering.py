@@ -32,7 +32,7 @@ def choose_sort(tiles: int, sort: str = "auto", threshold: int | None = None) ->
 
 
 def sort_by_voxel(
-    numbers: Array, values: Array | None, leaves: Leaves, strategy: str, backend: Backend
+    numbers: Array, values: Array | None, leaves: Leaves, per_tile: bool, backend: Backend
 ) -> Pair:
     """Voxel numbers in order, and uint32 ``values`` (by default, rows) along with them.
 
@@ -40,7 +40,7 @@ def sort_by_voxel(
     """
     assert leaves.parents is not None
     xp, sort, gather = backend.xp, backend.sort, backend.rows.gather
-    if strategy != "per-tile" or len(leaves.parents.upper) < 2:
+    if not per_tile:
         return sort.sort_pairs(numbers, values, leaves.voxel_count.bit_length())
     firsts = leaves.starts[backend.leaves.count_before(leaves, leaves.parents.upper)]
     edges = np.append(to_host(firsts), leaves.voxel_count).astype(np.uint32)

@@ -1,22 +1,24 @@
 """The occupied voxels of a cloud, and each point's voxel."""
 
+from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
 
-from vdbtool.arrays import Array, Pair
+import numpy as np
+
+from vdbtool.arrays import Array, Pair, distinct
 from vdbtool.builder.contents import Totals
 from vdbtool.builder.limits import out_of_range
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.ordering import SortChoice, choose_sort, sort_by_voxel
 from vdbtool.grid.plan import NodeCheck
 from vdbtool.grid.transform import Transform
-from vdbtool.kernels.backend import Backend, VoxelRangeError
+from vdbtool.kernels.backend import Backend, TreeBuilder, VoxelRangeError
 from vdbtool.progress import Lap, ignore
+from vdbtool.threads import BLOCK_ROWS, in_threads
 
-
-class PointOrder(NamedTuple):
-    order: Array  #: the kept points' rows, by voxel and then by row
-    starts: Array  #: where each voxel's points begin in ``order``, and where the last one's end
+_CARRIED_BYTES = 12  # of a row, at most: a wider one costs a sort more than a gather costs
+_SMALL_BYTES = 8 << 20  # of all rows: a gather of so few costs mostly its launch
 
 
 class Grouping:
@@ -24,26 +26,59 @@ class Grouping:
 
     def __init__(self, numbers: Array, count: int, backend: Backend) -> None:
         self.numbers, self.count, self.backend = backend.asarray(numbers), count, backend
+        self.kept = len(numbers)
 
     @cached_property
-    def ordered(self) -> PointOrder:
-        numbers, order = self.by_voxel(self.numbers)
-        return PointOrder(order, self.backend.sort.run_starts(numbers, self.count))
+    def order(self) -> Array:
+        """The kept points' rows, by voxel and then by row."""
+        return self._sort(None, self.backend.xp.empty(self.kept, np.uint32))
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each voxel's points begin in that order, and where the last one's end."""
+        _ = self.order  # any sort finds them
+        return self.starts
 
     @cached_property
     def counts(self) -> Array:
         """Each voxel's count of points."""
-        return self.ordered.starts[1:] - self.ordered.starts[:-1]
+        return self.starts[1:] - self.starts[:-1]
+
+    def in_order(self, rows: Array, out: Array | None = None) -> Array:
+        """The kept points' ``rows`` in that order, cast into ``out`` if that is given."""
+        return self.backend.rows.gather(rows, self.order, out)
+
+    def map_runs(self, rows: Array, reduce: Callable[[Array, Array], Array]) -> Array:
+        """A result for each voxel, from ``reduce(rows in order, starts)``.
+
+        The CPU takes a few voxels at a time on each core, so that their rows stay in its cache.
+        """
+        if self.backend.is_gpu:
+            return reduce(self.in_order(rows), self.starts)
+        order, starts = self.order, self.starts
+        firsts = starts.searchsorted(np.arange(0, self.kept, BLOCK_ROWS, dtype=np.uint32))
+
+        def reduce_some(voxels: tuple[int, int]) -> Array:
+            some = starts[voxels[0] : voxels[1] + 1]
+            return reduce(rows.take(order[some[0] : some[-1]], axis=0), some - some[0])
+
+        edges = distinct(np.append(firsts, self.count))
+        return np.concatenate(in_threads(reduce_some, pairwise(edges)))
 
     def by_voxel(self, numbers: Array, values: Array | None = None) -> Pair:
         """Sort a pair for each point by its voxel number, stably."""
         return self.backend.sort.sort_pairs(numbers, values, (self.count - 1).bit_length())
+
+    def _sort(self, rows: Array | None, out: Array, spare: bool = False) -> Array:
+        self.starts = self.backend.sort.sort_rows(self.numbers, rows, self.count, out, spare)
+        return out
 
 
 class Voxels(Grouping):
     """The occupied voxels of a cloud. Each point's voxel, and their order, are found when needed.
 
     ``check`` is called with the node counts as they grow, and raises if they are too many.
+    A ``voxelizer`` for these points may have been started already.
     """
 
     def __init__(
@@ -55,20 +90,23 @@ class Voxels(Grouping):
         check: NodeCheck = ignore,
         lap: Lap = ignore,
         options: BuildOptions | None = None,
+        voxelizer: TreeBuilder | None = None,
     ) -> None:
         self.transform, self.backend, self.lap = transform, backend, lap
-        self._voxelizer = backend.tree.Voxelizer(xyz, transform)
+        self._voxelizer = voxelizer or backend.tree.Voxelizer(xyz, transform)
         try:
-            check(self._voxelizer.find_lowers(check))
+            check(known := self._voxelizer.find_lowers(check))
         except VoxelRangeError:
             raise out_of_range(xyz, transform, backend) from None
         lap("tiles")
-        check(nodes := self._voxelizer.find_leaves())
+        if (nodes := self._voxelizer.find_leaves()) != known:
+            check(nodes)
         lap("leaves")
         self.leaves = self._voxelizer.find_voxels()
         lap("voxels")
         self.count, self.dropped = self.leaves.voxel_count, self._voxelizer.dropped
-        self.totals = Totals(nodes, self.count, len(xyz) - self.dropped)
+        self.kept = len(xyz) - self.dropped
+        self.totals = Totals(nodes, self.count, self.kept)
         self._sort_options = (options.sort, options.sort_threshold) if options else ()
         self.sort: SortChoice | None = None  #: set once something has needed a sort
 
@@ -80,14 +118,44 @@ class Voxels(Grouping):
 
     @cached_property
     def counts(self) -> Array:
-        """From the points' order if that is known, and otherwise without a sort."""
-        return super().counts if "ordered" in vars(self) else self._voxelizer.count_points()
+        """From a sort if there has been one, and otherwise without."""
+        return super().counts if "starts" in vars(self) else self._voxelizer.count_points()
+
+    def in_order(self, rows: Array, out: Array | None = None, last: bool = False) -> Array:
+        """Where a gather would miss the cache, the rows go through a sort of their own instead.
+
+        The ``last`` such sort may use the points' numbers as room to work in.
+        """
+        can_carry = rows.strides[0] <= _CARRIED_BYTES and (out is None or out.dtype == rows.dtype)
+        is_alone = last and self.sort is None and rows.nbytes <= _SMALL_BYTES
+        if not can_carry or self._sorts_each_tile():
+            return super().in_order(rows, out)
+        if not is_alone and not self._voxelizer.misses_cache(rows.nbytes):
+            return super().in_order(rows, out)
+        if out is None:
+            out = self.backend.xp.empty((self.kept, *rows.shape[1:]), rows.dtype)
+        self._sort(rows, out, spare=last)
+        if last:
+            del self.numbers
+        return out
 
     def by_voxel(self, numbers: Array, values: Array | None = None) -> Pair:
         """Also leaves out the pairs of dropped points."""
-        self.sort = choose_sort(self.totals.nodes.upper, *self._sort_options)
-        strategy = self.sort.strategy
-        numbers, values = sort_by_voxel(numbers, values, self.leaves, strategy, self.backend)
+        per_tile = self._sorts_each_tile()
+        numbers, values = sort_by_voxel(numbers, values, self.leaves, per_tile, self.backend)
         self.lap("sort")
-        kept = self.totals.points
-        return (numbers[:kept], values[:kept]) if self.dropped else (numbers, values)
+        return (numbers[: self.kept], values[: self.kept]) if self.dropped else (numbers, values)
+
+    def _sort(self, rows: Array | None, out: Array, spare: bool = False) -> Array:
+        if self._sorts_each_tile():
+            numbers, order = self.by_voxel(self.numbers)
+            self.starts = self.backend.sort.run_starts(numbers, self.count)
+            return order
+        super()._sort(rows, out, spare)
+        self.lap("sort")
+        return out
+
+    def _sorts_each_tile(self) -> bool:
+        tiles = self.totals.nodes.upper
+        self.sort = self.sort or choose_sort(tiles, *self._sort_options)
+        return self.sort.strategy == "per-tile" and tiles > 1

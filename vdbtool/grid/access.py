@@ -31,6 +31,7 @@ class Depth(IntEnum):
 
 
 LEVELS = {Depth.LEAF: LEAF, Depth.LOWER: LOWER, Depth.UPPER: UPPER}
+TILE_DEPTHS = Depth.LOWER, Depth.UPPER, Depth.ROOT
 
 
 def voxels_covered(counts: Sequence[int]) -> int:

@@ -43,6 +43,13 @@ class BlindArray(NamedTuple):
     def nbytes(self) -> int:
         return self.length * self.stored.itemsize
 
+    def placed(self, length: int, offset: int = 0) -> "BlindArray":
+        """Three times as quick as ``_replace``, which a small build would notice."""
+        name, dtype, stored, _, blind_class, semantic, item_type, notes, _ = self
+        return BlindArray(
+            name, dtype, stored, length, blind_class, semantic, item_type, notes, offset
+        )
+
 
 def new_array(
     name: str,

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import GridInfo
 
 _NOTES = new_array(NOTES_NAME, np.dtype("u1"), 0, BlindClass.UNKNOWN)
+_COUNTS = struct.Struct("<qI4xQ8x4q6IQ")  # of the HEADER, from blind_offset on
+_RECORD = struct.Struct("<qQ4I256s")  # BLIND_RECORD, which NumPy is slow to fill
 _GRID_SIZE, _BLIND_OFFSET = (offset_of(HEADER, name) for name in ("grid_size", "blind_offset"))
 
 
@@ -68,41 +70,37 @@ class GridPlan:
         self._notes, self._placed = b"", list(arrays)
         if info.notes is not None:
             self._notes = encode_notes(info.notes, [array.notes for array in arrays])
-            self._placed.append(_NOTES._replace(length=len(self._notes)))
+            self._placed.append(_NOTES.placed(len(self._notes)))
         self.size = self.tree_end + len(self._placed) * BLIND_RECORD.itemsize
         for number, array in enumerate(self._placed):
-            self._placed[number] = array._replace(offset=self.size)
+            self._placed[number] = array.placed(array.length, self.size)
             self.size += layout.aligned(array.nbytes)
         self.arrays = self._placed[: len(arrays)]
 
     def head(self) -> bytes:
         """The header and the root, but for the boxes, range and table that come from the nodes."""
-        info, active = self.info, (*self._active, 0, 0, 0)[:4]
-        has_long_name = any(array.blind_class == BlindClass.GRID_NAME for array in self.arrays)
-        head = bytearray(_shared_head(info._replace(notes=None), has_long_name))
-        starts = self.leaf, self.lower, self.upper, HEADER.itemsize
-        tree = *[at - GRID_HEADER_BYTES for at in starts], *self.counts[::-1], *active[1:]
-        arrays = self.tree_end, len(self._placed), self._value_count
+        info, (uppers, lowers, leaves), at = self.info, self.counts, GRID_HEADER_BYTES
+        voxels, *tiles = (*self._active, 0, 0, 0)[:4]
+        has_long_name = BlindClass.GRID_NAME in [array.blind_class for array in self.arrays]
+        head = bytearray(_shared_head((*info[:5], None, info.has_ranges), has_long_name))
         struct.pack_into("<Q", head, _GRID_SIZE, self.size)
-        struct.pack_into(
-            "<qI4xQ8x4q6IQ", head, _BLIND_OFFSET, *arrays, *tree, voxels_covered(active)
+        _COUNTS.pack_into(
+            head,
+            _BLIND_OFFSET,
+            *(self.tree_end, len(self._placed), self._value_count),
+            *(self.leaf - at, self.lower - at, self.upper - at, HEADER.itemsize - at),
+            *(leaves, lowers, uppers, *tiles),
+            voxels_covered(self._active) if any(tiles) else voxels,
         )
         return bytes(head)
 
     def patches(self) -> Iterator[tuple[int, bytes]]:
         """(offset, bytes) of what follows the tree but is no row: records, padding and notes."""
-        records = np.zeros(len(self._placed), BLIND_RECORD)
-        for number, array in enumerate(self._placed):
-            records[number] = (
-                array.offset - self.tree_end - number * BLIND_RECORD.itemsize,
-                array.length,
-                array.stored.itemsize,
-                array.semantic,
-                array.blind_class,
-                array.item_type,
-                encode_name(array.name),
-            )
-        offset, patch = self.tree_end, records.tobytes()
+        offset, patch = self.tree_end, b""
+        for array in self._placed:
+            sizes = array.offset - offset - len(patch), array.length, array.stored.itemsize
+            kinds = array.semantic, array.blind_class, array.item_type
+            patch += _RECORD.pack(*sizes, *kinds, encode_name(array.name))
         for array in self.arrays:
             yield offset, patch
             offset, patch = array.offset + array.nbytes, bytes(-array.nbytes % layout.ALIGNMENT)
@@ -110,7 +108,9 @@ class GridPlan:
 
 
 @lru_cache(64)  # frame after frame of a sensor has the same, and a small build would notice
-def _shared_head(info: GridInfo, has_long_name: bool) -> bytes:
+def _shared_head(facts: tuple[Any, ...], has_long_name: bool) -> bytes:
+    """``facts`` are the fields of a ``GridInfo`` that has no notes."""
+    info = GridInfo(*facts)
     transform, header = info.transform, np.zeros((), HEADER)
     header["magic"], header["version"] = layout.MAGIC, layout.VERSION
     header["checksum"], header["grid_count"] = layout.NO_CHECKSUM, 1

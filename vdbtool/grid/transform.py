@@ -6,9 +6,10 @@ So voxel ``ijk`` is centred on ``origin + ijk * voxel_size``, and a position on 
 the voxel above it. ``kernels/cuda/transform.cuh`` is the same rule in CUDA.
 """
 
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -30,9 +31,9 @@ class Transform:
     inverse: np.ndarray
     origin: np.ndarray
 
-    @classmethod
-    def uniform(cls, voxel_size: float, origin: Sequence[float] = (0, 0, 0)) -> "Transform":
-        return cls(_IDENTITY * voxel_size, _IDENTITY * (1 / voxel_size), np.array(origin, float))
+    @staticmethod
+    def uniform(voxel_size: float, origin: Sequence[float] = (0, 0, 0)) -> "Transform":
+        return _uniform(struct.pack("4d", voxel_size, *origin))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Transform) and self._bytes == other._bytes
@@ -73,6 +74,12 @@ class Transform:
         if self.axis_aligned:
             return v * matrix.diagonal()
         return v[:, :1] * matrix[:, 0] + v[:, 1:2] * matrix[:, 1] + v[:, 2:] * matrix[:, 2]
+
+
+@lru_cache(64)  # by bytes, since an origin of -0.0 is stored as that
+def _uniform(numbers: bytes) -> Transform:
+    size, origin = float(np.frombuffer(numbers)[0]), np.frombuffer(numbers)[1:]
+    return Transform(_IDENTITY * size, _IDENTITY * (1 / size), origin)
 
 
 INDEX_SPACE = Transform.uniform(1.0)

@@ -15,7 +15,7 @@ from vdbtool.errors import VdbtoolError
 from vdbtool.grid.access import Cache, Depth, Found, Sampling, SlotKind, Slots
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.plan import NodeCheck, NodeCounts
+from vdbtool.grid.plan import GridPlan, NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
@@ -36,6 +36,7 @@ class TreeBuilder(Protocol):
     def find_lowers(self, check: NodeCheck) -> NodeCounts: ...
     def find_leaves(self) -> NodeCounts: ...
     def find_voxels(self) -> Leaves: ...
+    def misses_cache(self, size: int) -> bool: ...
     def number_points(self) -> Array: ...
     def count_points(self) -> Array: ...
 
@@ -54,8 +55,21 @@ class LeavesStage(Protocol):
 
 
 class NodesStage(Protocol):
-    def allocate(self, size: int, cleared: int) -> Array: ...
+    def allocate(self, size: int, zeroed: int) -> Array: ...
     def write_leaves(self, out: Array, volume: Volume) -> Extents: ...
+    def write_parents(
+        self,
+        grid: Array,
+        plan: GridPlan,
+        parents: Parents,
+        leaves: Extents,
+        tiles: Mapping[Depth, Tiles],
+    ) -> None: ...
+
+
+class HostNodesStage(NodesStage, Protocol):
+    """The CPU also writes a level by itself, for a grid that is put together on disk."""
+
     def write_nodes(self, out: Array, info: GridInfo, branches: Branches) -> Extents: ...
     def write_root(
         self, out: Array, info: GridInfo, head: bytes, uppers: Extents, tiles: Tiles | None
@@ -82,6 +96,9 @@ class MeasureStage(Protocol):
 
 class SortStage(Protocol):
     def sort_pairs(self, keys: Array, values: Array | None, bits: int, base: int = 0) -> Pair: ...
+    def sort_rows(
+        self, keys: Array, rows: Array | None, count: int, out: Array, spare_keys: bool
+    ) -> Array: ...
     def run_starts(self, keys: Array, count: int) -> Array: ...
     def longest_run(self, starts: Array, groups: Array | None = None) -> int: ...
 

@@ -12,7 +12,8 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.cpu.backend import CpuBackend
 from vdbtool.kernels.driver import device_name, driver_version, start_cuda
 
-CPU: Backend = CpuBackend()
+CPU = CpuBackend()
+_in_use: dict[int | None, Backend] = {}  # the GPUs that have passed every check
 
 
 def select(device: str | None = None, *, like: object = None, small: bool = False) -> Backend:
@@ -23,6 +24,8 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
     """
     device = device_name(device)
     number = int(device[5:]) if ":" in device else gpu_of(like)
+    if number in _in_use and device != "cpu":
+        return _in_use[number]
     may_fall_back = device == "auto" and number is None
     if device == "cpu" or (may_fall_back and small):
         return CPU
@@ -39,7 +42,7 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
             raise VdbtoolError(f"cannot use cuda:{number}: {problem.cause}", problem.remedy)
         warn(f"running on the CPU, not on cuda:{number}: {problem}")
         return CPU
-    return _gpu_backend(number)
+    return _in_use.setdefault(number, _gpu_backend(number))
 
 
 def backend_of(array: object) -> Backend:

@@ -17,7 +17,7 @@ _started = threading.Lock()  # taken once, and never released
 def device_name(device: str | None) -> str:
     """``auto``, ``cpu``, ``cuda`` or ``cuda:N``, checked. None reads ``VDBTOOL_DEVICE``."""
     name = ("" if device is None else str(device)) or os.environ.get("VDBTOOL_DEVICE") or "auto"
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,4})?", name):
+    if name not in ("auto", "cpu", "cuda") and not re.fullmatch("cuda:[0-9]{1,4}", name):
         raise UsageError(f"unknown device {name!r}", "use auto, cpu, cuda or cuda:N")
     return name
 

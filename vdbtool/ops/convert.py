@@ -1,5 +1,7 @@
 """Check a caller's arrays, and convert values to the types that a grid stores."""
 
+from functools import cache
+
 import numpy as np
 
 from vdbtool.arrays import Array, host_array, on_gpu, to_host
@@ -10,11 +12,11 @@ from vdbtool.kernels.backend import Backend
 
 def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None) -> Array:
     """``rows`` as a contiguous (n,) or (n, 3) array. Booleans and half floats are widened."""
-    if isinstance(rows, np.ma.MaskedArray) and np.ma.is_masked(rows):
-        if rows.dtype.kind != "f":
-            raise UsageError(f"{what} has masked integers", "fill them, or make them floats")
-        rows = rows.filled(np.nan)
     if not on_gpu(rows):
+        if isinstance(rows, np.ma.MaskedArray) and np.ma.is_masked(rows):
+            if rows.dtype.kind != "f":
+                raise UsageError(f"{what} has masked integers", "fill them, or make them floats")
+            rows = rows.filled(np.nan)
         on_device = backend.is_gpu and hasattr(rows, "__cuda_array_interface__")
         rows = backend.xp.asarray(rows) if on_device else host_array(rows)
     if rows.dtype.kind not in "biuf" or rows.dtype.itemsize > 8:
@@ -25,8 +27,13 @@ def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None)
         n = "n" if length is None else length
         shapes = "(n, 3)" if what == "points" else f"({n},) or ({n}, 3)"
         raise UsageError(f"{what} must have shape {shapes}, not {rows.shape}")
-    code = rows.dtype.str[1:]
-    return backend.asarray(rows, {"b1": "u1", "f2": "f4"}.get(code, code))
+    return backend.asarray(rows, _kernel_dtype(rows.dtype))
+
+
+@cache
+def _kernel_dtype(dtype: np.dtype) -> np.dtype:
+    code = dtype.str[1:]
+    return np.dtype({"b1": "u1", "f2": "f4"}.get(code, code))
 
 
 def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backend) -> None:

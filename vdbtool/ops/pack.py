@@ -1,12 +1,13 @@
 """From a ``Volume`` to a grid: count the nodes, allocate once, and fill from the leaves up."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from vdbtool.arrays import put_bytes, view_rows
-from vdbtool.grid.access import LEVELS, Depth
+from vdbtool.grid.access import TILE_DEPTHS, Depth
+from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.plan import GridPlan, NodeCounts
-from vdbtool.grid.volume import Branches, Parents, Volume
+from vdbtool.grid.volume import GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.backend import Backend
 from vdbtool.progress import ignore
 
@@ -15,44 +16,65 @@ def pack(
     volume: Volume, backend: Backend, check_size: Callable[[int], None] = ignore
 ) -> GridBuffer:
     """The grid of a volume that is on ``backend``. ``check_size`` may refuse its bytes."""
-    info, leaves, tiles = volume.info, volume.leaves, volume.tiles
-    uppers, lowers = _parents(volume, backend)
-    depths = Depth.LOWER, Depth.UPPER, Depth.ROOT
-    active_tiles = [int(tiles[depth].active.sum()) if depth in tiles else 0 for depth in depths]
-    plan = GridPlan(
-        info,
-        NodeCounts(len(uppers), len(lowers), len(leaves.origins)),
+    grid = NewGrid(
+        volume.info,
+        volume.leaves,
         [column.array for column in volume.columns],
-        active=[leaves.voxel_count, *active_tiles],
+        backend,
+        tiles=volume.tiles,
         value_count=volume.value_count,
-        root_tiles=len(tiles[Depth.ROOT].origins) if Depth.ROOT in tiles else 0,
+        check_size=check_size,
     )
-    check_size(plan.size)
-    data = backend.nodes.allocate(plan.size, cleared=plan.leaf)
-
-    extents = backend.nodes.write_leaves(data[plan.leaf : plan.tree_end], volume)
-    for depth, origins, out in (
-        (Depth.LOWER, lowers, data[plan.lower : plan.leaf]),
-        (Depth.UPPER, uppers, data[plan.upper : plan.lower]),
-    ):
-        branches = Branches(LEVELS[depth], origins, extents, tiles.get(depth), first_child=len(out))
-        extents = backend.nodes.write_nodes(out, info, branches)
-    for array, (_, rows) in zip(plan.arrays, volume.columns, strict=True):
-        out = view_rows(data, array.offset, array.stored, array.length)
+    for out, (_, rows) in zip(grid.rows, volume.columns, strict=True):
         if callable(rows):
             rows(out)
         else:
             out[...] = rows
-    # On a GPU, the host works these out while the kernels above are still running.
-    backend.nodes.write_root(data[: plan.upper], info, plan.head(), extents, tiles.get(Depth.ROOT))
-    for offset, patch in plan.patches():
-        put_bytes(data, offset, patch)
-    return GridBuffer(data)
+    return grid.finish(volume)
 
 
-def _parents(volume: Volume, backend: Backend) -> Parents:
+class NewGrid:
+    """A grid that is laid out and allocated. Fill its arrays' ``rows`` in place, and ``finish``."""
+
+    def __init__(
+        self,
+        info: GridInfo,
+        leaves: Leaves,
+        arrays: Sequence[BlindArray],
+        backend: Backend,
+        *,
+        tiles: Mapping[Depth, Tiles],
+        value_count: int | None,
+        check_size: Callable[[int], None],
+    ) -> None:
+        self._backend = backend
+        self._parents = uppers, lowers = _parents(leaves, tiles, backend)
+        active = [int(tiles[depth].active.sum()) if depth in tiles else 0 for depth in TILE_DEPTHS]
+        self._plan = plan = GridPlan(
+            info,
+            NodeCounts(len(uppers), len(lowers), len(leaves.origins)),
+            arrays,
+            active=[leaves.voxel_count, *active],
+            value_count=value_count,
+            root_tiles=len(tiles[Depth.ROOT].origins) if Depth.ROOT in tiles else 0,
+        )
+        check_size(plan.size)
+        self._data = backend.nodes.allocate(plan.size, zeroed=plan.leaf)
+        self.rows = [view_rows(self._data, a.offset, a.stored, a.length) for a in plan.arrays]
+
+    def finish(self, volume: Volume) -> GridBuffer:
+        """Write the tree. ``volume`` has the leaves and tiles that were counted, and the values."""
+        nodes, plan, data = self._backend.nodes, self._plan, self._data
+        extents = nodes.write_leaves(data[plan.leaf : plan.tree_end], volume)
+        nodes.write_parents(data, plan, self._parents, extents, volume.tiles)
+        for offset, patch in plan.patches():
+            put_bytes(data, offset, patch)
+        return GridBuffer(data)
+
+
+def _parents(leaves: Leaves, tiles: Mapping[Depth, Tiles], backend: Backend) -> Parents:
     """The nodes that hold a leaf or a tile."""
-    leaves, tiles, join = volume.leaves, volume.tiles, backend.xp.concatenate
+    join = backend.xp.concatenate
     if Depth.LOWER in tiles:
         parents = backend.leaves.parents(join([leaves.origins, tiles[Depth.LOWER].origins]))
     else:

@@ -48,8 +48,9 @@ def read_options(
 
 def texts(option: str, given: object) -> tuple[str, ...]:
     """An option that takes one string, several, or None."""
-    items = () if given is None else given
-    found = (items,) if isinstance(items, str) or not isinstance(items, Iterable) else tuple(items)
+    if given is None or (type(given) is tuple and not given):
+        return ()
+    found = (given,) if isinstance(given, str) or not isinstance(given, Iterable) else tuple(given)
     if not all(isinstance(item, str | os.PathLike) for item in found):
         raise UsageError(f"`{option}=` takes a string or a list of them, not {given!r:.60}")
     return tuple(map(os.fspath, found))

@@ -64,7 +64,7 @@ class Scanner:
         contents, transform, counts = self.contents, self.contents.info.transform, None
         voxels = Voxels(cloud.xyz, transform, backend, check=self._check, options=self.options)
         if contents.needs_order:
-            counts = np.diff(to_host(voxels.ordered.starts))
+            counts = np.diff(to_host(voxels.starts))
         elif contents.needs_counts:
             counts = to_host(voxels.counts)
         run = write_run(self.folder, voxels.leaves, counts, self._columns(cloud, voxels))
@@ -99,7 +99,7 @@ class Scanner:
             is_moved = number == 0 and INPUT_ROWS in cloud.attributes
             yield backend.rows.gather(cloud.attributes[INPUT_ROWS], out) if is_moved else out
         for source in self.contents.sources:
-            yield backend.rows.gather(source_rows(cloud, *source, backend), voxels.ordered.order)
+            yield voxels.in_order(source_rows(cloud, *source, backend))
 
 
 def batch_room(memory: int, point_bytes: int) -> tuple[int, int]:

@@ -68,7 +68,7 @@ def set_aside(
             lowers = np.floor(nearest_voxel(transform.to_index(cloud.xyz[rows])) / LOWER.span)
             places[rows] = (lowers * LEAF.span).clip(-_FAR, _FAR) + cloud.xyz[rows] * 0  # or NaN
     nodes = Voxels(places, INDEX_SPACE, backend, check=check)
-    order, starts = nodes.ordered
+    order, starts = nodes.order, nodes.starts
 
     def columns() -> Iterator[Array]:
         for column in (cloud.xyz, *cloud.attributes.values()):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.backend import Backend, HostNodesStage
 from vdbtool.kernels.cpu import access, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
@@ -29,6 +29,8 @@ from vdbtool.threads import thread_count
 
 
 class CpuBackend(Backend):
+    nodes: HostNodesStage
+
     def __init__(self) -> None:
         self.name, self.is_gpu, self.xp = "cpu", False, np
         self.tree, self.leaves, self.nodes, self.walk = tree, leaves, nodes, walk

@@ -1,13 +1,16 @@
 """The one writer of NanoVDB's nodes. It writes a level, or a range of one, at a time."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from vdbtool.arrays import Array, pack_bits, run_heads, unpack_bits
 from vdbtool.grid import layout
+from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.grid.layout import EMPTY_BOX, HEADER, LOWER, NODE_HAS_BOX, GridType
 from vdbtool.grid.order import order_keys
-from vdbtool.grid.plan import stored_world_box
-from vdbtool.grid.volume import Branches, Extents, GridInfo, Tiles, Volume
+from vdbtool.grid.plan import GridPlan, stored_world_box
+from vdbtool.grid.volume import Branches, Extents, GridInfo, Parents, Tiles, Volume
 from vdbtool.kernels.cpu.masks import mask_boxes, running_totals
 from vdbtool.kernels.cpu.measure import row_ranges
 from vdbtool.kernels.reductions import empty_range, from_keys, to_keys
@@ -19,8 +22,8 @@ _BLOCK_BYTES = 2 << 20
 _POINT_FIELDS = "first", "count", "totals"
 
 
-def allocate(size: int, cleared: int) -> Array:
-    """Bytes for nodes. The first ``cleared``, at least, are zero, as all but leaves must be."""
+def allocate(size: int, zeroed: int) -> Array:
+    """Bytes for nodes. The first ``zeroed``, at least, are zero, as all but leaves must be."""
     return np.zeros(size, np.uint8)
 
 
@@ -77,6 +80,20 @@ def _write_contents(leaves: Array, volume: Volume, span: slice) -> None:
         names = _POINT_FIELDS if kind == GridType.POINTS else ("min", "max", "values")
         for name, field in zip(names, (firsts, values[:, -1], values), strict=True):
             leaves[name] = field
+
+
+def write_parents(
+    grid: Array, plan: GridPlan, parents: Parents, leaves: Extents, tiles: Mapping[Depth, Tiles]
+) -> None:
+    """Write all of a ``grid`` that precedes its leaves."""
+    extents = leaves
+    for depth, origins, out in (
+        (Depth.LOWER, parents.lower, grid[plan.lower : plan.leaf]),
+        (Depth.UPPER, parents.upper, grid[plan.upper : plan.lower]),
+    ):
+        branches = Branches(LEVELS[depth], origins, extents, tiles.get(depth), first_child=len(out))
+        extents = write_nodes(out, plan.info, branches)
+    write_root(grid[: plan.upper], plan.info, plan.head(), extents, tiles.get(Depth.ROOT))
 
 
 def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:

@@ -15,9 +15,12 @@ def sum_runs(rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> 
     """(runs, width) sums that leave NaN out. With ``ones``, every other value is 1."""
     if len(starts) == 1:
         return np.empty((0, rows.shape[1]), wide)
+    has_nan = rows.dtype.kind == "f" and np.isnan(rows).any()
+    if ones and not has_nan:
+        return np.diff(starts).astype(wide)[:, None].repeat(rows.shape[1], axis=1)
     if ones:
         rows = rows == rows
-    elif rows.dtype.kind == "f":
+    elif has_nan:
         rows = np.where(np.isnan(rows), 0, rows)
     if wide.kind != "f" or rows.itemsize <= 2:  # exact, so in any order
         return np.stack([np.add.reduceat(c, starts[:-1], dtype=wide) for c in rows.T], axis=1)

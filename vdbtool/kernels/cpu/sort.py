@@ -28,7 +28,25 @@ def sort_pairs(keys: Array, values: Array | None, bits: int, base: int = 0) -> P
 
     With None for ``values``, each key's row takes their place.
     """
-    # With its row in the low half, a key sorts stably under NumPy's fast, unstable sort.
+    order, ordered = in_threads(np.ascontiguousarray, _rows_and_keys(keys).T)
+    return ordered, order if values is None else gather(values, order)
+
+
+def sort_rows(keys: Array, rows: Array | None, count: int, out: Array, spare_keys: bool) -> Array:
+    """Put in ``out`` the rows whose keys are under ``count``, stably ordered; give ``run_starts``.
+
+    With None for ``rows``, their numbers take their place. ``spare_keys`` may be overwritten.
+    """
+    order, ordered = _rows_and_keys(keys).T
+    if rows is None:
+        out[...] = order[: len(out)]
+    else:
+        gather(rows, order[: len(out)], out)
+    return run_starts(ordered, count)
+
+
+def _rows_and_keys(keys: Array) -> Array:
+    """With its row in the low half, a key sorts stably under NumPy's fast, unstable sort."""
     halves = np.empty((len(keys), 2), np.uint32)
 
     def pack(span: slice) -> None:
@@ -37,8 +55,7 @@ def sort_pairs(keys: Array, values: Array | None, bits: int, base: int = 0) -> P
 
     in_threads(pack, blocks(len(keys)))
     sort_in_place(halves.view(np.uint64)[:, 0])
-    order, ordered = in_threads(np.ascontiguousarray, halves.T)
-    return ordered, order if values is None else gather(values, order)
+    return halves
 
 
 def run_starts(keys: Array, count: int) -> Array:

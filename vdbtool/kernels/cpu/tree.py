@@ -71,8 +71,18 @@ class Voxelizer:
         starts = np.append(ranks[:, 0], self._voxel_count)
         return Leaves(origins[2], masks, starts, self._voxel_count, Parents(*origins[:2]))
 
+    def misses_cache(self, size: int) -> bool:
+        """Whether to avoid a gather from so many bytes, since the points are in no order.
+
+        Only a GPU has a quicker way.
+        """
+        return False
+
     def number_points(self) -> Array:
-        """Each point's voxel number as uint32; the count of voxels for a dropped point."""
+        """Each point's voxel number as uint32; the count of voxels for a dropped point.
+
+        Call it only once.
+        """
         numbers = np.full(len(self._keys), self._voxel_count, np.uint32)
         path = (
             (UPPER, _ranked_words(UPPER, self._lowers), _UPPER_BIT),
@@ -91,11 +101,12 @@ class Voxelizer:
             numbers[span][kept] = node
 
         in_threads(descend, blocks(len(numbers)))
+        del self._keys  # a sort follows, and needs the memory
         return numbers
 
     def count_points(self) -> Array:
         """Each voxel's count of points as uint32."""
-        return np.diff(self._starts, append=len(self._keys) - self.dropped).astype(np.uint32)
+        return np.diff(self._starts, append=len(self._xyz) - self.dropped).astype(np.uint32)
 
     def _make_keys(self, span: slice) -> tuple[Array, Array, Array]:
         """Key a block's points, with tile codes of its own.

@@ -21,6 +21,7 @@ using f64 = double;
 constexpr int BLOCK = 256;  // threads, unless a kernel says otherwise
 constexpr int WARP = 32;
 constexpr int WARPS = BLOCK / WARP;
+constexpr int MOST_BLOCKS = 1024;  // in a cooperative launch
 constexpr u32 ALL_LANES = 0xFFFFFFFFu;
 constexpr i32 I32_MAX = 0x7FFFFFFF;
 constexpr i32 I32_MIN = -I32_MAX - 1;
@@ -77,21 +78,74 @@ __device__ inline T warp_inclusive_sum(T value, int lanes = WARP) {
     return value;
 }
 
-// The sum of `value` over the threads before this one in a block of BLOCK, and over all of them.
-template <typename T>
+// The sum of `value` over the threads before this one in a block of so many warps, and over all.
+template <int TEAMS = WARPS, typename T>
 __device__ inline T block_exclusive_sum(T value, T& total) {
-    __shared__ T warp_totals[WARPS];
+    __shared__ T warp_totals[TEAMS];
     const T inclusive = warp_inclusive_sum(value);
     if (lane_index() == WARP - 1) warp_totals[warp_index()] = inclusive;
     __syncthreads();
-    T before = inclusive - value;
-    total = 0;
-    for (int warp = 0; warp < WARPS; ++warp) {
-        if (warp < warp_index()) before += warp_totals[warp];
-        total += warp_totals[warp];
-    }
+    const T own = warp_totals[lane_index() % TEAMS], through = warp_inclusive_sum(own, TEAMS);
+    total = __shfl_sync(ALL_LANES, through, TEAMS - 1);
     __syncthreads();  // the next call writes warp_totals again
-    return before;
+    return __shfl_sync(ALL_LANES, through - own, warp_index()) + inclusive - value;
+}
+
+struct Stretch {
+    i64 begin, end;
+};
+
+// One of `parts` shares of `count` items, which are dealt out in order and in whole groups.
+template <int GROUP>
+__device__ inline Stretch stretch_of(i64 count, u32 part, u32 parts) {
+    const u32 groups = (count + GROUP - 1) / GROUP;
+    const i64 length = i64((groups + parts - 1) / parts) * GROUP;
+    return {min(part * length, count), min((part + 1) * length, count)};
+}
+
+template <int GROUP>
+__device__ inline Stretch block_stretch(i64 count) {
+    return stretch_of<GROUP>(count, blockIdx.x, gridDim.x);
+}
+
+// Atomics on global memory that do not wait for a result. The compiler makes these of atomicOr and
+// its like by itself, but not in a kernel that has a fence.
+__device__ inline void post_or(u32* word, u32 value) {
+    asm volatile("red.global.or.b32 [%0], %1;" ::"l"(word), "r"(value));
+}
+__device__ inline void post_or(u64* word, u64 value) {
+    asm volatile("red.global.or.b64 [%0], %1;" ::"l"(word), "l"(value));
+}
+__device__ inline void post_add(u32* word, u32 value) {
+    asm volatile("red.global.add.u32 [%0], %1;" ::"l"(word), "r"(value));
+}
+__device__ inline void post_min(u32* word, u32 value) {
+    asm volatile("red.global.min.u32 [%0], %1;" ::"l"(word), "r"(value));
+}
+
+// Adds the threads' shares to a total, which few warps have anything to add to.
+__device__ inline void add_up(u32 share, u32* total) {
+    if (!__any_sync(ALL_LANES, share)) return;
+    share = warp_sum(share);
+    if (lane_index() == 0) post_add(total, share);
+}
+
+// Starts to bring an address into the L2 cache.
+__device__ inline void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// A barrier for all blocks of a cooperative launch, after which each sees what the others wrote.
+// `arrivals` starts as zero. The blocks add 2^31 between them, so it needs no resetting.
+__device__ inline void sync_grid(u32* arrivals) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        const u32 before = atomicAdd(arrivals, blockIdx.x ? 1 : 0x80000001u - gridDim.x);
+        while (!((before ^ *static_cast<volatile u32*>(arrivals)) >> 31)) {}
+        __threadfence();
+    }
+    __syncthreads();
 }
 
 // The first place in [low, high) where `holds` fails, given that it fails from there on.

@@ -7,13 +7,17 @@
 struct __align__(8) Word {
     u32 bits;
     u32 rank;  // set bits in all earlier words; an empty word's may be left out
+
+    __device__ bool has(u32 slot) const { return bits >> slot % 32 & 1; }
+    __device__ u32 number(u32 slot) const { return rank + __popc(bits_below(bits, slot % 32)); }
 };
 
-// The number of the child in an occupied slot.
-template <typename Node>
-__device__ inline u32 child_number(const Word* __restrict__ words, u32 node, u32 slot) {
-    const Word word = words[i64(node) * Node::WORDS + slot / 32];
-    return word.rank + __popc(bits_below(word.bits, slot % 32));
+// The set bit that has `n` set bits below it.
+__device__ inline u32 nth_bit(u32 bits, u32 n) {
+    u32 bit = 0;
+    for (int step = 16; step; step /= 2)
+        if (__popc(bits_below(bits, bit + step)) <= n) bit += step;
+    return bit;
 }
 
 // A thread ranks 4 words at a time: one whole 32-byte sector.
@@ -25,14 +29,28 @@ struct __align__(16) Quad {
                __popc(words[3].bits);
     }
 
-    // Number the set bits of the level's quad `index` from `rank` on, and list their origins.
+    __device__ void rank_from(u32 rank) {
+        for (Word& word : words) word.rank = rank, rank += __popc(word.bits);
+    }
+
+    // With whole warps that have neighbouring quads of one node, ranked: lists the origins of their
+    // children. A lane takes every 32nd child, whoever's it is, so that the stores are coalesced.
     template <typename Node>
-    __device__ void number(i64 index, u32 rank, int3 origin, int3* children) {
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-            words[i].rank = rank;
-            for (u32 bits = words[i].bits, first = 32 * (4 * index + i); bits; bits &= bits - 1)
-                children[rank++] = Node::slot_origin(origin, first + __ffs(bits) - 1);
+    __device__ void list(i64 index, int3 origin, int3* children) const {
+        const u32 first = __shfl_sync(ALL_LANES, words[0].rank, 0);
+        const u32 end = __shfl_sync(ALL_LANES, words[0].rank + population(), WARP - 1);
+        for (u32 round = first; round < end; round += WARP) {
+            const u32 child = min(round + lane_index(), end - 1);
+            u32 owner = 0, bits = 0, slot = 0, skip = 0;
+            for (int step = WARP / 2; step; step /= 2)
+                if (__shfl_sync(ALL_LANES, words[0].rank, owner + step) <= child) owner += step;
+            for (u32 i = 0, rank = __shfl_sync(ALL_LANES, words[0].rank, owner); i < 4; ++i) {
+                const u32 word = __shfl_sync(ALL_LANES, words[i].bits, owner);
+                if (rank <= child) bits = word, slot = 32 * i, skip = child - rank;
+                rank += __popc(word);
+            }
+            slot += 128 * (index - lane_index() + owner) + nth_bit(bits, skip);
+            if (round + lane_index() < end) children[child] = Node::slot_origin(origin, slot);
         }
     }
 };

@@ -3,7 +3,7 @@
 // In: the origins of each level's nodes and tiles, in order, and a grid that is zero up to its
 // leaves. Lower and upper nodes are large and nearly all zeros, and nothing clears memory as fast
 // as a memset, so only their children and tiles are entered. Leaves are written whole. Each level
-// hands the boxes and ranges of its nodes to the next, so the kernels run from the leaves up.
+// hands the boxes and ranges of its nodes to the next, so they are written from the leaves up.
 //
 // variants: VALUE=u64|f32|f64|u8|i16|u16|i32|u32|i64|f32|f64|u8 WIDTH=1|1|1|1|1|1|1|1|1|3|4|4
 #include "keys.cuh"
@@ -35,7 +35,6 @@ struct Summary {
     i32 high[3] = {I32_MIN, I32_MIN, I32_MIN};
     Range<VALUE> range;
 
-
     __device__ void add(const Summary& other) {
         for (int axis = 0; axis < 3; ++axis) {
             low[axis] = min(low[axis], other.low[axis]);
@@ -55,6 +54,7 @@ struct Summary {
         __syncthreads();
 #pragma unroll 1
         for (int warp = 1; warp < WARPS; ++warp) add(at<Summary>(shared[warp], 0));
+        __syncthreads();  // the next call writes there again
     }
 };
 
@@ -75,79 +75,74 @@ __device__ inline void write_range(u8* node, const Format& format, Range<VALUE> 
 __device__ inline int lowest(u32 bits) { return __ffs(bits) - 1; }
 __device__ inline int highest(u32 bits) { return 31 - __clz(bits); }
 
-// A thread owns the bytes of a leaf that precede its values, and writes them 16 at a time.
-// An index leaf's first index is from `firsts`, or else one more than its first row in `starts`.
-KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
-                    const int3* __restrict__ origins, const ulonglong2* __restrict__ masks,
-                    const i64* __restrict__ starts, const i64* __restrict__ firsts, int2* boxes) {
-    const i64 number = thread_index();
-    if (number >= count) return;
-    u8* leaf = leaves + number * leaf_bytes;
-
-    // A mask is 8 planes of constant x. In a plane, a byte is a y and a bit of it a z.
-    ulonglong2 pairs[4];
-    for (int i = 0; i < 4; ++i) pairs[i] = masks[4 * number + i];
-    u64 flattened = 0, packed_counts = 0;
-    u32 xs = 0, ys = 0, zs = 0, voxels = 0;
-#pragma unroll
+// A point leaf's running totals, by its team of 8 lanes. `before` is the voxels in the planes before
+// the lane's own, and points[v] the first point of the leaf's voxel v. For each plane of constant x,
+// a lane owns the 8 slots of one y, so the team writes 128 bytes in a row.
+__device__ inline void write_totals(u8* leaf, u64 plane, u32 before, const u32* points) {
+    const int y = threadIdx.x % 8;
+    const u32 base = points[0];
+#pragma unroll 2
     for (int x = 0; x < 8; ++x) {
-        const u64 plane = x % 2 ? pairs[x / 2].y : pairs[x / 2].x;
-        flattened |= plane;
-        xs |= (plane != 0) << x;
-        voxels += __popcll(plane);
-        if (x < 7) packed_counts |= u64(voxels) << 9 * x;
+        const u64 bits = __shfl_sync(ALL_LANES, plane, x, 8);
+        u32 voxel = __shfl_sync(ALL_LANES, before, x, 8) + __popcll(bits & ((1ull << 8 * y) - 1));
+        u32 octet = bits >> 8 * y, total = points[voxel], pairs[4] = {};
+#pragma unroll
+        for (int z = 0; z < 8; ++z) {
+            if (octet >> z & 1) total = points[++voxel];
+            pairs[z / 2] |= (total - base) << 16 * (z % 2);
+        }
+        if (leaf)
+            at<uint4>(leaf, LEAF_VALUES + 128 * x + 16 * y) = {pairs[0], pairs[1], pairs[2], pairs[3]};
     }
-    for (int y = 0; y < 8; ++y) {
-        const u32 row = flattened >> 8 * y & 0xFF;
-        ys |= (row != 0) << y;
-        zs |= row;
-    }
+}
 
+// A team of 8 lanes owns the bytes of a leaf that precede its values, and a lane one word of its
+// mask: a plane of constant x, in which a byte is a y and a bit of it a z.
+// An index leaf's first index is from `firsts`, or else one more than its first row in `starts`.
+// With `points`, which has the first point of each row, it is a point leaf and is written whole.
+KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
+                    const int3* __restrict__ origins, const u64* __restrict__ masks,
+                    const i64* __restrict__ starts, const i64* __restrict__ firsts,
+                    const u32* __restrict__ points, i32* boxes) {
+    const i64 number = min(thread_index() / 8, count - 1);
+    const int x = threadIdx.x % 8;
+    u8* leaf = thread_index() / 8 < count ? leaves + number * leaf_bytes : nullptr;
+    const u64 plane = masks[8 * number + x];
     const int3 origin = origins[number];
+    const i64 start = starts ? starts[number] : -1;
+    const u32 before = bits_before(plane);
+
+    u32 used = (plane != 0) << x;  // | z: 8 bits | y: 8 | x: 8 |
+    for (int y = 0; y < 8; ++y) {
+        const u32 row = plane >> 8 * y & 0xFF;
+        used |= (row != 0) << (8 + y) | row << 16;
+    }
+    u64 first = firsts ? firsts[number] : start + 1, counts = x ? u64(before) << 9 * (x - 1) : 0;
+    for (int step = 4; step; step /= 2) {
+        used |= __shfl_xor_sync(ALL_LANES, used, step);
+        counts |= __shfl_xor_sync(ALL_LANES, counts, step);
+    }
+    if (points) {
+        first = points[start], counts = points[starts[number + 1]] - first;
+        write_totals(leaf, plane, before, points + start);
+    }
+    if (!leaf) return;
+
+    const u32 xs = used & 0xFF, ys = used >> 8 & 0xFF, zs = used >> 16;
     int4 head = {origin.x, origin.y, origin.z, 0};
     int3 low = {I32_MAX, I32_MAX, I32_MAX}, high = {I32_MIN, I32_MIN, I32_MIN};
-    if (voxels) {
+    if (used) {
         low = make_int3(origin.x + lowest(xs), origin.y + lowest(ys), origin.z + lowest(zs));
         high = make_int3(origin.x + highest(xs), origin.y + highest(ys), origin.z + highest(zs));
         const i32 sides = (high.x - low.x) | (high.y - low.y) << 8 | (high.z - low.z) << 16;
         head = make_int4(low.x, low.y, low.z, sides | NODE_HAS_BOX << 24);
     }
-    boxes += 3 * number;
-    boxes[0] = {low.x, low.y}, boxes[1] = {low.z, high.x}, boxes[2] = {high.y, high.z};
-    at<int4>(leaf, 0) = head;
-    for (int i = 0; i < 4; ++i) at<ulonglong2>(leaf, LEAF_MASK + 16 * i) = pairs[i];
-    const u64 first = firsts ? firsts[number] : starts ? starts[number] + 1 : 0;
-    at<ulonglong2>(leaf, LEAF_FIRST) = {first, starts ? packed_counts : 0};
-    for (int byte = LEAF_VALUES; byte < head_bytes; byte += 16) at<uint4>(leaf, byte) = {};
-}
-
-// A warp owns a point leaf, and a lane the running totals of 8 slots in each half of it.
-// points[v] is the first point of voxel v.
-KERNEL write_totals(u8* leaves, i64 count, i64 leaf_bytes, const u8* __restrict__ masks,
-                    const i64* __restrict__ starts, const u32* __restrict__ points) {
-    const i64 number = thread_index() / WARP;
-    if (number >= count) return;
-    u8* leaf = leaves + number * leaf_bytes;
-    masks += 64 * number + lane_index();
-    const u32 octets[] = {masks[0], masks[WARP]};
-    const u32 own = __popc(octets[0]) | __popc(octets[1]) << 16, through = warp_inclusive_sum(own);
-    const u32 before = through - own + (__shfl_sync(ALL_LANES, through, WARP - 1) << 16);
-    points += starts[number];
-    const u32 base = points[0];
-    u32 total;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-        u32 voxel = before >> 16 * half & 0xFFFF, pairs[4] = {};
-        total = points[voxel] - base;
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-            if (octets[half] >> i & 1) total = points[++voxel] - base;
-            pairs[i / 2] |= total << 16 * (i % 2);
-        }
-        at<uint4>(leaf, LEAF_VALUES + 16 * (WARP * half + lane_index())) =
-            make_uint4(pairs[0], pairs[1], pairs[2], pairs[3]);
-    }
-    if (lane_index() == WARP - 1) at<ulonglong2>(leaf, LEAF_FIRST) = {base, total};
+    const int3 corner = x < 3 ? low : high;
+    if (x < 6) boxes[6 * number + x] = x % 3 == 0 ? corner.x : x % 3 == 1 ? corner.y : corner.z;
+    at<u64>(leaf, LEAF_MASK + 8 * x) = plane;
+    if (x == 0) at<int4>(leaf, 0) = head;
+    if (x == 1) at<ulonglong2>(leaf, LEAF_FIRST) = {first, starts ? counts : 0};
+    for (int byte = LEAF_VALUES + 16 * x; byte < head_bytes; byte += 128) at<uint4>(leaf, byte) = {};
 }
 
 // A warp owns a leaf, and a lane every 32nd slot. With `starts`, `values` has a row for each
@@ -185,22 +180,6 @@ KERNEL write_values(u8* leaves, i64 count, const __grid_constant__ Format format
 
 // ---- Lower nodes, upper nodes and the root ------------------------------------------------------
 
-// The nodes of the level below, which lie `bytes` apart from `first` bytes after the first parent.
-struct Children {
-    const int3* origins;
-    const int2* boxes;
-    const VALUE* ranges;
-    i64 count, first, bytes;
-
-    __device__ Summary summary(i64 i) const {
-        const int2 a = boxes[3 * i], b = boxes[3 * i + 1], c = boxes[3 * i + 2];
-        Summary child = {{a.x, a.y, b.x}, {b.y, c.x, c.y}};
-        using K = Keys<VALUE>;
-        if (ranges) child.range = {K::of(ranges[2 * i]), K::of(ranges[2 * i + 1])};
-        return child;
-    }
-};
-
 struct Tiles {
     const int3* origins;
     const bool* active;
@@ -216,69 +195,97 @@ struct Tiles {
     }
 };
 
+// The nodes of one level, and the tiles in them. `boxes` and `ranges` are for the level above.
+struct Nodes {
+    i64 start;  // bytes into the grid
+    i64 count;
+    const int3* origins;
+    int2* boxes;
+    VALUE* ranges;
+    Tiles tiles;
+
+    __device__ Summary summary(i64 i) const {
+        const int2 a = boxes[3 * i], b = boxes[3 * i + 1], c = boxes[3 * i + 2];
+        Summary node = {{a.x, a.y, b.x}, {b.y, c.x, c.y}};
+        using K = Keys<VALUE>;
+        if (ranges) node.range = {K::of(ranges[2 * i]), K::of(ranges[2 * i + 1])};
+        return node;
+    }
+};
+
+struct Formats {
+    Format leaf, lower, upper, root;
+    i64 entry_value;  // the offset of a tile's value in an entry of the root
+    i64 has_ranges;
+};
+
 // A thread owns a slot. Only a background that is not zero needs this.
 KERNEL fill_tables(u8* nodes, const __grid_constant__ Format format, i64 slots) {
     const i64 node = thread_index() / slots, slot = thread_index() % slots;
     at<Value>(nodes, node * format.bytes + format.slot(slot)) = format.empty();
 }
 
-// A team of `lanes` threads owns a node, and finds its children and its tiles by binary search. In
-// a sparse cloud most lower nodes have a leaf or two, so their teams may be small. An upper
-// node has a whole block.
-KERNEL write_nodes(u8* nodes, const int3* origins, i64 count, Format format, Children children,
-                   Tiles tiles, i64 lanes, i32* boxes, VALUE* ranges) {
-    const bool is_upper = lanes > WARP;
-    const u32 span = is_upper ? Upper::SPAN : Lower::SPAN;
-    const auto slot_of = [=](int3 ijk) { return is_upper ? Upper::slot(ijk) : Lower::slot(ijk); };
-    const i64 number = thread_index() >> (__ffsll(lanes) - 1), offset = number * format.bytes;
-    const int lane = threadIdx.x & (lanes - 1);
-    const int3 origin = origins[min(number, count - 1)];
-    u8* node = nodes + offset;
-    u32* child_mask = &at<u32>(node, is_upper ? UPPER_CHILD_MASK : LOWER_CHILD_MASK);
-    Summary summary;
-    i64 i = number < count ? count_preceding(children.origins, children.count, origin) + lane : -1;
-    for (; i >= 0 && i < children.count && apart(origin, children.origins[i]) < span; i += lanes) {
-        const u32 slot = slot_of(children.origins[i]);
-        summary.add(children.summary(i));
-        at<i64>(node, format.slot(slot)) = children.first + i * children.bytes - offset;
-        atomicOr(child_mask + slot / 32, 1u << slot % 32);
+// A team of `lanes` threads owns a node, and finds its children and its tiles by binary search.
+template <typename Node, typename Child>
+__device__ inline void write_level(u8* grid, const Nodes& nodes, const Format& format,
+                                   const Nodes& children, i64 child_bytes, int lanes) {
+    const int lane = threadIdx.x & (lanes - 1), teams = BLOCK / lanes;
+    const Tiles& tiles = nodes.tiles;
+    for (i64 first = i64(blockIdx.x) * teams; first < nodes.count; first += gridDim.x * teams) {
+        const i64 number = first + threadIdx.x / lanes, offset = nodes.start + number * format.bytes;
+        const bool exists = number < nodes.count;
+        const int3 origin = nodes.origins[exists ? number : first];
+        u8* node = grid + offset;
+        u32* child_mask = &at<u32>(node, NODE_TILE_MASK) + Node::WORDS;
+        Summary summary;
+        i64 i = exists ? count_preceding(children.origins, children.count, origin) + lane : -1;
+        for (; i >= 0 && i < children.count; i += lanes) {
+            const int3 ijk = children.origins[i];
+            const Summary child = children.summary(i);
+            if (apart(origin, ijk) >= Node::SPAN) break;
+            summary.add(child);
+            const u32 slot = Node::slot(ijk);
+            at<i64>(node, format.slot(slot)) = children.start + i * child_bytes - offset;
+            post_or(child_mask + slot / 32, 1u << slot % 32);
+        }
+        i = exists ? count_preceding(tiles.origins, tiles.count, origin) + lane : -1;
+        for (; i >= 0 && i < tiles.count && apart(origin, tiles.origins[i]) < Node::SPAN; i += lanes) {
+            const u32 slot = Node::slot(tiles.origins[i]);
+            summary.add(tiles.summary(i, Child::SPAN));
+            at<Value>(node, format.slot(slot)) = tiles.values[i];
+            post_or(&at<u32>(node, NODE_TILE_MASK) + slot / 32, u32(tiles.active[i]) << slot % 32);
+        }
+        summary.join(lanes);
+        if (!exists || lane) continue;
+        const i32 *low = summary.low, *high = summary.high;
+        int2* box = nodes.boxes + 3 * number;
+        box[0] = {low[0], low[1]}, box[1] = {low[2], high[0]}, box[2] = {high[1], high[2]};
+        const bool used = low[0] <= high[0];  // other readers take a node's origin from its box
+        at<int4>(node, 0) = used ? make_int4(low[0], low[1], low[2], high[0])
+                                 : make_int4(origin.x, origin.y, origin.z, origin.x);
+        at<int4>(node, 16) = used ? make_int4(high[1], high[2], NODE_HAS_BOX, 0)
+                                  : make_int4(origin.y, origin.z, 0, 0);
+        if (nodes.ranges) write_range(node, format, summary.range, nodes.ranges + 2 * number);
     }
-    i = number < count ? count_preceding(tiles.origins, tiles.count, origin) + lane : -1;
-    for (; i >= 0 && i < tiles.count && apart(origin, tiles.origins[i]) < span; i += lanes) {
-        const u32 slot = slot_of(tiles.origins[i]);
-        summary.add(tiles.summary(i, is_upper ? Lower::SPAN : Leaf::SPAN));
-        at<Value>(node, format.slot(slot)) = tiles.values[i];
-        atomicOr(&at<u32>(node, NODE_TILE_MASK) + slot / 32, u32(tiles.active[i]) << slot % 32);
-    }
-    summary.join(lanes);
-    if (number >= count || lane) return;
-    const i32 *low = summary.low, *high = summary.high;
-    for (int axis = 0; axis < 3; ++axis)
-        boxes[6 * number + axis] = low[axis], boxes[6 * number + 3 + axis] = high[axis];
-    const bool used = low[0] <= high[0];  // other readers take a node's origin from its box
-    at<int4>(node, 0) = used ? make_int4(low[0], low[1], low[2], high[0])
-                             : make_int4(origin.x, origin.y, origin.z, origin.x);
-    at<int4>(node, 16) = used ? make_int4(high[1], high[2], NODE_HAS_BOX, 0)
-                              : make_int4(origin.y, origin.z, 0, 0);
-    if (ranges) write_range(node, format, summary.range, ranges + 2 * number);
 }
 
 // The header and the largest root.
 struct Head {
-    uint4 words[(HEADER_BYTES + 160) / 16];
+    u64 words[(HEADER_BYTES + 160) / 8];
 };
 
 // One block owns the header, the root and its table, in which nodes and tiles are in one order.
-KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Children uppers,
-                  Tiles tiles, i64 entry_value, i64 has_ranges) {
-    if (threadIdx.x < (HEADER_BYTES + format.bytes) / 16)
-        at<uint4>(grid, 16 * threadIdx.x) = head.words[threadIdx.x];
+__device__ inline void write_root(u8* grid, const Head& head, const Formats& formats,
+                                  const Nodes& uppers, const Tiles& tiles) {
+    const Format& format = formats.root;
+    if (threadIdx.x < (HEADER_BYTES + format.bytes) / 8)
+        at<u64>(grid, 8 * threadIdx.x) = head.words[threadIdx.x];
     u8* root = grid + HEADER_BYTES;
     Summary summary;
 #pragma unroll 1
     for (i64 i = threadIdx.x; i < uppers.count; i += BLOCK) {
         const i64 place = i + count_preceding(tiles.origins, tiles.count, uppers.origins[i]);
-        const u64 child = uppers.first + i * uppers.bytes;
+        const u64 child = uppers.start - HEADER_BYTES + i * formats.upper.bytes;
         at<ulonglong2>(root, format.slot(place)) = {root_key(uppers.origins[i]), child};
         summary.add(uppers.summary(i));
     }
@@ -288,13 +295,13 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
         u8* entry = root + format.slot(place);
         at<u64>(entry, 0) = root_key(tiles.origins[i]);
         at<u32>(entry, ENTRY_ACTIVE) = tiles.active[i];
-        at<Value>(entry, entry_value) = tiles.values[i];
+        at<Value>(entry, formats.entry_value) = tiles.values[i];
         summary.add(tiles.summary(i, Upper::SPAN));
     }
     summary.join(BLOCK);  // its barrier also puts the head first
     if (threadIdx.x) return;
     at<u32>(root, ROOT_TABLE_SIZE) = uppers.count + tiles.count;
-    if (has_ranges) write_range(root, format, summary.range, nullptr);
+    if (formats.has_ranges) write_range(root, format, summary.range, nullptr);
 
     // The world box encloses the corners of the index box, with one added to the greatest voxel.
     const f64 *matrix = &at<f64>(grid, HEADER_MATRIX), *shift = &at<f64>(grid, HEADER_TRANSLATION);
@@ -313,4 +320,25 @@ KERNEL write_root(u8* grid, const __grid_constant__ Head head, Format format, Ch
         at<i32>(root, 4 * axis) = summary.low[axis];
         at<i32>(root, 12 + 4 * axis) = summary.high[axis];
     }
+}
+
+struct Layers {
+    Head head;
+    Formats formats;
+    u8* grid;
+    u32* arrivals;  // zero
+    Nodes leaves, lowers, uppers;
+    Tiles root_tiles;
+    i64 lower_lanes, upper_lanes;
+};
+
+// A cooperative launch, once the leaves are written.
+KERNEL write_parents(const __grid_constant__ Layers layers) {
+    const auto& [head, formats, grid, arrivals, leaves, lowers, uppers, root_tiles, lower_lanes,
+                 upper_lanes] = layers;
+    write_level<Lower, Leaf>(grid, lowers, formats.lower, leaves, formats.leaf.bytes, lower_lanes);
+    sync_grid(arrivals);
+    write_level<Upper, Lower>(grid, uppers, formats.upper, lowers, formats.lower.bytes, upper_lanes);
+    sync_grid(arrivals);
+    if (blockIdx.x == 0) write_root(grid, head, formats, uppers, root_tiles);
 }

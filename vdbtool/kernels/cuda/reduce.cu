@@ -2,7 +2,7 @@
 //
 // In: values in voxel order, and starts[r], where run r begins. Out: a result for each run.
 // A thread walks a whole run, so the host first cuts long runs into groups (split_runs) and then
-// reduces the groups' results. That also fixes the order of every float sum.
+// reduces the groups' results. A float sum is added up in the same groups either way.
 //
 // All but sums work on keys (see keys.cuh).
 //
@@ -29,26 +29,35 @@ KERNEL read_keys(const Key* __restrict__ keys, i64 n, WIDE* values) {
 
 // Run r gets the groups from r + starts[r] / size on. That leaves room for all of its values, and
 // needs no prefix sum; the price is that a run may end in an empty group.
-KERNEL split_runs(const u32* __restrict__ starts, i64 runs, i64 size, i64 groups,
+// A thread owns a run, and its warp helps with one that has several groups.
+KERNEL split_runs(const u32* __restrict__ starts, i64 runs, i64 group_size, i64 groups,
                   u32* __restrict__ group_starts, u32* __restrict__ first_groups) {
-    const i64 group = thread_index();
-    if (group > groups) return;
-    const auto first_group = [&](i64 run) { return run + starts[run] / u32(size); };
-    const i64 run = partition_point(0, runs, [&](i64 r) { return first_group(r + 1) <= group; });
-    const i64 within = group - first_group(run);
-    group_starts[group] = min(starts[run] + within * size, i64(starts[min(run + 1, runs)]));
-    if (!within) first_groups[run] = group;
+    const u32 run = min(thread_index(), runs), size = group_size;
+    const u32 begin = starts[run], end = starts[min(run + 1ll, runs)], first = run + begin / size;
+    const u32 count = run < runs ? 1 + end / size - begin / size : groups + 1 - first;
+    if (thread_index() == run) first_groups[run] = first, group_starts[first] = begin;
+    const bool is_long = thread_index() == run && count > 1;
+    for (u32 lanes = __ballot_sync(ALL_LANES, is_long); lanes; lanes &= lanes - 1) {
+        const auto of_owner = [=](u32 own) { return __shfl_sync(ALL_LANES, own, __ffs(lanes) - 1); };
+        const i64 from = of_owner(begin), to = of_owner(end), at = of_owner(first);
+        for (i64 i = 1 + lane_index(), n = of_owner(count); i < n; i += WARP)
+            group_starts[at + i] = min(from + i * size, to);
+    }
 }
 
 // A thread owns one column of one run.
 KERNEL sum_runs(const VALUE* __restrict__ rows, i64 width, const u32* __restrict__ starts,
-                i64 runs, i64 term, WIDE* sums) {
+                i64 runs, i64 term, i64 group, WIDE* sums) {
     const i64 run = thread_index() / width, column = thread_index() % width;
     if (run >= runs) return;
     WIDE sum = 0;
-    for (i64 i = starts[run], end = starts[run + 1]; i < end; ++i) {
-        const VALUE value = rows[i * width + column];
-        if (value == value || term == SUBTOTALS) sum += term == ONES ? WIDE(1) : WIDE(value);
+    for (i64 i = starts[run], end = starts[run + 1]; i < end;) {
+        WIDE part = 0;
+        for (const i64 stop = min(i + group, end); i < stop; ++i) {
+            const VALUE value = rows[i * width + column];
+            if (value == value || term == SUBTOTALS) part += term == ONES ? WIDE(1) : WIDE(value);
+        }
+        sum += part;
     }
     sums[thread_index()] = sum;
 }

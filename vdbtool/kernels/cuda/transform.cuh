@@ -10,10 +10,12 @@ __device__ inline f64 nearest_voxel(f64 index) { return floor(index + 0.5); }
 __device__ inline bool fits_i32(f64 voxel) { return voxel >= I32_MIN && voxel <= I32_MAX; }
 
 // The same rounding, straight to an integer. False if the voxel does not fit in one.
+// Doubles from 2^52 up are whole numbers, so one addition rounds down and leaves the voxel in the
+// low word, and any other high word means that it is out of range. A conversion is slower.
 __device__ inline bool nearest_voxel(f64 index, i32& voxel) {
-    const f64 shifted = index + 0.5;
-    voxel = __double2int_rd(shifted);
-    return shifted >= f64(I32_MIN) && shifted < -f64(I32_MIN);
+    const f64 biased = __dadd_rd(index + 0.5, 0x1p52 + 0x1p31);
+    voxel = __double2loint(biased) ^ I32_MIN;
+    return __double2hiint(biased) == 0x43300000;
 }
 
 // Cubic, axis-aligned voxels: the transform of every grid that we build.

@@ -1,300 +1,212 @@
-// Find the tree of a point cloud without sorting it, then number each point's voxel.
+// Find the tree of a point cloud without sorting it, in one cooperative launch.
 //
 // In: points, or the origins and masks of leaves to unite. Out: each level's origins in order, its
-// ranked child masks (see masks.cuh), and the leaves' masks.
-// Every pass quantizes the points afresh, which costs less than writing a key and reading it
-// back. Bits are only ever set, so no result depends on the order of the atomics.
+// ranked child masks (see masks.cuh), and the leaves' masks. For each level, the points set their
+// bits in the masks of the level above, and a prefix sum of popcounts numbers the nodes.
+// Bits are only ever set, so no result depends on the order of the atomics.
+//
+// The host gives each level room before its size is known. A launch stops at a level that needs
+// more, and the next goes on from there. So a small cloud takes one launch and one read-back.
 //
 // variants: REAL=f32|f64|i32
-#include "masks.cuh"
-#include "transform.cuh"
+#include "dense.cuh"
 
-constexpr int POINTS_PER_THREAD = 4;
-constexpr u64 OCCUPIED = 1ull << 63;
-constexpr u64 SIGN_BITS = 1ull << 61 | 1ull << 40 | 1ull << 19;  // of a root key's three fields
-constexpr u32 NO_ENTRY = 0xFFFFFFFFu;
 
-// An entry of the hash table of tiles, which has a power of two of them, zeroed at first.
-struct __align__(16) Tile {
-    u64 key;  // root key | OCCUPIED
-    u32 number;
+// A launch begins with one of these, and reports the first that it has not done.
+enum Step { COUNT_LOWERS, LIST_LOWERS, LIST_LEAVES, DONE };
+
+// Where the results go, and how many nodes that has room for.
+struct Room {
+    int3* lowers;
+    int3* uppers;
+    i64 lower_count, upper_count;
+    Mask* masks;
+    i64* starts;
+    int3* leaves;
+    i64 leaf_count;
 };
 
-struct Totals {
-    u32 tiles;
-    u32 lowers;
-    u32 dropped;
-    u32 out_of_range;
-    u32 table_full;
+struct Searching {
+    Points points;
+    const Mask* masks;
+    Dense dense;
+    Levels tree;
+    Room room;
+    Scratch* scratch;
+    Totals* report;  // in pinned host memory
 };
 
-// What the first pass finds, in one zeroed buffer of u32.
-struct Findings {
-    u32* masks;    // for each table entry, its upper node's child mask
-    u32* lowers;   // and the count of bits in that
-    u32* entries;  // for each tile, in no order, its table entry
-    u64* keys;     // and its key
-    Totals* totals;
+// The points to make passes over. With `masks` they stand for leaves, and empty ones do not count.
+struct Input {
+    Points points;
+    const Mask* masks;
 
-    __device__ Findings(u32* buffer, i64 capacity)
-        : masks(buffer),
-          lowers(masks + capacity * Upper::WORDS),
-          entries(lowers + capacity),
-          keys(reinterpret_cast<u64*>(entries + capacity)),
-          totals(reinterpret_cast<Totals*>(keys + capacity)) {}
-};
-
-struct Points {
-    const REAL* xyz;
-    const Mask* masks;  // if the points stand for leaves; those with an empty one are passed over
-    i64 count;
-    Lattice lattice;
-};
-
-struct Point {
-    i64 row;
-    int3 ijk;
-    bool kept;     // it exists, and has a voxel
-    bool present;  // row < n
-    bool finite;
-};
-
-// Calls visit(Point) with whole warps. A thread's loads are all issued before the first is used,
-// and are marked as streaming, so that they do not push the masks out of the caches.
-template <typename Visit>
-__device__ inline void for_each_point(const Points& points, Visit visit) {
-    const i64 n = points.count;
-    const Lattice& lattice = points.lattice;
-    constexpr int STEP = BLOCK * POINTS_PER_THREAD;
-    for (i64 base = i64(blockIdx.x) * STEP; base < n; base += i64(gridDim.x) * STEP) {
-        const REAL* block_xyz = points.xyz + 3 * base;
-        const int last = min(n - base, i64(STEP)) - 1;
-        REAL p[POINTS_PER_THREAD][3];
-#pragma unroll
-        for (int item = 0; item < POINTS_PER_THREAD; ++item)
-#pragma unroll
-            for (int axis = 0; axis < 3; ++axis)
-                p[item][axis] =
-                    __ldcs(block_xyz + 3 * min(int(item * BLOCK + threadIdx.x), last) + axis);
-#pragma unroll
-        for (int item = 0; item < POINTS_PER_THREAD; ++item) {
-            const int local = item * BLOCK + threadIdx.x;
-            Point point{base + local, {}, local <= last, local <= last, true};
-            i32 voxel[3];
-#pragma unroll
-            for (int axis = 0; axis < 3; ++axis) {
-                point.kept &= nearest_voxel(lattice.to_index(p[item][axis], axis), voxel[axis]);
-                point.finite &= p[item][axis] - p[item][axis] == 0;
-            }
-            point.ijk = make_int3(voxel[0], voxel[1], voxel[2]);
-            if (!IS_FLOAT<REAL> && points.masks && point.present)
-                point.kept = point.present = points.masks[point.row].population();
-            visit(point);
-        }
+    __device__ bool has_masks() const { return !IS_FLOAT<REAL> && masks; }
+    __device__ bool counts(const Batch& batch, int item) const {
+        return batch.kept[item] && (!has_masks() || masks[batch.row(item)].population());
     }
+};
+
+__device__ inline void clear(void* memory, i64 bytes) {
+    for (i64 i = thread_index(); i < bytes / 16; i += thread_count())
+        static_cast<uint4*>(memory)[i] = {};
 }
 
-// Most bits are set already, so test first. A stale cache line only costs a needless atomic.
-__device__ inline void set_bit(u32* word, u32 slot) {
-    const u32 bit = 1u << slot % 32;
-    if (!(*word & bit)) atomicOr(word, bit);
-}
+// ---- The three passes ---------------------------------------------------------------------------
 
-__device__ inline u32 tile_hash(int3 ijk) {
-    return u32(ijk.x >> TILE_SHIFT) * 0x9E3779B1u + u32(ijk.y >> TILE_SHIFT) * 0x85EBCA77u +
-           u32(ijk.z >> TILE_SHIFT) * 0xC2B2AE3Du;
-}
-
-// The entry of a voxel's tile, which is added if it is new; NO_ENTRY if the table proves too small.
-__device__ inline u32 insert_tile(Tile* table, u32 capacity, int3 ijk, const Findings& found) {
-    Totals* const totals = found.totals;
-    const u64 key = root_key(ijk) | OCCUPIED;
-    u32 entry = __umulhi(tile_hash(ijk), capacity);
-#pragma unroll 1
-    for (u32 probe = 0; probe < capacity; ++probe, entry = (entry + 1) & (capacity - 1)) {
-        u64 held = table[entry].key;
-        if (held == key) return entry;
-        if (probe % 4 == 3 && *static_cast<volatile u32*>(&totals->table_full)) break;
-        if (held == 0) {  // at launch every thread lands here, so one lane claims for its peers
-            const u32 peers = __match_any_sync(__activemask(), entry);
-            const int leader = __ffs(peers) - 1;
-            if (lane_index() == leader && !(held = atomicCAS(&table[entry].key, 0ull, key))) {
-                const u32 arrival = atomicAdd(&totals->tiles, 1u);
-                found.entries[arrival] = entry;
-                found.keys[arrival] = held = key;
-                if (arrival >= capacity / 2) totals->table_full = 1;
-            }
-            if (__shfl_sync(peers, held, leader) == key) return entry;
-        }
-    }
-    return NO_ENTRY;
-}
-
-// The number of a tile that is known to be in the table.
-__device__ inline u32 tile_number(const Tile* table, u32 capacity, int3 ijk) {
-    const u64 key = root_key(ijk) | OCCUPIED;
-    for (u32 entry = __umulhi(tile_hash(ijk), capacity);; entry = (entry + 1) & (capacity - 1)) {
-        const uint4 tile = reinterpret_cast<const uint4*>(table)[entry];
-        if (tile.x == u32(key) && tile.y == u32(key >> 32)) return tile.z;
-    }
-}
-
-// The levels found so far, from the tile table down.
-struct Levels {
-    const Tile* table;
-    i64 capacity;
-    const Word* upper;
-    const Word* lower;
-    const Word* leaf;
-
-    __device__ u32 lower_number(int3 ijk) const {
-        return child_number<Upper>(upper, tile_number(table, capacity, ijk), Upper::slot(ijk));
-    }
-    __device__ u32 leaf_number(int3 ijk) const {
-        return child_number<Lower>(lower, lower_number(ijk), Lower::slot(ijk));
-    }
-    __device__ u32 voxel_number(int3 ijk) const {
-        return child_number<Leaf>(leaf, leaf_number(ijk), Leaf::slot(ijk));
-    }
-};
-
-// ---- Tiles and lower nodes ----------------------------------------------------------------------
-
-// Tiles have no order yet, so each table entry has an upper mask of its own. That lets one pass
-// find both the tiles and their lower nodes.
-KERNEL mark_lowers(Points points, Tile* table, i64 capacity, u32* findings) {
-    const Findings out(findings, capacity);
-    Totals* const totals = out.totals;
-    if (__any_sync(ALL_LANES, totals->table_full)) return;  // the host will try a larger table
-    u32 dropped = 0;
-    for_each_point(points, [&](const Point& point) {
-        if (!point.kept) {
-            dropped += point.present && !point.finite;
-            if (point.present && point.finite) totals->out_of_range = 1;
-            return;
-        }
-        const u32 entry = insert_tile(table, capacity, point.ijk, out);
-        if (entry == NO_ENTRY) return;
-        const u32 slot = Upper::slot(point.ijk), bit = 1u << slot % 32;
-        u32* word = out.masks + i64(entry) * Upper::WORDS + slot / 32;
-        if (*word & bit || atomicOr(word, bit) & bit) return;
-        atomicAdd(out.lowers + entry, 1u);
-        atomicAdd(&totals->lowers, 1u);
+__device__ inline void mark_lowers(const Input& input, const Levels& tree, Scratch* scratch,
+                                   bool counts_losses) {
+    LossCounter losses;
+    u32 added = 0;
+    for_each_batch(input.points, [&](const Batch& batch) {
+        if (counts_losses) losses.add(input.points, batch);
+        FOR_EACH_ITEM
+        if (input.counts(batch, item)) added += insert_lower(tree, batch.ijk[item], scratch);
     });
-    if (__any_sync(ALL_LANES, dropped)) {
-        dropped = warp_sum(dropped);
-        if (lane_index() == 0) atomicAdd(&totals->dropped, dropped);
-    }
+    losses.report(&scratch->totals.losses);
+    add_up(added, &scratch->totals.lowers);
 }
 
-// A block owns a tile: it counts the tiles and lower nodes before it, and ranks its mask into that
-// place. Quadratic, but a tile's 270 kB node takes longer for any count that fits in memory.
-KERNEL order_tiles(Tile* table, i64 capacity, u32* findings, Quad* upper, int3* uppers,
-                   int3* lowers_out) {
-    static_assert(Upper::WORDS == 4 * BLOCK, "a thread owns a quad");
-    const Findings found(findings, capacity);
-    const u32 entry = found.entries[blockIdx.x];
-    const u64 key = found.keys[blockIdx.x];
-    u32 tiles = 0, lowers = 0, number, first, unused;
+__device__ inline void mark_leaves(const Input& input, const Levels& tree) {
+    u32* const words = &tree.lower->bits;
+    for_each_batch(input.points, [&](const Batch& batch) {
+        PendingBit bits[POINTS_PER_THREAD];
+        FOR_EACH_ITEM {  // every other u32 is a rank
+            if (!input.counts(batch, item)) continue;
+            const int3 ijk = batch.ijk[item];
+            bits[item] = {words, 64 * u64(tree.lower_word(ijk)) + Lower::slot(ijk) % 32};
+        }
+        FOR_EACH_ITEM bits[item].set(words);
+    });
+}
+
+// A scan has few points in a voxel but many in a leaf, and an atomic costs as much for one bit as
+// for a sector. So a block gathers the masks of the leaves that it meets first, to set them whole.
+struct MaskCache {
+    static constexpr int LEAVES = 512, BATCHES = 4;
+    u64 words[LEAVES * 8];
+    u32 leaves[LEAVES];  // a leaf's number + 1, or 0
+
+    __device__ void clear() {
+        for (int i = threadIdx.x; i < LEAVES * 8; i += BLOCK) words[i] = 0;
+        for (int i = threadIdx.x; i < LEAVES; i += BLOCK) leaves[i] = 0;
+        __syncthreads();
+    }
+
+    // False if the leaf's place is taken.
+    __device__ bool add(u32 leaf, u32 slot) {
+        const u32 place = leaf % LEAVES, held = atomicCAS(leaves + place, 0u, leaf + 1);
+        if (held && held != leaf + 1) return false;
+        atomicOr(reinterpret_cast<u32*>(words) + place * Leaf::WORDS + slot / 32, 1u << slot % 32);
+        return true;
+    }
+
+    __device__ void flush(Mask* masks) {
+        __syncthreads();
 #pragma unroll 4
-    for (u32 i = threadIdx.x; i < gridDim.x; i += BLOCK)
-        if ((found.keys[i] ^ SIGN_BITS) < (key ^ SIGN_BITS))
-            ++tiles, lowers += found.lowers[found.entries[i]];
-    block_exclusive_sum(tiles, number);
-    block_exclusive_sum(lowers, first);
+        for (int i = threadIdx.x; i < LEAVES * 8; i += BLOCK)
+            if (const u64 word = words[i])
+                post_or(reinterpret_cast<u64*>(masks + (leaves[i / 8] - 1)) + i % 8, word);
+        __syncthreads();
+        clear();
+    }
+};
 
-    const uint4 bits = reinterpret_cast<uint4*>(found.masks)[i64(entry) * BLOCK + threadIdx.x];
-    Quad quad{{{bits.x}, {bits.y}, {bits.z}, {bits.w}}};
-    const i64 index = i64(number) * BLOCK + threadIdx.x;
-    const int3 origin = root_origin(key);
-    first += block_exclusive_sum(quad.population(), unused);
-    quad.number<Upper>(index, first, origin, lowers_out);
-    upper[index] = quad;
-    if (threadIdx.x == 0) table[entry].number = number, uppers[number] = origin;
-}
-
-// ---- Leaves and voxels, a pass for each ---------------------------------------------------------
-
-KERNEL mark_leaves(Points points, Levels tree, Word* lower) {
-    for_each_point(points, [&](const Point& point) {
-        if (!point.kept) return;
-        const u32 slot = Lower::slot(point.ijk);
-        set_bit(&lower[i64(tree.lower_number(point.ijk)) * Lower::WORDS + slot / 32].bits, slot);
+__device__ inline void mark_voxels(const Points& points, const Levels& tree, Mask* masks) {
+    __shared__ MaskCache cache;
+    cache.clear();
+    u32* const words = reinterpret_cast<u32*>(masks);
+    int batches = 0;
+    for_each_batch(points, [&](const Batch& batch) {
+        Word above[POINTS_PER_THREAD];
+        PendingBit bits[POINTS_PER_THREAD];
+        FOR_EACH_ITEM
+        if (batch.kept[item]) above[item] = tree.lower[tree.lower_word(batch.ijk[item])];
+        FOR_EACH_ITEM {
+            if (!batch.kept[item]) continue;
+            const u32 leaf = above[item].number(Lower::slot(batch.ijk[item]));
+            const u32 slot = Leaf::slot(batch.ijk[item]);
+            if (!cache.add(leaf, slot)) bits[item] = {words, u64(leaf) * Leaf::SLOTS + slot};
+        }
+        FOR_EACH_ITEM bits[item].set(words);
+        if (++batches % MaskCache::BATCHES == 0) cache.flush(masks);
     });
-}
-
-KERNEL mark_voxels(Points points, Levels tree, u32* masks) {
-    for_each_point(points, [&](const Point& point) {
-        if (!point.kept) return;
-        const u32 slot = Leaf::slot(point.ijk);
-        set_bit(masks + i64(tree.leaf_number(point.ijk)) * Leaf::WORDS + slot / 32, slot);
-    });
+    if (batches % MaskCache::BATCHES) cache.flush(masks);
 }
 
 // In place of mark_voxels, to unite leaves. A thread owns a 64-bit word of one of them.
-KERNEL merge_masks(const int3* origins, const u64* words, i64 count, Levels tree, u64* masks) {
-    const i64 i = thread_index();
-    if (i < count && words[i])
-        atomicOr(masks + 8 * i64(tree.leaf_number(origins[i / 8])) + i % 8, words[i]);
+__device__ inline void merge_masks(const Input& input, const Levels& tree, Mask* masks) {
+    for (i64 i = thread_index(); i < 8 * input.points.count; i += thread_count()) {
+        const int3 origin = reinterpret_cast<const int3*>(input.points.xyz)[i / 8];
+        if (const u64 word = reinterpret_cast<const u64*>(input.masks)[i])
+            post_or(reinterpret_cast<u64*>(masks + tree.leaf_number(origin)) + i % 8, word);
+    }
 }
 
-// ---- Leaves and voxels in one pass, when lower nodes are few ------------------------------------
-//
-// `volume` holds a leaf mask for every slot of every lower node, so a point needs no leaf number
-// to set its bit. Only the occupied masks are touched, and those stay in the L2 cache.
+// ---- The whole search ---------------------------------------------------------------------------
 
-KERNEL mark_volume(Points points, Levels tree, u32* volume) {
-    for_each_point(points, [&](const Point& point) {
-        if (!point.kept) return;
-        const i64 mask = i64(tree.lower_number(point.ijk)) * Lower::SLOTS + Lower::slot(point.ijk);
-        const u32 slot = Leaf::slot(point.ijk);
-        set_bit(volume + mask * Leaf::WORDS + slot / 32, slot);
+// Does the steps from `step` on, as far as there is room, and gives the next.
+__device__ inline Step search(Input input, const Dense& dense, const Levels& tree, const Room& room,
+                              Scratch* scratch, Step step, bool only_lowers) {
+    Totals& totals = scratch->totals;
+    const bool is_dense = dense.masks && totals.strays <= dense.stray_room;
+    if (is_dense) input.points.xyz = dense.strays, input.points.count = totals.strays;
+
+    if (step <= COUNT_LOWERS) {
+        mark_lowers(input, tree, scratch, !dense.masks && input.points.stride == 1);
+        sync_grid(&scratch->arrivals);
+    }
+    if (totals.table_full || totals.losses.out_of_range) return COUNT_LOWERS;
+    if (totals.tiles > room.upper_count || totals.lowers > room.lower_count) return LIST_LOWERS;
+
+    Quad* const quads = reinterpret_cast<Quad*>(tree.lower);
+    const i64 quad_count = i64(totals.lowers) * Lower::WORDS / 4;
+    if (step <= LIST_LOWERS) {
+        list_lowers(tree, scratch, room.uppers, room.lowers);
+        if (only_lowers) return DONE;
+        clear(quads, quad_count * sizeof(Quad));
+        sync_grid(&scratch->arrivals);
+        if (is_dense) dense.mark_leaves(tree);
+        mark_leaves(input, tree);
+        sync_grid(&scratch->arrivals);
+        count_bits(quads, quad_count, scratch->populations);
+        sync_grid(&scratch->arrivals);
+    }
+
+    u64 leaves;
+    const u64 before = bits_before_warp(scratch->populations, leaves);
+    if (thread_index() == 0) totals.leaves = leaves;
+    if (leaves > room.leaf_count) return LIST_LEAVES;
+    static_assert(Lower::WORDS == 4 * WARP, "a warp owns a node");
+    scan(quads, quad_count, before, [&](i64 i, Quad quad, u64 rank) {
+        quad.rank_from(rank);
+        quad.list<Lower>(i, room.lowers[i / WARP], room.leaves);
+        if (quad.population()) quads[i] = quad;  // most are empty, and are never read
     });
+    clear(room.masks, leaves * sizeof(Mask));
+    sync_grid(&scratch->arrivals);
+
+    if (is_dense) dense.copy_masks(tree, room.masks);
+    if (input.has_masks()) merge_masks(input, tree, room.masks);
+    else mark_voxels(input.points, tree, room.masks);
+    sync_grid(&scratch->arrivals);
+    const u64 voxels =
+        find_starts(room.masks, leaves, scratch->populations, &scratch->arrivals, room.starts);
+    if (thread_index() == 0) totals.voxels = voxels;
+    return DONE;
 }
 
-// A thread owns a slot of a lower node, so a warp owns a word of its mask.
-KERNEL spot_leaves(const Mask* __restrict__ volume, Word* lower) {
-    u32 any = 0;
-    for (const uint4 bits : volume[thread_index()].quarters)
-        any |= bits.x | bits.y | bits.z | bits.w;
-    const u32 occupied = __ballot_sync(ALL_LANES, any);
-    if (lane_index() == 0) lower[thread_index() / WARP] = {occupied, 0};
+// A search that goes on has the same blocks as before.
+KERNEL __launch_bounds__(BLOCK, 4)
+    find_tree(const __grid_constant__ Searching searching, i64 step, i64 only_lowers) {
+    const auto& [points, masks, dense, tree, room, scratch, report] = searching;
+    const Step next = search({points, masks}, dense, tree, room, scratch, Step(step), only_lowers);
+    if (thread_index()) return;
+    *report = scratch->totals;
+    report->step = next;
 }
 
-// A thread owns a slot of a lower node, and moves its mask, if any, to the leaf's place.
-KERNEL collect_leaves(const Mask* __restrict__ volume, const Word* __restrict__ lower,
-                      Mask* masks) {
-    const Word word = lower[thread_index() / WARP];
-    if (!(word.bits >> lane_index() & 1)) return;
-    masks[word.rank + __popc(bits_below(word.bits, lane_index()))] = volume[thread_index()];
-}
-
-// ---- Each point's voxel -------------------------------------------------------------------------
-
-// A dropped point gets the number after the last voxel, so that it sorts to the end.
-KERNEL number_points(Points points, Levels tree, i64 voxel_count, u32* __restrict__ numbers) {
-    for_each_point(points, [&](const Point& point) {
-        const u32 number = point.kept ? tree.voxel_number(point.ijk) : u32(voxel_count);
-        if (point.present) __stcs(numbers + point.row, number);
-    });
-}
-
-// Atomics on one address run one at a time. So lanes in the same voxel add as one, and a voxel
-// that a warp meets twice is counted in a register until another such voxel displaces it.
-KERNEL count_points(Points points, Levels tree, u32* counts) {
-    u32 held = NO_ENTRY, held_count = 0;
-    for_each_point(points, [&](const Point& point) {
-        const u32 number = point.kept ? tree.voxel_number(point.ijk) : NO_ENTRY;
-        const u32 peers = __match_any_sync(ALL_LANES, number);
-        if (!point.kept || bits_below(peers, lane_index())) return;
-        if (number == held) {
-            held_count += __popc(peers);
-        } else if (__popc(peers) == 1) {
-            atomicAdd(counts + number, 1u);
-        } else {
-            if (held_count) atomicAdd(counts + held, held_count);
-            held = number, held_count = __popc(peers);
-        }
-    });
-    if (held_count) atomicAdd(counts + held, held_count);
+// An ordinary launch, between the search of a sample and that of the strays.
+KERNEL mark_dense(const __grid_constant__ Searching searching) {
+    take_short_cut(searching.points, searching.tree, searching.dense, searching.scratch);
 }

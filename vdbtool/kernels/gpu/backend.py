@@ -6,7 +6,7 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from vdbtool.arrays import Array, gpu_of
 from vdbtool.kernels.backend import Backend
@@ -33,13 +33,24 @@ class GpuBackend(Backend):
     def active(self) -> AbstractContextManager[object]:
         return cupy.cuda.Device(self._number)
 
-    def asarray(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+    def asarray(self, array: Any, dtype: DTypeLike | None = None) -> Array:
+        if type(array) is cupy.ndarray and self._holds_as_it_is(array, dtype):
+            return array
         if gpu_of(array) is None:
             host = np.ascontiguousarray(array, dtype)
             return cupy.asarray(host) if host.nbytes <= _WORTH_PINNING else staged_copy(host)
         with self.active():
             local = array if gpu_of(array) == self._number else cupy.ndarray.copy(array)
             return cupy.ascontiguousarray(local, dtype)
+
+    def _holds_as_it_is(self, array: Any, dtype: DTypeLike | None) -> bool:
+        is_here = array.data.device_id == self._number
+        return (
+            is_here
+            and array._c_contiguous
+            and array.ndim
+            and (dtype is None or array.dtype == dtype)
+        )
 
     def synchronize(self) -> None:
         cupy.cuda.get_current_stream().synchronize()

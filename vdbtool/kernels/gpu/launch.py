@@ -10,12 +10,14 @@ from typing import Any
 
 import cupy
 import numpy as np
+from cupy.cuda import driver, runtime
 
 from vdbtool.arrays import Array, ceil_div
 from vdbtool.kernels.gpu.compiler import Defines, code_of, load_module
 from vdbtool.threads import in_threads
 
-BLOCK, WARP = 256, 32  # as in common.cuh
+BLOCK, WARP, MOST_BLOCKS = 256, 32, 1024  # as in common.cuh
+MOST_WARPS = MOST_BLOCKS * BLOCK // WARP
 
 _loading = threading.Lock()  # threads that need the same file wait for one to compile it
 
@@ -23,19 +25,35 @@ _loading = threading.Lock()  # threads that need the same file wait for one to c
 def launch(kernel: str, threads: int, *args: Any, block: int = BLOCK, **defines: Any) -> None:
     """Run ``file.kernel`` on at least ``threads`` threads of the current stream.
 
-    Arguments are contiguous CuPy arrays, None (a null pointer), Python ints (``i64``), Python
-    floats (``f64``), or structs, as ``by_value`` makes them.
+    Arguments are contiguous CuPy arrays, device memory, None (a null pointer), Python ints
+    (``i64``), Python floats (``f64``), or structs, as ``by_value`` makes them.
     """
     if threads <= 0:
         return
     for arg in args:
         if type(arg) is cupy.ndarray and not arg._c_contiguous:
             raise ValueError(f"{kernel} was given an array that is not contiguous")
-    function = _function(kernel, tuple(defines.items()), cupy.cuda.runtime.getDevice())
+    function = _function(kernel, tuple(defines.items()), runtime.getDevice())
     function((ceil_div(threads, block),), (block,), args)
 
 
-@cache
+def launch_together(
+    kernel: str, threads: int, *args: Any, block: int = BLOCK, shared: int = 0, **defines: Any
+) -> None:
+    """Run a kernel whose blocks wait for each other, and so must all be on the GPU at once.
+
+    It gets about ``threads`` threads, as far as they fit, and a block on every multiprocessor.
+    ``shared`` is a block's bytes of dynamic shared memory.
+    """
+    how = kernel, tuple(defines.items()), runtime.getDevice(), block, shared
+    function, least, most = _cooperative(*how)
+    function((min(max(threads // block, least), most),), (block,), args, shared, None, True)
+
+
+def synchronize() -> None:
+    cupy.cuda.get_current_stream().synchronize()
+
+
 def compile_together(*files: tuple[str, Defines]) -> None:
     """Have files ready that are about to be needed one after another, so as to use every core."""
     capability = int(cupy.cuda.Device().compute_capability)
@@ -59,6 +77,7 @@ def address(array: Any) -> int:
     return 0 if array is None else array.data.ptr
 
 
+@cache
 def c_type(dtype: np.dtype) -> str:
     """The name in ``common.cuh`` of the type that holds a NumPy type's bits."""
     return f"{'u' if dtype.char in '?e' else dtype.kind}{8 * dtype.itemsize}"
@@ -66,7 +85,18 @@ def c_type(dtype: np.dtype) -> str:
 
 def resident_threads() -> int:
     """The threads that the GPU can run at once: enough for a grid-stride loop."""
-    return _resident_threads(cupy.cuda.runtime.getDevice())
+    attributes = _attributes(runtime.getDevice())
+    return attributes["MultiProcessorCount"] * attributes["MaxThreadsPerMultiProcessor"]
+
+
+def cache_bytes() -> int:
+    """The size of the GPU's L2 cache."""
+    return _attributes(runtime.getDevice())["L2CacheSize"]
+
+
+def shared_bytes() -> int:
+    """The most shared memory that a block can have."""
+    return _attributes(runtime.getDevice())["MaxSharedMemoryPerBlockOptin"]
 
 
 def read_back(array: Any, count: int) -> list[int]:
@@ -74,7 +104,7 @@ def read_back(array: Any, count: int) -> list[int]:
     numbers = HostArray("I", bytes(4 * count))
     source = array.data + (array.nbytes - 4 * count)
     source.copy_to_host_async(numbers.buffer_info()[0], 4 * count)
-    cupy.cuda.get_current_stream().synchronize()
+    synchronize()
     return numbers.tolist()
 
 
@@ -85,15 +115,21 @@ def clear(array: Any, nbytes: int) -> Array:
     return array
 
 
+def cleared(nbytes: int) -> Any:
+    """Zeroed device memory, for what only kernels look at."""
+    memory = cupy.cuda.alloc(nbytes)
+    memory.memset_async(0, nbytes)
+    return memory
+
+
 def zeros(shape: int | tuple[int, ...], dtype: Any) -> Array:
     array = cupy.empty(shape, dtype)
     return clear(array, array.nbytes)
 
 
 @cache
-def _resident_threads(gpu: int) -> int:
-    attributes = cupy.cuda.Device(gpu).attributes
-    return attributes["MultiProcessorCount"] * attributes["MaxThreadsPerMultiProcessor"]
+def _attributes(gpu: int) -> dict[str, int]:
+    return cupy.cuda.Device(gpu).attributes
 
 
 @cache
@@ -101,6 +137,16 @@ def _function(kernel: str, defines: Defines, gpu: int) -> Any:
     file, name = kernel.split(".")
     with _loading:
         return _module(file, defines, gpu).get_function(name)
+
+
+@cache
+def _cooperative(kernel: str, defines: Defines, gpu: int, block: int, shared: int) -> Any:
+    """The function, and the fewest and the most blocks that it runs on."""
+    function, units = _function(kernel, defines, gpu), _attributes(gpu)["MultiProcessorCount"]
+    limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    driver.funcSetAttribute(function.ptr, limit, shared)
+    each = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.ptr, block, shared)
+    return function, units, min(units * each, MOST_BLOCKS)
 
 
 @cache

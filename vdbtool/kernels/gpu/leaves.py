@@ -8,14 +8,15 @@ from vdbtool.grid.layout import LEAF
 from vdbtool.grid.transform import INDEX_SPACE
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.gpu.launch import BLOCK, launch
-from vdbtool.kernels.gpu.tree import Voxelizer
+from vdbtool.kernels.gpu.search import Search, device_points
+from vdbtool.progress import ignore
 
 
 def unite(origins: Array, masks: Array) -> Leaves:
-    voxelizer = Voxelizer(origins, INDEX_SPACE, masks)
-    voxelizer.find_lowers(lambda _: None)
-    voxelizer.find_leaves()
-    return voxelizer.find_voxels()
+    search = Search(device_points(origins, INDEX_SPACE), masks)
+    search.find_lowers(ignore)
+    search.find_leaves()
+    return search.find_voxels()
 
 
 def find(leaves: Leaves, origins: Array) -> Array:
@@ -34,9 +35,10 @@ def voxel_map(new: Leaves, old: Leaves) -> Array:
 
 
 def parents(ijk: Array) -> Parents:
-    voxelizer = Voxelizer(ijk, INDEX_SPACE)
-    voxelizer.find_lowers(lambda _: None)
-    return voxelizer.parents
+    search = Search(device_points(ijk, INDEX_SPACE), only_lowers=True)
+    search.find_lowers(ignore)
+    search.find_leaves()
+    return search.parents()
 
 
 def join_points(parts: Leaves, leaf_of: Array, points: Array, counts: Array) -> Pair:

@@ -12,6 +12,7 @@ from vdbtool.kernels.gpu.sort import longest_run
 from vdbtool.kernels.reductions import SUM_GROUP, Pick, key_dtype, wide_dtype
 
 _NUMBERS, _ONES, _SUBTOTALS = range(3)
+_LONGEST_WALK = 16 * SUM_GROUP
 
 
 def to_keys(rows: Array, column: int) -> Array:
@@ -31,7 +32,7 @@ def sum_runs(rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> 
     for level in _levels(starts, len(rows), rows.dtype, wide):
         runs, width = len(level) - 1, rows.shape[1]
         sums = cupy.empty((runs, width), wide)
-        args = rows, width, level, runs, term, sums
+        args = rows, width, level, runs, term, SUM_GROUP, sums
         _launch("sum_runs", sums.size, rows.dtype, *args, wide=wide)
         rows, term = sums, _SUBTOTALS
     return rows
@@ -60,14 +61,14 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
 
 
 def _levels(starts: Array, n: int, dtype: np.dtype, wide: np.dtype | None) -> Iterator[Array]:
-    """The starts of each round of a reduction, so that no run is longer than ``SUM_GROUP``."""
+    """The starts of each round of a reduction, so that no run is too long for a thread."""
     longest = longest_run(starts)
-    while longest > SUM_GROUP:
+    while longest > _LONGEST_WALK:
         runs = len(starts) - 1
         n = runs + n // SUM_GROUP
         groups, first_groups = cupy.empty(n + 1, np.uint32), cupy.empty(runs + 1, np.uint32)
         args = starts, runs, SUM_GROUP, n, groups, first_groups
-        _launch("split_runs", n + 1, dtype, *args, wide=wide)
+        _launch("split_runs", runs + 1, dtype, *args, wide=wide)
         yield groups
         starts, longest = first_groups, longest // SUM_GROUP + 2
     yield starts

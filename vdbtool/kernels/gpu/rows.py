@@ -30,8 +30,14 @@ def encode(xyz: Array, order: Array, transform: Transform, within_voxel: bool, o
 def store(rows: Array, limits: tuple[int, int] | None, out: Array) -> int | None:
     misfit, bounds = zeros(1, np.uint64), by_value(LIMITS, *(limits or (1, 0)))
     _launch("store_rows", rows.size, rows, out, rows.size, bounds, out, misfit)
+    if rows.dtype == out.dtype and limits in (None, _limits_of(rows.dtype)):
+        return None  # without waiting
     found = to_host(misfit)[0]
     return int(~found) if found else None
+
+
+def _limits_of(dtype: np.dtype) -> tuple[int, int] | None:
+    return None if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def _launch(kernel: str, threads: int, rows: Array, out: Array, *args: Any) -> None:

@@ -9,7 +9,9 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import offset_of
 from vdbtool.kernels.gpu.accessor import Fault, tree_argument
 from vdbtool.kernels.gpu.launch import address, by_value, launch, struct, zeros
-from vdbtool.kernels.gpu.scan import scan
+
+# isort: split
+from vdbtool.kernels.gpu.launch import MOST_WARPS, launch_together, read_back
 
 SLOTS = struct(offsets="u8", origins="u8", positions="u8", count="i8", depth="i4", bits="i4")
 
@@ -32,8 +34,10 @@ def masks(grid: GridBuffer, depth: Depth, offsets: Array, kind: SlotKind) -> Arr
 
 def bit_starts(masks: Array) -> tuple[Array, int]:
     count = masks.size // 8
-    new = cupy.empty if count else zeros
-    total, starts = scan("masks", masks, count, lambda _: (new(count + 1, np.int64),))
+    starts, scratch = cupy.empty(count + 1, np.int64), zeros(1 + MOST_WARPS, np.uint32)
+    launch_together("scan.scan_masks", count, masks, count, scratch, starts)
+    low, high = read_back(starts, 2)
+    total = high << 32 | low
     step = masks.shape[1] // 8
     return starts if step == 1 else cupy.ascontiguousarray(starts[::step]), total
 

@@ -1,0 +1,63 @@
+// A dense cloud's short cut, for tree.cu: one pass over the points in place of three.
+//
+// A sample finds nearly all the lower nodes. Every slot of those gets a leaf mask, so that a point
+// needs no leaf number to set its bit. Only the occupied masks are touched, and they stay in the L2
+// cache. The *strays*, whose node the sample missed, are left for the usual passes.
+#pragma once
+#include "tiles.cuh"
+
+struct Dense {
+    u32* masks;          // zeroed; null if there is no short cut
+    u32* occupied;       // zeroed: a bit for each mask
+    const int3* lowers;  // the sample's
+    i64 lower_count;
+    REAL* strays;
+    i64 stray_room;
+
+    __device__ void mark_leaves(const Levels& tree) const {
+        for (i64 i = thread_index(); i < lower_count * Lower::WORDS; i += thread_count())
+            word_of(tree, i).bits = occupied[i];
+    }
+
+    // A thread owns a quarter of a mask.
+    __device__ void copy_masks(const Levels& tree, Mask* leaves) const {
+        for (i64 i = thread_index(); i < 4 * lower_count * Lower::WORDS; i += thread_count()) {
+            const Word word = word_of(tree, i / 4);
+            const Mask* from = reinterpret_cast<const Mask*>(masks) + i / 4 * 32;
+            for (u32 bits = word.bits, leaf = word.rank; bits; bits &= bits - 1)
+                leaves[leaf++].quarters[i % 4] = from[__ffs(bits) - 1].quarters[i % 4];
+        }
+    }
+
+    // The word of the whole tree that word i of `occupied` stands for.
+    __device__ Word& word_of(const Levels& tree, i64 i) const {
+        const u32 number = tree.lower_number(lowers[i / Lower::WORDS]);
+        return tree.lower[i64(number) * Lower::WORDS + i % Lower::WORDS];
+    }
+};
+
+__device__ inline void take_short_cut(const Points& points, const Levels& sample, const Dense& dense,
+                                      Scratch* scratch) {
+    LossCounter losses;
+    for_each_batch(points, [&](const Batch& batch) {
+        PendingBit bits[POINTS_PER_THREAD];
+        FOR_EACH_ITEM {
+            if (!batch.kept[item]) continue;
+            const int3 ijk = batch.ijk[item];
+            if (const u32 lower = sample.lower_number(ijk); lower != NONE) {
+                const u64 mask = lower * Lower::SLOTS + Lower::slot(ijk);
+                bits[item] = {dense.masks, mask * Leaf::SLOTS + Leaf::slot(ijk)};
+            } else if (const i64 i = atomicAdd(&scratch->totals.strays, 1u); i < dense.stray_room) {
+                for (int axis = 0; axis < 3; ++axis)
+                    dense.strays[3 * i + axis] = points.xyz[3 * batch.row(item) + axis];
+            }
+        }
+        losses.add(points, batch);
+        FOR_EACH_ITEM {
+            const u32 mask = bits[item].position / Leaf::SLOTS;
+            if (bits[item].set(dense.masks) && !bits[item].seen)
+                post_or(dense.occupied + mask / 32, 1u << mask % 32);
+        }
+    });
+    losses.report(&scratch->totals.losses);
+}

@@ -1,0 +1,108 @@
+// A pass over a cloud's voxels. Every pass quantizes the points afresh, which costs less than
+// writing a key and reading it back. The file that includes this defines REAL.
+#pragma once
+#include "transform.cuh"
+
+#ifndef REAL
+#define REAL f32
+#endif
+
+constexpr int POINTS_PER_THREAD = 4;
+constexpr int POINTS_PER_BATCH = BLOCK * POINTS_PER_THREAD;
+
+#define FOR_EACH_ITEM _Pragma("unroll") for (int item = 0; item < POINTS_PER_THREAD; ++item)
+
+struct Points {
+    const REAL* xyz;
+    i64 count;
+    i64 stride;  // in rows: more than 1 takes a sample
+    Lattice lattice;
+};
+
+// A thread's share of a block's batch. Its items lie BLOCK rows apart, so a warp has 32 in a row.
+struct Batch {
+    i64 first;
+    int size;
+    int3 ijk[POINTS_PER_THREAD];
+    bool kept[POINTS_PER_THREAD];  // the point exists, and has a voxel
+
+    __device__ bool exists(int item) const { return item * BLOCK + threadIdx.x < size; }
+    __device__ i64 row(int item) const { return first + item * BLOCK + threadIdx.x; }
+};
+
+// The loads are marked as streaming, so that they do not push the masks out of the caches.
+__device__ inline Batch load_batch(const Points& points, i64 first, i64 end) {
+    Batch batch{first, int(min(end - first, i64(POINTS_PER_BATCH)))};
+    const u32 step = 3 * sizeof(REAL) * points.stride;
+    const u8* bytes = reinterpret_cast<const u8*>(points.xyz) + first * step;
+    REAL p[POINTS_PER_THREAD][3];
+    FOR_EACH_ITEM {
+        const u32 i = min(int(item * BLOCK + threadIdx.x), batch.size - 1);
+        const REAL* row = reinterpret_cast<const REAL*>(bytes + u64(i) * step);
+        p[item][0] = __ldcs(row), p[item][1] = __ldcs(row + 1), p[item][2] = __ldcs(row + 2);
+    }
+    FOR_EACH_ITEM {
+        int3& ijk = batch.ijk[item];
+        batch.kept[item] = batch.exists(item) &
+                           nearest_voxel(points.lattice.to_index(p[item][0], 0), ijk.x) &
+                           nearest_voxel(points.lattice.to_index(p[item][1], 1), ijk.y) &
+                           nearest_voxel(points.lattice.to_index(p[item][2], 2), ijk.z);
+    }
+    return batch;
+}
+
+// Calls visit(Batch) with the whole block. A block owns one stretch of the points,
+// so in an ordered cloud it meets the same nodes again, and other blocks do not race it for them.
+template <typename Visit>
+__device__ inline void for_each_batch(const Points& points, Visit visit) {
+    const Stretch stretch = block_stretch<POINTS_PER_BATCH>(points.count);
+    for (i64 first = stretch.begin; first < stretch.end; first += POINTS_PER_BATCH)
+        visit(load_batch(points, first, stretch.end));
+}
+
+// The points that have no voxel.
+struct Losses {
+    u32 dropped;       // how many are not finite
+    u32 out_of_range;  // whether any is finite, but beyond int32
+};
+
+// One thread's part of that count.
+struct LossCounter {
+    u32 dropped = 0;
+    bool out_of_range = false;
+
+    __device__ void add(const Points& points, const Batch& batch) {
+        FOR_EACH_ITEM {
+            if (batch.kept[item] || !batch.exists(item)) continue;
+            const REAL* p = points.xyz + 3 * points.stride * batch.row(item);
+            const bool finite = (p[0] - p[0]) + (p[1] - p[1]) + (p[2] - p[2]) == 0;
+            dropped += !finite, out_of_range |= finite;
+        }
+    }
+
+    __device__ void report(Losses* losses) {
+        if (out_of_range) losses->out_of_range = 1;
+        add_up(dropped, &losses->dropped);
+    }
+};
+
+// A bit that a point sets. Most are set already, so its word is loaded first, and a thread has all
+// its items' loads in flight before it needs one. A stale word only costs a needless atomic.
+struct PendingBit {
+    u64 position = ~0ull;  // among the bits of an array of words
+    u32 seen = ~0u;
+
+    PendingBit() = default;
+    __device__ PendingBit(const u32* words, u64 bit) : position(bit), seen(words[bit / 32]) {}
+
+    // With whole warps; true for a lane that sets its bit. In an ordered cloud the lane before
+    // often has the same one.
+    __device__ bool set(u32* words) const {
+        const u32 bit = 1u << position % 32;
+        if (!__any_sync(ALL_LANES, bit & ~seen)) return false;
+        const bool is_repeat = __shfl_up_sync(ALL_LANES, position, 1) == position && lane_index();
+        if (is_repeat || seen & bit) return false;
+        post_or(words + position / 32, bit);
+        return true;
+    }
+};
