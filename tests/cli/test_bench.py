@@ -8,11 +8,13 @@ from plyfile import PlyData
 
 from tests.helpers import scattered, stand_in
 from vdbtool import VdbtoolError
+from vdbtool.arrays import to_host
 from vdbtool.bench import build as bench
 from vdbtool.bench import sort
 from vdbtool.bench.processes import Runner
 from vdbtool.bench.questions import measure_questions
 from vdbtool.bench.road import RoadSurvey
+from vdbtool.bench.shapes import ORDERS, SHAPES, reordered
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
@@ -37,6 +39,21 @@ def test_build_shows_nanovdb_as_recorded(cli, shared):
     options = "--dragon", shared / "dragon", "--workload", "dragon-4t", "--case", "index"
     table = cli("bench", "build", *options).stdout.decode()
     assert "Recorded on an NVIDIA H100" in table and " 0.69 " in table.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_each_order_has_the_same_points(backend, name):
+    make, _, voxel_size = SHAPES[name]
+    xyz = make(5000, backend.xp)
+    orders = [to_host(reordered(xyz, order, 20 * voxel_size, backend)) for order in ORDERS]
+    assert len({points.tobytes() for points in orders}) == len(ORDERS)
+    assert len({np.unique(points, axis=0).tobytes() for points in [*orders, to_host(xyz)]}) == 1
+
+
+def test_build_times_a_shape_in_another_order(cli):
+    options = "--workload", "sweep-120k", "--case", "index-sorted", "--case", "top"
+    ordered, top = rows(cli("bench", "build", *options, "--json"))
+    assert ordered["active_voxels"] == top["active_voxels"] and top["points"] == 120_000
 
 
 @pytest.mark.parametrize("fault", ["count", "voxel", "order", "position"])

@@ -2,14 +2,16 @@
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+import vdbtool
 from vdbtool.arrays import Array, distinct
 from vdbtool.bench import workloads
+from vdbtool.bench.shapes import ORDERS, SHAPES, reordered
 from vdbtool.bench.timing import Row, copy_bandwidth, expect, median_ms
 from vdbtool.builder.build import Built, build_grid
 from vdbtool.builder.channel_specs import parse_channels
@@ -24,17 +26,23 @@ from vdbtool.kernels.device import CPU
 from vdbtool.output import StrPath
 from vdbtool.progress import Stopwatch, ignore
 
-_THREE_CHANNELS = BuildOptions(channels=parse_channels(["count", "color:mean", "class:mode"]))
-_COUNT = BuildOptions(channels=parse_channels(["count"]))
+_THREE_CHANNELS = {"channels": ("count", "color:mean", "class:mode")}
 
-#: A crowded case moves every tenth point into one voxel.
-CASES = {
-    "index": BuildOptions(type="index"),
-    "points": BuildOptions(type="points"),
-    "count": _COUNT,
+#: The arguments of each case. A crowded one moves every tenth point into one voxel.
+CASES: dict[str, dict[str, Any]] = {
+    "index": {"type": "index"},
+    "points": {"type": "points"},
+    "count": {"channels": ("count",)},
+    "top": {"channels": ("z:max",)},
     "channels": _THREE_CHANNELS,
-    "count-crowded": _COUNT,
+    "count-crowded": {"channels": ("count",)},
     "channels-crowded": _THREE_CHANNELS,
+    **{f"index-{order}": {"type": "index"} for order in ORDERS},
+}
+_USUAL = ("index", "points")
+_USUAL_FOR = {
+    "surface-100m": tuple(CASES),
+    "corridor-50m": (*_USUAL, *(f"index-{order}" for order in ORDERS)),
 }
 SCALING_POINTS = (10**7, 10**8, 10**9)
 
@@ -47,9 +55,13 @@ class BuildBench:
         self.hardware, self.bandwidth = backend.describe()["name"], copy_bandwidth(backend)
 
     def workload(self, name: str, dragon_dir: StrPath | None) -> Iterator[Row]:
+        check_choice("workload", name, [*workloads.WORKLOADS, *SHAPES])
+        cases = self._cases or _USUAL_FOR.get(name, _USUAL)
+        if name in SHAPES:
+            make, points, voxel_size = SHAPES[name]
+            return self.cloud(name, make(points, self._backend.xp), voxel_size, cases)
         xyz, voxel_size = workloads.make(name, dragon_dir, self._backend.xp)
-        every = CASES if name == "surface-100m" else ("index", "points")
-        return self.cloud(name, xyz, voxel_size, self._cases or every, workloads.WORKLOADS[name])
+        return self.cloud(name, xyz, voxel_size, cases, workloads.WORKLOADS[name])
 
     def file(self, path: str, voxel_size: float | None) -> Iterator[Row]:
         """A user's cloud, without its non-finite points."""
@@ -77,12 +89,11 @@ class BuildBench:
         known: workloads.Workload | None = None,
     ) -> Iterator[Row]:
         """``xyz`` is finite and on the back end."""
-        for case in cases or self._cases or ("index", "points"):
-            cloud = _dressed(xyz, case, self._backend)
-            options = replace(CASES[case], voxel_size=voxel_size)
+        for case in cases or self._cases or _USUAL:
             recorded = None if case.endswith("crowded") else known
             try:
-                measured = self._measure(cloud, options, recorded)
+                cloud = _dressed(xyz, case, voxel_size, self._backend)
+                measured = self._measure(cloud, voxel_size, CASES[case], recorded)
             except (TooLargeError, LeafOverflowError) as error:
                 warn(f"{name}, {case}: left out, because {error}")
                 continue
@@ -91,14 +102,18 @@ class BuildBench:
             yield {"workload": name, "case": case, **measured, **peer}
 
     def _measure(
-        self, cloud: PointCloud, options: BuildOptions, known: workloads.Workload | None
+        self,
+        cloud: PointCloud,
+        voxel_size: float,
+        arguments: dict[str, Any],
+        known: workloads.Workload | None,
     ) -> Row:
-        backend = self._backend
-
-        def build() -> Built:
-            return build_grid(cloud, options, backend)
-
-        built = build()
+        """The time is that of ``vdbtool.build``. The check and the stages look inside it."""
+        backend, specs = self._backend, parse_channels(arguments.get("channels", ()))
+        options = BuildOptions(voxel_size, type=arguments.get("type", "auto"), channels=specs)
+        given = {"attributes": cloud.attributes or None, "device": backend.name, **arguments}
+        build = partial(vdbtool.build, cloud.xyz, voxel_size, **given)
+        built = build_grid(cloud, options, backend)
         keys = packed_keys(cloud.xyz, built.voxel_size, backend)
         check_build(built, cloud, keys, backend, known.counts if known else None)
         # numpy.unique hashes, which is many times slower here than the sort that CuPy's does.
@@ -135,9 +150,11 @@ class BuildBench:
         return {stage: 1000 * statistics.median(run[stage] for run in runs) for stage in runs[0]}
 
 
-def _dressed(xyz: Array, case: str, backend: Backend) -> PointCloud:
-    """The points as a case wants them: crowded, or with a random colour and one of 8 classes."""
-    xp = backend.xp
+def _dressed(xyz: Array, case: str, voxel_size: float, backend: Backend) -> PointCloud:
+    """The points as a case wants them: reordered, crowded, or with colours and 8 classes."""
+    xp, order = backend.xp, case.removeprefix("index-")
+    if order in ORDERS:
+        xyz = reordered(xyz, order, voxel_size, backend)
     if case.endswith("crowded"):
         xyz = xyz.copy()
         xyz[::10] = xyz[0].copy()
@@ -174,6 +191,8 @@ def check_build(
         rows = grid.rows(array)
         if array.name == "count":
             expect("points counted", int(rows.sum(dtype=np.uint64)), len(cloud))
+        elif array.name == "z":
+            expect("highest point", float(rows[1:].max()), float(cloud.xyz[:, 2].max()))
         elif array.name == "position":
             grouped = packed_keys(rows, built.voxel_size, backend)
             expect("runs of points", _changes(grouped) + 1, found[-1])

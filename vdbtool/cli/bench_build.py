@@ -26,19 +26,23 @@ def command(
     dragon: str | None = options.DRAGON,
     voxel_size: float | None = option("-s --voxel-size S", "For your own files."),
     workload: list[str] | None = options.WORKLOADS,
-    case: list[str] | None = option("--case NAME", "index, points, count or channels[-crowded]."),
+    case: list[str] | None = option(
+        "--case NAME",
+        "index[-shuffled|-scanned|-sorted], points, top, count or channels[-crowded].",
+    ),
     scaling: bool = flag("--scaling", "10 M, 100 M and 1 billion points instead."),
     device: str | None = options.DEVICE,
     json: bool = options.JSON,
     quiet: bool = options.QUIET,
 ) -> None:
-    """Check and time builds of the seven workloads, or of your own clouds.
+    """Check and time builds of the standard workloads, or of your own clouds.
 
     \b
     vdbtool bench build samples/terrain.ply -s 0.5
     vdbtool bench build --dragon dragon_recon
     """
     from vdbtool.bench.build import BuildBench
+    from vdbtool.bench.shapes import SHAPES
     from vdbtool.bench.workloads import RECORDED_CARD, WORKLOADS
     from vdbtool.kernels.device import select
 
@@ -49,7 +53,7 @@ def command(
     def rows() -> Iterator[Row]:
         for path in clouds or ():
             yield from bench.file(path, voxel_size)
-        for name in workload or (() if clouds or scaling else WORKLOADS):
+        for name in workload or (() if clouds or scaling else (*WORKLOADS, *SHAPES)):
             yield from bench.workload(name, dragon)
         if scaling and dragon:
             yield from bench.scaling(dragon)
