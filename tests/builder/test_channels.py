@@ -144,8 +144,9 @@ def test_bad_channels_are_explained(options, message):
         vdbtool.build(np.zeros((1, 3)), 1, attributes={"color": np.zeros((1, 3))}, **options)
 
 
-def test_float_sums_follow_their_stated_order(device):
-    values = np.random.default_rng(3).normal(size=20_000) * 10.0 ** (np.arange(20_000) % 13)
+@pytest.mark.parametrize("n", [700, 2048, 2049, 20_000, 300_000])
+def test_float_sums_follow_their_stated_order(device, n):
+    values = np.random.default_rng(3).normal(size=n) * 10.0 ** (np.arange(n) % 13)
     subtotals = values.tolist()
     while len(subtotals) > 1:
         subtotals = [np.cumsum(subtotals[i : i + 128])[-1] for i in range(0, len(subtotals), 128)]

@@ -36,8 +36,8 @@ struct Dense {
     }
 };
 
-__device__ inline void take_short_cut(const Points& points, const Levels& sample, const Dense& dense,
-                                      Scratch* scratch) {
+__device__ inline void take_short_cut(const Points& points, const Levels& sample,
+                                      const Dense& dense, Scratch* scratch) {
     LossCounter losses;
     for_each_batch(points, [&](const Batch& batch) {
         PendingBit bits[POINTS_PER_THREAD];

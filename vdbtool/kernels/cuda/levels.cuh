@@ -31,7 +31,7 @@ struct Levels {
             const uint4 tile = reinterpret_cast<const uint4*>(table)[entry];
             if (tile.x == u32(key) && tile.y == u32(key >> 32)) {
                 const u32 slot = Upper::slot(ijk);
-                const Word word = upper[tile.z * Upper::WORDS + slot / 32];
+                const Word word = upper[i64(tile.z) * Upper::WORDS + slot / 32];
                 return word.has(slot) ? word.number(slot) : NONE;
             }
             if (!tile.y) return NONE;

@@ -75,9 +75,9 @@ __device__ inline void write_range(u8* node, const Format& format, Range<VALUE> 
 __device__ inline int lowest(u32 bits) { return __ffs(bits) - 1; }
 __device__ inline int highest(u32 bits) { return 31 - __clz(bits); }
 
-// A point leaf's running totals, by its team of 8 lanes. `before` is the voxels in the planes before
-// the lane's own, and points[v] the first point of the leaf's voxel v. For each plane of constant x,
-// a lane owns the 8 slots of one y, so the team writes 128 bytes in a row.
+// A point leaf's running totals, by its team of 8 lanes. `before` is the voxels in the planes
+// before the lane's own, and points[v] the first point of the leaf's voxel v. In each plane of
+// constant x, a lane owns the 8 slots of one y, so the team writes 128 bytes in a row.
 __device__ inline void write_totals(u8* leaf, u64 plane, u32 before, const u32* points) {
     const int y = threadIdx.x % 8;
     const u32 base = points[0];
@@ -91,8 +91,8 @@ __device__ inline void write_totals(u8* leaf, u64 plane, u32 before, const u32* 
             if (octet >> z & 1) total = points[++voxel];
             pairs[z / 2] |= (total - base) << 16 * (z % 2);
         }
-        if (leaf)
-            at<uint4>(leaf, LEAF_VALUES + 128 * x + 16 * y) = {pairs[0], pairs[1], pairs[2], pairs[3]};
+        const uint4 totals = {pairs[0], pairs[1], pairs[2], pairs[3]};
+        if (leaf) at<uint4>(leaf, LEAF_VALUES + 128 * x + 16 * y) = totals;
     }
 }
 
@@ -142,7 +142,8 @@ KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
     at<u64>(leaf, LEAF_MASK + 8 * x) = plane;
     if (x == 0) at<int4>(leaf, 0) = head;
     if (x == 1) at<ulonglong2>(leaf, LEAF_FIRST) = {first, starts ? counts : 0};
-    for (int byte = LEAF_VALUES + 16 * x; byte < head_bytes; byte += 128) at<uint4>(leaf, byte) = {};
+    for (int byte = LEAF_VALUES + 16 * x; byte < head_bytes; byte += 128)
+        at<uint4>(leaf, byte) = {};
 }
 
 // A warp owns a leaf, and a lane every 32nd slot. With `starts`, `values` has a row for each
@@ -232,7 +233,8 @@ __device__ inline void write_level(u8* grid, const Nodes& nodes, const Format& f
     const int lane = threadIdx.x & (lanes - 1), teams = BLOCK / lanes;
     const Tiles& tiles = nodes.tiles;
     for (i64 first = i64(blockIdx.x) * teams; first < nodes.count; first += gridDim.x * teams) {
-        const i64 number = first + threadIdx.x / lanes, offset = nodes.start + number * format.bytes;
+        const i64 number = first + threadIdx.x / lanes;
+        const i64 offset = nodes.start + number * format.bytes;
         const bool exists = number < nodes.count;
         const int3 origin = nodes.origins[exists ? number : first];
         u8* node = grid + offset;
@@ -249,7 +251,8 @@ __device__ inline void write_level(u8* grid, const Nodes& nodes, const Format& f
             post_or(child_mask + slot / 32, 1u << slot % 32);
         }
         i = exists ? count_preceding(tiles.origins, tiles.count, origin) + lane : -1;
-        for (; i >= 0 && i < tiles.count && apart(origin, tiles.origins[i]) < Node::SPAN; i += lanes) {
+        for (; i >= 0 && i < tiles.count; i += lanes) {
+            if (apart(origin, tiles.origins[i]) >= Node::SPAN) break;
             const u32 slot = Node::slot(tiles.origins[i]);
             summary.add(tiles.summary(i, Child::SPAN));
             at<Value>(node, format.slot(slot)) = tiles.values[i];
@@ -338,7 +341,8 @@ KERNEL write_parents(const __grid_constant__ Layers layers) {
                  upper_lanes] = layers;
     write_level<Lower, Leaf>(grid, lowers, formats.lower, leaves, formats.leaf.bytes, lower_lanes);
     sync_grid(arrivals);
-    write_level<Upper, Lower>(grid, uppers, formats.upper, lowers, formats.lower.bytes, upper_lanes);
+    write_level<Upper, Lower>(grid, uppers, formats.upper, lowers, formats.lower.bytes,
+                              upper_lanes);
     sync_grid(arrivals);
     if (blockIdx.x == 0) write_root(grid, head, formats, uppers, root_tiles);
 }

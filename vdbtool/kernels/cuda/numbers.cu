@@ -16,9 +16,8 @@ struct Ranks {
     Word* words;  // null for a small cloud, whose points would sooner count bits than wait for them
     i64 by_slot;  // every slot of a lower node has room for a leaf, which spares one access
 
-    __device__ i64 leaf_place(int3 ijk) const {
-        return by_slot ? tree.lower_number(ijk) * Lower::SLOTS + Lower::slot(ijk)
-                       : tree.leaf_number(ijk);
+    __device__ i64 slot_place(int3 ijk) const {
+        return tree.lower_number(ijk) * Lower::SLOTS + Lower::slot(ijk);
     }
 
     __device__ Word ranked(i64 leaf, u32 word) const {
@@ -31,12 +30,14 @@ struct Ranks {
     // NONE for an item that is not kept. A level's loads are all in flight together.
     __device__ void look_up(const Batch& batch, u32 (&numbers)[POINTS_PER_THREAD]) const {
         Word found[POINTS_PER_THREAD];
-        if (!by_slot)
-            FOR_EACH_ITEM if (batch.kept[item]) found[item] = tree.lower[tree.lower_word(batch.ijk[item])];
+        FOR_EACH_ITEM {
+            if (!batch.kept[item] || by_slot) continue;
+            found[item] = tree.lower[tree.lower_word(batch.ijk[item])];
+        }
         FOR_EACH_ITEM {
             const int3 ijk = batch.ijk[item];
             if (!batch.kept[item]) continue;
-            const i64 place = by_slot ? leaf_place(ijk) : found[item].number(Lower::slot(ijk));
+            const i64 place = by_slot ? slot_place(ijk) : found[item].number(Lower::slot(ijk));
             const u32 word = Leaf::slot(ijk) / 32;
             found[item] = words ? words[place * Leaf::WORDS + word] : ranked(place, word);
         }
@@ -51,7 +52,7 @@ KERNEL rank_voxels(const __grid_constant__ Ranks ranks, const int3* origins, i64
     const u64 word = leaf < count ? ranks.masks[thread_index()] : 0;
     const u32 rank = ranks.starts[leaf] + bits_before(word);
     if (leaf == count) return;
-    const i64 place = ranks.by_slot ? ranks.leaf_place(origins[leaf]) : leaf;
+    const i64 place = ranks.by_slot ? ranks.slot_place(origins[leaf]) : leaf;
     reinterpret_cast<uint4*>(ranks.words)[8 * place + threadIdx.x % 8] =
         make_uint4(word, rank, word >> 32, rank + __popc(word));
 }

@@ -38,7 +38,8 @@ KERNEL split_runs(const u32* __restrict__ starts, i64 runs, i64 group_size, i64 
     if (thread_index() == run) first_groups[run] = first, group_starts[first] = begin;
     const bool is_long = thread_index() == run && count > 1;
     for (u32 lanes = __ballot_sync(ALL_LANES, is_long); lanes; lanes &= lanes - 1) {
-        const auto of_owner = [=](u32 own) { return __shfl_sync(ALL_LANES, own, __ffs(lanes) - 1); };
+        const int owner = __ffs(lanes) - 1;
+        const auto of_owner = [=](u32 own) { return __shfl_sync(ALL_LANES, own, owner); };
         const i64 from = of_owner(begin), to = of_owner(end), at = of_owner(first);
         for (i64 i = 1 + lane_index(), n = of_owner(count); i < n; i += WARP)
             group_starts[at + i] = min(from + i * size, to);
