@@ -70,7 +70,10 @@ class Grouping:
         return self.backend.sort.sort_pairs(numbers, values, (self.count - 1).bit_length())
 
     def _sort(self, rows: Array | None, out: Array, spare: bool = False) -> Array:
+        """With ``spare``, the points' numbers are used up."""
         self.starts = self.backend.sort.sort_rows(self.numbers, rows, self.count, out, spare)
+        if spare:
+            del self.numbers
         return out
 
 
@@ -124,20 +127,18 @@ class Voxels(Grouping):
     def in_order(self, rows: Array, out: Array | None = None, last: bool = False) -> Array:
         """Where a gather would miss the cache, the rows go through a sort of their own instead.
 
-        The ``last`` such sort may use the points' numbers as room to work in.
+        After the ``last`` rows nothing more is sorted, so the points' numbers are room to work in.
         """
-        can_carry = rows.strides[0] <= _CARRIED_BYTES and (out is None or out.dtype == rows.dtype)
         is_alone = last and self.sort is None and rows.nbytes <= _SMALL_BYTES
-        if not can_carry or self._sorts_each_tile():
-            return super().in_order(rows, out)
-        if not is_alone and not self._voxelizer.misses_cache(rows.nbytes):
-            return super().in_order(rows, out)
-        if out is None:
-            out = self.backend.xp.empty((self.kept, *rows.shape[1:]), rows.dtype)
-        self._sort(rows, out, spare=last)
-        if last:
-            del self.numbers
-        return out
+        fits = rows.strides[0] <= _CARRIED_BYTES and (out is None or out.dtype == rows.dtype)
+        is_worth_it = fits and (is_alone or self._voxelizer.misses_cache(rows.nbytes))
+        if is_worth_it and not self._sorts_each_tile():
+            shape = self.kept, *rows.shape[1:]
+            out = self.backend.xp.empty(shape, rows.dtype) if out is None else out
+            return self._sort(rows, out, spare=last)
+        if last and "order" not in vars(self):
+            self.order = self._sort(None, self.backend.xp.empty(self.kept, np.uint32), spare=True)
+        return super().in_order(rows, out)
 
     def by_voxel(self, numbers: Array, values: Array | None = None) -> Pair:
         """Also leaves out the pairs of dropped points."""

@@ -4,6 +4,7 @@
 // needs no leaf number to set its bit. Only the occupied masks are touched, and they stay in the L2
 // cache. The *strays*, whose node the sample missed, are left for the usual passes.
 #pragma once
+#include "marks.cuh"
 #include "tiles.cuh"
 
 struct Dense {
@@ -36,28 +37,41 @@ struct Dense {
     }
 };
 
+// Whether most of a block's first points share a lower node with their neighbour in the input.
+__device__ inline bool is_ordered(const Points& points) {
+    const i64 first = min(block_stretch<POINTS_PER_BATCH>(points.count).begin, points.count - 1);
+    const int3 own = load_batch(points, first, points.count).ijk[0];
+    return __syncthreads_count(apart(own, shuffled(own, 1)) < Lower::SPAN) > BLOCK / 2;
+}
+
+template <bool CACHES>
 __device__ inline void take_short_cut(const Points& points, const Levels& sample,
                                       const Dense& dense, Scratch* scratch) {
+    constexpr int CACHED = 128;  // more would take L1 cache from a cloud that has no use for them
+    __shared__ MaskCache<CACHED> cache;
     LossCounter losses;
+    int batches = 0;
+    if (CACHES) cache.clear();
     for_each_batch(points, [&](const Batch& batch) {
         PendingBit bits[POINTS_PER_THREAD];
         FOR_EACH_ITEM {
             if (!batch.kept[item]) continue;
             const int3 ijk = batch.ijk[item];
             if (const u32 lower = sample.lower_number(ijk); lower != NONE) {
-                const u64 mask = lower * Lower::SLOTS + Lower::slot(ijk);
-                bits[item] = {dense.masks, mask * Leaf::SLOTS + Leaf::slot(ijk)};
+                const u32 mask = lower * Lower::SLOTS + Lower::slot(ijk), slot = Leaf::slot(ijk);
+                if (!CACHES || !cache.add(__umulhi(mask * 0x9E3779B1u, CACHED), mask, slot))
+                    bits[item] = {dense.masks, u64(mask) * Leaf::SLOTS + slot};
             } else if (const i64 i = atomicAdd(&scratch->totals.strays, 1u); i < dense.stray_room) {
                 for (int axis = 0; axis < 3; ++axis)
                     dense.strays[3 * i + axis] = points.xyz[3 * batch.row(item) + axis];
             }
         }
         losses.add(points, batch);
-        FOR_EACH_ITEM {
-            const u32 mask = bits[item].position / Leaf::SLOTS;
-            if (bits[item].set(dense.masks) && !bits[item].seen)
-                post_or(dense.occupied + mask / 32, 1u << mask % 32);
-        }
+        FOR_EACH_ITEM
+        if (bits[item].set(dense.masks) && !bits[item].seen)
+            set_bit(dense.occupied, bits[item].position / Leaf::SLOTS);
+        if (CACHES && ++batches % cache.BATCHES == 0) cache.flush(dense.masks, dense.occupied);
     });
+    if (batches % cache.BATCHES) cache.flush(dense.masks, dense.occupied);
     losses.report(&scratch->totals.losses);
 }

@@ -85,24 +85,3 @@ struct LossCounter {
         add_up(dropped, &losses->dropped);
     }
 };
-
-// A bit that a point sets. Most are set already, so its word is loaded first, and a thread has all
-// its items' loads in flight before it needs one. A stale word only costs a needless atomic.
-struct PendingBit {
-    u64 position = ~0ull;  // among the bits of an array of words
-    u32 seen = ~0u;
-
-    PendingBit() = default;
-    __device__ PendingBit(const u32* words, u64 bit) : position(bit), seen(words[bit / 32]) {}
-
-    // With whole warps; true for a lane that sets its bit. In an ordered cloud the lane before
-    // often has the same one.
-    __device__ bool set(u32* words) const {
-        const u32 bit = 1u << position % 32;
-        if (!__any_sync(ALL_LANES, bit & ~seen)) return false;
-        const bool is_repeat = __shfl_up_sync(ALL_LANES, position, 1) == position && lane_index();
-        if (is_repeat || seen & bit) return false;
-        post_or(words + position / 32, bit);
-        return true;
-    }
-};

@@ -62,7 +62,9 @@ KERNEL project_boxes(const i32* boxes, i64 count, Projection view, f64* corners)
 
 // The greatest claim to a pixel is that of the first of its nearest dots, whatever the order of
 // the atomics.
-__device__ inline u64 claim(f32 depth, i64 dot) { return ~(u64(__float_as_uint(depth)) << 32 | dot); }
+__device__ inline u64 claim(f32 depth, i64 dot) {
+    return ~(u64(__float_as_uint(depth)) << 32 | dot);
+}
 
 // From here on, a thread for each dot.
 

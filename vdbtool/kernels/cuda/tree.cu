@@ -80,40 +80,9 @@ __device__ inline void mark_leaves(const Input& input, const Levels& tree) {
     });
 }
 
-// A scan has few points in a voxel but many in a leaf, and an atomic costs as much for one bit as
-// for a sector. So a block gathers the masks of the leaves that it meets first, to set them whole.
-struct MaskCache {
-    static constexpr int LEAVES = 512, BATCHES = 4;
-    u64 words[LEAVES * 8];
-    u32 leaves[LEAVES];  // a leaf's number + 1, or 0
-
-    __device__ void clear() {
-        for (int i = threadIdx.x; i < LEAVES * 8; i += BLOCK) words[i] = 0;
-        for (int i = threadIdx.x; i < LEAVES; i += BLOCK) leaves[i] = 0;
-        __syncthreads();
-    }
-
-    // False if the leaf's place is taken.
-    __device__ bool add(u32 leaf, u32 slot) {
-        const u32 place = leaf % LEAVES, held = atomicCAS(leaves + place, 0u, leaf + 1);
-        if (held && held != leaf + 1) return false;
-        atomicOr(reinterpret_cast<u32*>(words) + place * Leaf::WORDS + slot / 32, 1u << slot % 32);
-        return true;
-    }
-
-    __device__ void flush(Mask* masks) {
-        __syncthreads();
-#pragma unroll 4
-        for (int i = threadIdx.x; i < LEAVES * 8; i += BLOCK)
-            if (const u64 word = words[i])
-                post_or(reinterpret_cast<u64*>(masks + (leaves[i / 8] - 1)) + i % 8, word);
-        __syncthreads();
-        clear();
-    }
-};
-
 __device__ inline void mark_voxels(const Points& points, const Levels& tree, Mask* masks) {
-    __shared__ MaskCache cache;
+    constexpr int CACHED = 512;
+    __shared__ MaskCache<CACHED> cache;
     cache.clear();
     u32* const words = reinterpret_cast<u32*>(masks);
     int batches = 0;
@@ -126,12 +95,13 @@ __device__ inline void mark_voxels(const Points& points, const Levels& tree, Mas
             if (!batch.kept[item]) continue;
             const u32 leaf = above[item].number(Lower::slot(batch.ijk[item]));
             const u32 slot = Leaf::slot(batch.ijk[item]);
-            if (!cache.add(leaf, slot)) bits[item] = {words, u64(leaf) * Leaf::SLOTS + slot};
+            if (!cache.add(leaf % CACHED, leaf, slot))
+                bits[item] = {words, u64(leaf) * Leaf::SLOTS + slot};
         }
         FOR_EACH_ITEM bits[item].set(words);
-        if (++batches % MaskCache::BATCHES == 0) cache.flush(masks);
+        if (++batches % cache.BATCHES == 0) cache.flush(words);
     });
-    if (batches % MaskCache::BATCHES) cache.flush(masks);
+    if (batches % cache.BATCHES) cache.flush(words);
 }
 
 // In place of mark_voxels, to unite leaves. A thread owns a 64-bit word of one of them.
@@ -207,6 +177,8 @@ KERNEL __launch_bounds__(BLOCK, 4)
 }
 
 // An ordinary launch, between the search of a sample and that of the strays.
-KERNEL mark_dense(const __grid_constant__ Searching searching) {
-    take_short_cut(searching.points, searching.tree, searching.dense, searching.scratch);
+KERNEL __launch_bounds__(BLOCK, 5) mark_dense(const __grid_constant__ Searching searching) {
+    const auto& [points, masks, dense, sample, room, scratch, report] = searching;
+    if (is_ordered(points)) take_short_cut<true>(points, sample, dense, scratch);
+    else take_short_cut<false>(points, sample, dense, scratch);
 }

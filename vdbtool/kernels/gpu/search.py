@@ -49,9 +49,10 @@ _ENTRY_BYTES = UPPER.slots // 8 + 16  # after it, for each entry of the table
 _UPPER_BYTES, _LOWER_BYTES = UPPER.slots // 4, LOWER.slots // 4  # of a node's ranked words
 _FIRST_TABLE, _LARGE_TABLE = 1 << 10, 1 << 15  # entries: one step up, and then it doubles
 
-#: Enough for a lidar frame in 19 MB, of which only what is used is touched; and for a large cloud.
-_FIRST_ROOM = NodeCounts(upper=_FIRST_TABLE // 2, lower=1 << 12, leaf=1 << 17)
-_LARGE_ROOM = NodeCounts(upper=_FIRST_TABLE // 2, lower=1 << 14, leaf=1 << 18)
+#: The nodes that there is room for at first, and the points that earn one more. A lidar frame's
+#: fit in 19 MB, of which only what is used is touched.
+_FIRST_LOWERS, _POINTS_PER_LOWER = 1 << 12, 1 << 12
+_FIRST_LEAVES, _POINTS_PER_LEAF = 1 << 17, 1 << 10
 
 LARGE_CLOUD = 1 << 22  #: points; with fewer, two more passes cost less than a sample's read-back
 _SAMPLE_STRIDE = 251  # a prime, so out of step with a scanner's beams
@@ -92,8 +93,9 @@ class Search:
         self._points, self._given_masks, self._only_lowers = points, masks, only_lowers
         self._report, most = cupy.cuda.alloc_pinned_memory(TOTALS.itemsize), points.length
         self._is_sampling = most >= LARGE_CLOUD and masks is None and not only_lowers
-        uppers, lowers, leaves = _LARGE_ROOM if most >= LARGE_CLOUD else _FIRST_ROOM
-        self._make_room_above(min(most, uppers), min(most, lowers))
+        lowers = _FIRST_LOWERS + most // _POINTS_PER_LOWER
+        leaves = _FIRST_LEAVES + most // _POINTS_PER_LEAF
+        self._make_room_above(min(most, _FIRST_TABLE // 2), min(most, lowers))
         self._make_room_for_leaves(0 if only_lowers else min(most, leaves))
         self._start(_FIRST_TABLE)
 
