@@ -32,7 +32,8 @@ def test_a_dense_cloud_with_strays(grid_type, dtype):
 
 def test_an_ordered_cloud_with_attributes():
     xyz = slab()
-    xyz = xyz[np.argsort(xyz[:, 0] // 4, kind="stable")]
+    xyz = xyz[np.lexsort(np.floor(xyz + 0.5).T)]
+    xyz[::7, 0] = np.nan
     check(xyz, attributes={"row": np.arange(POINTS, dtype=np.uint32)})
 
 
@@ -57,6 +58,10 @@ def test_a_stray_beyond_int32_is_an_error():
 
 def test_a_sparse_cloud():
     check(slab() * np.float32([20, 12, 1]), type="index", channels="count")
+
+
+def test_masks_that_do_not_fit_in_the_cache():
+    check(slab(10**6) * np.float32([25, 30, 1]), type="index")
 
 
 def test_counts_that_do_not_fit_in_the_cache():

@@ -18,7 +18,7 @@ from vdbtool.progress import Lap, ignore
 from vdbtool.threads import BLOCK_ROWS, in_threads
 
 _CARRIED_BYTES = 12  # of a row, at most: a wider one costs a sort more than a gather costs
-_SMALL_BYTES = 8 << 20  # of all rows: a gather of so few costs mostly its launch
+_SMALL_BYTES = 256 << 20  # of all rows: to ask if a gather is better costs what it could save
 
 
 class Grouping:

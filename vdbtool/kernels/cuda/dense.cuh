@@ -37,11 +37,13 @@ struct Dense {
     }
 };
 
-// Whether most of a block's first points share a lower node with their neighbour in the input.
-__device__ inline bool is_ordered(const Points& points) {
-    const i64 first = min(block_stretch<POINTS_PER_BATCH>(points.count).begin, points.count - 1);
-    const int3 own = load_batch(points, first, points.count).ijk[0];
-    return __syncthreads_count(apart(own, shuffled(own, 1)) < Lower::SPAN) > BLOCK / 2;
+// Atomics on one word of shared memory run one at a time, and sorted points all want the same.
+__device__ inline bool repeats_lane_before(const Batch& batch, int item) {
+    const int3 own = batch.ijk[item];
+    const int3 before = {__shfl_up_sync(ALL_LANES, own.x, 1), __shfl_up_sync(ALL_LANES, own.y, 1),
+                         __shfl_up_sync(ALL_LANES, own.z, 1)};
+    const u32 has_one_before = __ballot_sync(ALL_LANES, batch.kept[item]) << 1;
+    return has_one_before >> lane_index() & 1 && !apart(own, before);
 }
 
 template <bool CACHES>
@@ -55,8 +57,8 @@ __device__ inline void take_short_cut(const Points& points, const Levels& sample
     for_each_batch(points, [&](const Batch& batch) {
         PendingBit bits[POINTS_PER_THREAD];
         FOR_EACH_ITEM {
-            if (!batch.kept[item]) continue;
             const int3 ijk = batch.ijk[item];
+            if ((CACHES && repeats_lane_before(batch, item)) || !batch.kept[item]) continue;
             if (const u32 lower = sample.lower_number(ijk); lower != NONE) {
                 const u32 mask = lower * Lower::SLOTS + Lower::slot(ijk), slot = Leaf::slot(ijk);
                 if (!CACHES || !cache.add(__umulhi(mask * 0x9E3779B1u, CACHED), mask, slot))

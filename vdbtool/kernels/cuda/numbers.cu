@@ -68,8 +68,7 @@ KERNEL number_points(const __grid_constant__ Ranks ranks,
     });
 }
 
-// Counts the points of one of `shares` interleaved parts of space, so that the counters in use can
-// stay in the L2 cache.
+// Counts the points of one share of space.
 //
 // Atomics on one address run one at a time. So lanes in the same voxel add as one, and a voxel
 // that a warp meets twice is counted in a register until another such voxel displaces it.
@@ -77,11 +76,7 @@ KERNEL count_points(const __grid_constant__ Ranks ranks,
                     i64 share, i64 shares, u32* counts) {
     u32 held = NONE, held_count = 0;
     for_each_batch(ranks.points, [&](Batch batch) {
-        FOR_EACH_ITEM {  // a lower node's leaves of one x have neighbouring numbers
-            const int3 ijk = batch.ijk[item];
-            const u32 part = (ijk.x >> 3) + (ijk.y >> 7) + (ijk.z >> 7);
-            batch.kept[item] &= __umulhi(part * 0x9E3779B1u, u32(shares)) == share;
-        }
+        keep_share(batch, share, shares);
         u32 numbers[POINTS_PER_THREAD];
         ranks.look_up(batch, numbers);
         FOR_EACH_ITEM {

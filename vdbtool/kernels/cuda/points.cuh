@@ -1,6 +1,7 @@
 // A pass over a cloud's voxels. Every pass quantizes the points afresh, which costs less than
 // writing a key and reading it back. The file that includes this defines REAL.
 #pragma once
+#include "layout.cuh"
 #include "transform.cuh"
 
 #ifndef REAL
@@ -58,6 +59,24 @@ __device__ inline void for_each_batch(const Points& points, Visit visit) {
     const Stretch stretch = block_stretch<POINTS_PER_BATCH>(points.count);
     for (i64 first = stretch.begin; first < stretch.end; first += POINTS_PER_BATCH)
         visit(load_batch(points, first, stretch.end));
+}
+
+// How many of the block's first BLOCK points share a lower node with their neighbour in the input.
+__device__ inline int count_near_neighbours(const Points& points) {
+    const Stretch stretch = block_stretch<POINTS_PER_BATCH>(points.count);
+    if (stretch.begin == stretch.end) return 0;
+    const int3 own = load_batch(points, stretch.begin, stretch.end).ijk[0];
+    return __syncthreads_count(apart(own, shuffled(own, 1)) < Lower::SPAN);
+}
+
+// Keeps the points of one of `shares` interleaved parts of space. A cloud in no order is taken a
+// share at a time if what it touches would not otherwise stay in the L2 cache.
+__device__ inline void keep_share(Batch& batch, u32 share, u32 shares) {
+    FOR_EACH_ITEM {  // a lower node's leaves of one x have neighbouring numbers
+        const int3 ijk = batch.ijk[item];
+        const u32 part = (ijk.x >> 3) + (ijk.y >> 7) + (ijk.z >> 7);
+        batch.kept[item] &= __umulhi(part * 0x9E3779B1u, shares) == share;
+    }
 }
 
 // The points that have no voxel.

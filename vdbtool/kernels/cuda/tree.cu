@@ -24,6 +24,7 @@ struct Room {
     i64* starts;
     int3* leaves;
     i64 leaf_count;
+    i64 cached_leaves;  // whose masks can stay in the L2 cache
 };
 
 struct Searching {
@@ -80,28 +81,41 @@ __device__ inline void mark_leaves(const Input& input, const Levels& tree) {
     });
 }
 
-__device__ inline void mark_voxels(const Points& points, const Levels& tree, Mask* masks) {
+template <bool CACHES>
+__device__ inline void mark_share(const Points& points, const Levels& tree, Mask* masks, u32 share,
+                                  u32 shares) {
     constexpr int CACHED = 512;
-    __shared__ MaskCache<CACHED> cache;
-    cache.clear();
+    __shared__ MaskCache<CACHES ? CACHED : 1> cache;
+    if (CACHES) cache.clear();
     u32* const words = reinterpret_cast<u32*>(masks);
     int batches = 0;
-    for_each_batch(points, [&](const Batch& batch) {
+    for_each_batch(points, [&](Batch batch) {
         Word above[POINTS_PER_THREAD];
         PendingBit bits[POINTS_PER_THREAD];
+        if (!CACHES) keep_share(batch, share, shares);
         FOR_EACH_ITEM
         if (batch.kept[item]) above[item] = tree.lower[tree.lower_word(batch.ijk[item])];
         FOR_EACH_ITEM {
             if (!batch.kept[item]) continue;
             const u32 leaf = above[item].number(Lower::slot(batch.ijk[item]));
             const u32 slot = Leaf::slot(batch.ijk[item]);
-            if (!cache.add(leaf % CACHED, leaf, slot))
+            if (!CACHES || !cache.add(leaf % CACHED, leaf, slot))
                 bits[item] = {words, u64(leaf) * Leaf::SLOTS + slot};
         }
         FOR_EACH_ITEM bits[item].set(words);
-        if (++batches % cache.BATCHES == 0) cache.flush(words);
+        if (CACHES && ++batches % cache.BATCHES == 0) cache.flush(words);
     });
     if (batches % cache.BATCHES) cache.flush(words);
+}
+
+// `shares` is how many times over the masks would fill the L2 cache.
+__device__ inline void mark_voxels(const Points& points, const Levels& tree, Mask* masks,
+                                   u32 shares) {
+    constexpr u32 MOST_SHARES = 8;  // each reads all the points again
+    if (shares < 2 || shares > MOST_SHARES || count_near_neighbours(points) > BLOCK / 32)
+        return mark_share<true>(points, tree, masks, 0, 1);
+    for (u32 share = 0; share < shares; ++share)
+        mark_share<false>(points, tree, masks, share, shares);
 }
 
 // In place of mark_voxels, to unite leaves. A thread owns a 64-bit word of one of them.
@@ -158,7 +172,7 @@ __device__ inline Step search(Input input, const Dense& dense, const Levels& tre
 
     if (is_dense) dense.copy_masks(tree, room.masks);
     if (input.has_masks()) merge_masks(input, tree, room.masks);
-    else mark_voxels(input.points, tree, room.masks);
+    else mark_voxels(input.points, tree, room.masks, 1 + leaves / room.cached_leaves);
     sync_grid(&scratch->arrivals);
     const u64 voxels =
         find_starts(room.masks, leaves, scratch->populations, &scratch->arrivals, room.starts);
@@ -179,6 +193,8 @@ KERNEL __launch_bounds__(BLOCK, 4)
 // An ordinary launch, between the search of a sample and that of the strays.
 KERNEL __launch_bounds__(BLOCK, 5) mark_dense(const __grid_constant__ Searching searching) {
     const auto& [points, masks, dense, sample, room, scratch, report] = searching;
-    if (is_ordered(points)) take_short_cut<true>(points, sample, dense, scratch);
-    else take_short_cut<false>(points, sample, dense, scratch);
+    if (count_near_neighbours(points) > BLOCK / 2)
+        take_short_cut<true>(points, sample, dense, scratch);
+    else
+        take_short_cut<false>(points, sample, dense, scratch);
 }

@@ -94,6 +94,11 @@ def cache_bytes() -> int:
     return _attributes(runtime.getDevice())["L2CacheSize"]
 
 
+def usable_cache() -> int:
+    """The bytes within which random accesses stay quick: both halves of an H100's keep a copy."""
+    return cache_bytes() * 3 // 5
+
+
 def shared_bytes() -> int:
     """The most shared memory that a block can have."""
     return _attributes(runtime.getDevice())["MaxSharedMemoryPerBlockOptin"]

@@ -10,18 +10,10 @@ from vdbtool.arrays import Array, ceil_div
 from vdbtool.grid.layout import LEAF, LOWER
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.volume import Leaves
-from vdbtool.kernels.gpu.launch import (
-    BLOCK,
-    address,
-    by_value,
-    cache_bytes,
-    launch,
-    read_back,
-    struct,
-)
+from vdbtool.kernels.gpu.launch import BLOCK, address, by_value, launch, read_back, struct
 
 # isort: split
-from vdbtool.kernels.gpu.launch import resident_threads, zeros
+from vdbtool.kernels.gpu.launch import resident_threads, usable_cache, zeros
 from vdbtool.kernels.gpu.search import LEVELS, POINTS, POINTS_PER_THREAD, DevicePoints
 
 RANKS = struct(points=POINTS, tree=LEVELS, masks="u8", starts="u8", words="u8", by_slot="i8")
@@ -31,9 +23,6 @@ _SLOT_BYTES_PER_POINT = 8  # at most, for every slot of a lower node to have roo
 _WORTH_RANKING = 1 << 18  # points
 _FAR = 1 << 17  # voxel numbers
 _SAMPLED_BLOCKS = 64
-
-#: Random accesses stay quick within this share of the L2 cache: an H100 keeps a copy in each half.
-_USABLE_CACHE = 0.6
 _MOST_SHARES = 6  # each reads all the points again
 
 
@@ -70,7 +59,7 @@ class Ranks:
     def count_points(self, misses_cache: Callable[[int], bool]) -> Array:
         counts = zeros(self._voxel_count, np.uint32)
         touched = counts.nbytes + self._leaf_count * _LEAF_BYTES
-        shares = ceil_div(touched, int(_USABLE_CACHE * cache_bytes()))
+        shares = ceil_div(touched, usable_cache())
         if shares > _MOST_SHARES or not misses_cache(touched):
             shares = 1
         # Threads that live long are what lets a crowded voxel be counted in registers.

@@ -17,7 +17,7 @@ from vdbtool.kernels.gpu.accessor import LATTICE, lattice
 from vdbtool.kernels.gpu.launch import MOST_WARPS, address, by_value, c_type, cleared, launch
 
 # isort: split
-from vdbtool.kernels.gpu.launch import launch_together, resident_threads, struct
+from vdbtool.kernels.gpu.launch import launch_together, resident_threads, struct, usable_cache
 
 POINTS = struct(xyz="u8", count="i8", stride="i8", lattice=LATTICE)
 LEVELS = struct(table="u8", capacity="i8", upper="u8", lower="u8")
@@ -26,7 +26,7 @@ DENSE = struct(
 )
 ROOM = struct(
     **dict.fromkeys(("lowers", "uppers", "lower_count", "upper_count"), "u8"),
-    **dict.fromkeys(("masks", "starts", "leaves", "leaf_count"), "u8"),
+    **dict.fromkeys(("masks", "starts", "leaves", "leaf_count", "cached_leaves"), "u8"),
 )
 SEARCHING = struct(
     points=POINTS, masks="u8", dense=DENSE, tree=LEVELS, room=ROOM, scratch="u8", report="u8"
@@ -54,7 +54,7 @@ _FIRST_TABLE, _LARGE_TABLE = 1 << 10, 1 << 15  # entries: one step up, and then 
 _FIRST_LOWERS, _POINTS_PER_LOWER = 1 << 12, 1 << 12
 _FIRST_LEAVES, _POINTS_PER_LEAF = 1 << 17, 1 << 10
 
-LARGE_CLOUD = 1 << 22  #: points; with fewer, two more passes cost less than a sample's read-back
+_LARGE_CLOUD = 1 << 22  # points; with fewer, two more passes cost less than a sample's read-back
 _SAMPLE_STRIDE = 251  # a prime, so out of step with a scanner's beams
 _DENSE_BYTES_PER_POINT = 8  # at most: clearing more costs about as much as a pass over the points
 _STRAY_SHARE = 64  # one point in so many may lie in a lower node that the sample missed
@@ -92,7 +92,7 @@ class Search:
     ) -> None:
         self._points, self._given_masks, self._only_lowers = points, masks, only_lowers
         self._report, most = cupy.cuda.alloc_pinned_memory(TOTALS.itemsize), points.length
-        self._is_sampling = most >= LARGE_CLOUD and masks is None and not only_lowers
+        self._is_sampling = most >= _LARGE_CLOUD and masks is None and not only_lowers
         lowers = _FIRST_LOWERS + most // _POINTS_PER_LOWER
         leaves = _FIRST_LEAVES + most // _POINTS_PER_LEAF
         self._make_room_above(min(most, _FIRST_TABLE // 2), min(most, lowers))
@@ -201,6 +201,7 @@ class Search:
             *self.levels(),
             *self._room_above,
             *self._leaf_room,
+            usable_cache() // 64,
             self._scratch.ptr + 16 * self._capacity,
             self._report.ptr,
         )

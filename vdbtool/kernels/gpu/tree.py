@@ -7,7 +7,9 @@ from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.gpu.launch import cache_bytes, compile_together
 from vdbtool.kernels.gpu.numbers import Ranks, is_scattered
-from vdbtool.kernels.gpu.search import LARGE_CLOUD, Search, device_points
+from vdbtool.kernels.gpu.search import Search, device_points
+
+_ALWAYS_ASKED = 1 << 24  # points; a build of more will want to know whether they are scattered
 
 
 class Voxelizer(Search):
@@ -24,7 +26,7 @@ class Voxelizer(Search):
         return size > cache_bytes() and self._is_scattered
 
     def number_points(self) -> Array:
-        if self._points.length >= LARGE_CLOUD:
+        if self._points.length >= _ALWAYS_ASKED:
             _ = self._jumps  # while the ranks are there
         numbers = self._ranks.number_points()
         del self._ranks  # a sort follows, and needs the memory
