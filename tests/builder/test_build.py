@@ -48,6 +48,11 @@ def test_voxels_and_their_points_follow_the_rule(device, dtype):
     assert not values[~active].any()
 
 
+def test_one_point_whose_array_was_transposed(backend):
+    xyz = backend.xp.stack([backend.xp.full(1, c) for c in (1.25, 2.5, 3.75)]).T
+    assert column(build(xyz, 1, device=backend.name), "position").tolist() == [[1.25, 2.5, 3.75]]
+
+
 def test_a_point_on_a_face_belongs_to_the_voxel_above(device):
     xyz = [[x, 0, 0] for x in (-1.25, -0.75, -0.25, 0.25, 0.75)]
     voxels, _ = active_voxels(build(xyz, 0.5, device=device))

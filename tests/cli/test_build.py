@@ -102,3 +102,19 @@ def test_an_output_named_as_another_format_is_refused(cli, samples, tmp_path):
 def test_survey_coordinates_in_float32_bring_a_warning(cli, samples):
     done = cli("build", samples / "terrain.ply", "-s", 0.25, "--encoding", "world32")
     assert b"world32 stores float32, whose steps of 0.5" in done.stderr
+
+
+@pytest.mark.parametrize("limit", ["1GB", "1MB"], ids=["in memory", "in parts"])
+def test_channels_of_half_floats_are_float32(cli, tmp_path, device, limit):
+    xyz, halves = np.tile([[0, 0, 0], [0, 0, 0], [5.0, 0, 0]], (9000, 1)), [0.25, 0.75, -1.5] * 9000
+    xyz[:, 1] = np.arange(len(xyz)) // 6
+    np.savez(tmp_path / "a.npz", xyz=xyz, h=np.array(halves, np.float16))
+    wanted = {"mean": 0.5, "max": 0.75, "median": 0.5}
+    channels = [f"--channel={how}=h:{how}" for how in wanted]
+    options = "-s", 1, "--device", device, "--memory-limit", limit
+    assert cli("build", "a.npz", *options, *channels).returncode == 0
+    found = vdbtool.load(tmp_path / "a.nvdb").probe([[0, 0, 0], [5, 0, 0]]).channels
+    assert {how: rows.tolist() for how, rows in found.items()} == {
+        how: [value, -1.5] for how, value in wanted.items()
+    }
+    assert {rows.dtype for rows in found.values()} == {np.dtype(np.float32)}

@@ -90,7 +90,8 @@ def _pack(contents: Contents, cloud: PointCloud, voxels: Voxels, limit: MemoryBu
     """Rows are sorted, gathered or reduced straight into the grid."""
     backend, totals, leaves, values = voxels.backend, voxels.totals, voxels.leaves, None
     if contents.needs_order:
-        _ = voxels.numbers  # a GPU finds them while the grid is being laid out
+        # A GPU finds the numbers while the grid is laid out. No points still report a sort.
+        _ = voxels.numbers if voxels.count else voxels.order
     info, arrays, channels, encoding = contents.counted(totals)
     count = totals.points if encoding else None
     grid = NewGrid(

@@ -15,6 +15,7 @@ REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode")
 DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64")
 COUNT, POSITION = "count", "position"
 
+_STORED_AS = {"int8": "int16", "uint64": "int64", "float16": "float32"}
 _COMPONENTS = {
     part: (vector, column)
     for vector, parts in (
@@ -132,4 +133,4 @@ def _default_dtype(source: np.dtype, reduce: str, subject: str, is_label: bool) 
     averaged = reduce == "mean" or (reduce == "median" and not is_label)
     if averaged and subject not in ("color", "alpha"):
         return np.promote_types(source, np.float32)
-    return np.dtype({"int8": "int16", "uint64": "int64"}.get(source.name, source.name))
+    return np.dtype(_STORED_AS.get(source.name, source.name))

@@ -31,6 +31,8 @@ def fill_channel(
     """Reduce ``rows``, or one ``column`` of them, into ``out``: a stored row for each voxel."""
     if not voxels.count:
         return
+    if rows.dtype == np.float16:  # no kernel does arithmetic on halves
+        rows = rows.astype(np.float32)
     with np.errstate(all="ignore"):
         values = _reduce(channel, rows.reshape(len(rows), -1), column, voxels)
     what = f"channel {channel.name!r}"

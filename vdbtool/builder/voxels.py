@@ -130,7 +130,9 @@ class Voxels(Grouping):
         After the ``last`` rows nothing more is sorted, so the points' numbers are room to work in.
         """
         is_alone = last and self.sort is None and rows.nbytes <= _SMALL_BYTES
-        fits = rows.strides[0] <= _CARRIED_BYTES and (out is None or out.dtype == rows.dtype)
+        fits = rows.nbytes <= _CARRIED_BYTES * len(rows) and (
+            out is None or out.dtype == rows.dtype
+        )
         is_worth_it = fits and (is_alone or self._voxelizer.misses_cache(rows.nbytes))
         if is_worth_it and not self._sorts_each_tile():
             shape = self.kept, *rows.shape[1:]

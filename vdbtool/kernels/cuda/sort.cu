@@ -25,6 +25,7 @@ constexpr u32 ABSENT = DIGITS;  // the digit of a row that is left out, or is pa
 template <bool IS_WIDE> struct RecordOf { using Type = uint2; };
 template <> struct RecordOf<true> { using Type = uint4; };
 using Record = RecordOf<(sizeof(UNIT) * WIDTH > 4)>::Type;
+static_assert(sizeof(UNIT) * WIDTH + sizeof(u32) <= sizeof(Record), "a row is too wide");
 
 __device__ inline u32 key_of(const uint2& record) { return record.y; }
 __device__ inline u32 key_of(const uint4& record) { return record.w; }

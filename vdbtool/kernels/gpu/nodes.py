@@ -14,10 +14,17 @@ from vdbtool.grid.access import TILE_DEPTHS, Depth
 from vdbtool.grid.layout import HEADER, LEAF, LOWER, UPPER, GridType, node_layout, offset_of
 from vdbtool.grid.plan import GridPlan
 from vdbtool.grid.volume import Extents, Parents, Tiles, Volume
-from vdbtool.kernels.gpu.launch import BLOCK, WARP, address, by_value, c_type, clear
-
-# isort: split
-from vdbtool.kernels.gpu.launch import launch, launch_together, struct
+from vdbtool.kernels.gpu.launch import (
+    BLOCK,
+    WARP,
+    address,
+    by_value,
+    c_type,
+    clear,
+    launch,
+    launch_together,
+    struct,
+)
 
 FORMAT = struct(bytes="i8", values="i8", stride="i8", least="i8", background="S32")
 FORMATS = struct(

@@ -10,10 +10,17 @@ from vdbtool.arrays import Array, ceil_div
 from vdbtool.grid.layout import LEAF, LOWER
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.volume import Leaves
-from vdbtool.kernels.gpu.launch import BLOCK, address, by_value, launch, read_back, struct
-
-# isort: split
-from vdbtool.kernels.gpu.launch import resident_threads, usable_cache, zeros
+from vdbtool.kernels.gpu.launch import (
+    BLOCK,
+    address,
+    by_value,
+    launch,
+    read_back,
+    resident_threads,
+    struct,
+    usable_cache,
+    zeros,
+)
 from vdbtool.kernels.gpu.search import LEVELS, POINTS, POINTS_PER_THREAD, DevicePoints
 
 RANKS = struct(points=POINTS, tree=LEVELS, masks="u8", starts="u8", words="u8", by_slot="i8")

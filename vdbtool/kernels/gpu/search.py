@@ -14,10 +14,18 @@ from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.backend import VoxelRangeError
 from vdbtool.kernels.gpu.accessor import LATTICE, lattice
-from vdbtool.kernels.gpu.launch import MOST_WARPS, address, by_value, c_type, cleared, launch
-
-# isort: split
-from vdbtool.kernels.gpu.launch import launch_together, resident_threads, struct, usable_cache
+from vdbtool.kernels.gpu.launch import (
+    MOST_WARPS,
+    address,
+    by_value,
+    c_type,
+    cleared,
+    launch,
+    launch_together,
+    resident_threads,
+    struct,
+    usable_cache,
+)
 
 POINTS = struct(xyz="u8", count="i8", stride="i8", lattice=LATTICE)
 LEVELS = struct(table="u8", capacity="i8", upper="u8", lower="u8")

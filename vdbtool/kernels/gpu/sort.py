@@ -7,10 +7,18 @@ import numpy as np
 from cupy.cuda import runtime
 
 from vdbtool.arrays import Array, Pair, ceil_div
-from vdbtool.kernels.gpu.launch import address, by_value, cleared, launch, launch_together
-
-# isort: split
-from vdbtool.kernels.gpu.launch import WARP, read_back, shared_bytes, struct, zeros
+from vdbtool.kernels.gpu.launch import (
+    WARP,
+    address,
+    by_value,
+    cleared,
+    launch,
+    launch_together,
+    read_back,
+    shared_bytes,
+    struct,
+    zeros,
+)
 
 BUFFER = struct(head="u8", tail="u8", split="i8")
 SORTING = struct(

@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/walk.cu``, and for the parts of ``cuda/scan.cu`` that take plain masks."""
+"""Launchers for ``cuda/walk.cu`` and ``cuda/scan.cu``."""
 
 import cupy
 import numpy as np
@@ -8,10 +8,16 @@ from vdbtool.grid.access import LEVELS, Depth, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import offset_of
 from vdbtool.kernels.gpu.accessor import Fault, tree_argument
-from vdbtool.kernels.gpu.launch import address, by_value, launch, struct, zeros
-
-# isort: split
-from vdbtool.kernels.gpu.launch import MOST_WARPS, launch_together, read_back
+from vdbtool.kernels.gpu.launch import (
+    MOST_WARPS,
+    address,
+    by_value,
+    launch,
+    launch_together,
+    read_back,
+    struct,
+    zeros,
+)
 
 SLOTS = struct(offsets="u8", origins="u8", positions="u8", count="i8", depth="i4", bits="i4")
 
