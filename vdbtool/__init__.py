@@ -29,4 +29,4 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'vdbtool' has no attribute {name!r}")
     from vdbtool import api
 
-    return getattr(api, name)
+    return globals().setdefault(name, getattr(api, name))

@@ -56,6 +56,13 @@ def test_a_stray_beyond_int32_is_an_error():
         build(xyz, 1, device="cuda")
 
 
+def test_a_leaf_with_too_many_points_among_many_leaves():
+    xyz = slab(400_000) * np.float32([20, 12, 1])
+    xyz[1:70_001] = 3
+    with pytest.raises(VdbtoolError, match="one leaf of 8³ voxels has 70,00"):
+        build(xyz, 1, type="points", device="cuda")
+
+
 def test_a_sparse_cloud():
     check(slab() * np.float32([20, 12, 1]), type="index", channels="count")
 

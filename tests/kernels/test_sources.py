@@ -133,6 +133,7 @@ def test_cuda_layout_agrees_with_python(grid_type):
         "LOWER_CHILD_MASK": offset_of(nodes.lower, "child_mask"),
         "LEAF_FLAGS": offset_of(nodes.leaf, "flags"),
         "LEAF_MASK": offset_of(nodes.leaf, "mask"),
+        "MAX_LEAF_POINTS": layout.MAX_LEAF_POINTS,
         "NODE_HAS_BOX": layout.NODE_HAS_BOX,
         "LEAF_BASE": offset_of(layout.node_layout(GridType.FP8).leaf, "base"),
         "LEAF_STEP": offset_of(layout.node_layout(GridType.FP8).leaf, "step"),

@@ -114,7 +114,7 @@ def _pack(contents: Contents, cloud: PointCloud, voxels: Voxels, limit: MemoryBu
     finished = grid.finish(Volume(info, leaves, active_values=values))
     # Last, since it waits for the device and hardly ever fails.
     if encoding and totals.points - totals.voxels + LEAF.slots > MAX_LEAF_POINTS:
-        check_leaf_points(backend.sort.longest_run(voxels.starts, leaves.starts))
+        check_leaf_points(grid.overflow())
     voxels.lap("nodes")
     return finished
 

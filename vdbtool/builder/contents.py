@@ -50,7 +50,7 @@ class Contents(NamedTuple):
 
     @property
     def needs_order(self) -> bool:
-        return bool(self.encoding or self.sources)
+        return bool(self.encoding or (self.channels and self.sources))
 
     def placed(self, transform: Transform) -> Self:
         return self._replace(info=self.info._replace(transform=transform))

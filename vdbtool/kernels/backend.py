@@ -57,14 +57,9 @@ class LeavesStage(Protocol):
 class NodesStage(Protocol):
     def allocate(self, size: int, zeroed: int) -> Array: ...
     def write_leaves(self, out: Array, volume: Volume) -> Extents: ...
-    def write_parents(
-        self,
-        grid: Array,
-        plan: GridPlan,
-        parents: Parents,
-        leaves: Extents,
-        tiles: Mapping[Depth, Tiles],
-    ) -> None: ...
+    def write_tree(
+        self, grid: Array, plan: GridPlan, parents: Parents, volume: Volume
+    ) -> Callable[[], int]: ...
 
 
 class HostNodesStage(NodesStage, Protocol):
@@ -100,7 +95,6 @@ class SortStage(Protocol):
         self, keys: Array, rows: Array | None, count: int, out: Array, spare_keys: bool
     ) -> Array: ...
     def run_starts(self, keys: Array, count: int) -> Array: ...
-    def longest_run(self, starts: Array, groups: Array | None = None) -> int: ...
 
 
 class RowsStage(Protocol):

@@ -48,8 +48,10 @@ class NewGrid:
         check_size: Callable[[int], None],
     ) -> None:
         self._backend = backend
-        self._parents = uppers, lowers = _parents(leaves, tiles, backend)
-        active = [int(tiles[depth].active.sum()) if depth in tiles else 0 for depth in TILE_DEPTHS]
+        found = None if tiles else leaves.parents
+        self._parents = uppers, lowers = found or _parents(leaves, tiles, backend)
+        depths = TILE_DEPTHS if tiles else ()
+        active = [int(tiles[depth].active.sum()) if depth in tiles else 0 for depth in depths]
         self._plan = plan = GridPlan(
             info,
             NodeCounts(len(uppers), len(lowers), len(leaves.origins)),
@@ -63,10 +65,12 @@ class NewGrid:
         self.rows = [view_rows(self._data, a.offset, a.stored, a.length) for a in plan.arrays]
 
     def finish(self, volume: Volume) -> GridBuffer:
-        """Write the tree. ``volume`` has the leaves and tiles that were counted, and the values."""
-        nodes, plan, data = self._backend.nodes, self._plan, self._data
-        extents = nodes.write_leaves(data[plan.leaf : plan.tree_end], volume)
-        nodes.write_parents(data, plan, self._parents, extents, volume.tiles)
+        """Write the tree. ``volume`` has the leaves and tiles that were counted, and the values.
+
+        A point grid is sound only if ``overflow()`` is then 0, and not a leaf's number of points.
+        """
+        plan, data = self._plan, self._data
+        self.overflow = self._backend.nodes.write_tree(data, plan, self._parents, volume)
         for offset, patch in plan.patches():
             put_bytes(data, offset, patch)
         return GridBuffer(data)

@@ -1,6 +1,6 @@
 """The one writer of NanoVDB's nodes. It writes a level, or a range of one, at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import numpy as np
 
@@ -82,11 +82,12 @@ def _write_contents(leaves: Array, volume: Volume, span: slice) -> None:
             leaves[name] = field
 
 
-def write_parents(
-    grid: Array, plan: GridPlan, parents: Parents, leaves: Extents, tiles: Mapping[Depth, Tiles]
-) -> None:
-    """Write all of a ``grid`` that precedes its leaves."""
-    extents = leaves
+def write_tree(grid: Array, plan: GridPlan, parents: Parents, volume: Volume) -> Callable[[], int]:
+    """Write all of a ``grid`` up to the end of its leaves.
+
+    The function that it gives tells the points in the fullest leaf if they are too many, or else 0.
+    """
+    extents, tiles = write_leaves(grid[plan.leaf : plan.tree_end], volume), volume.tiles
     for depth, origins, out in (
         (Depth.LOWER, parents.lower, grid[plan.lower : plan.leaf]),
         (Depth.UPPER, parents.upper, grid[plan.upper : plan.lower]),
@@ -94,6 +95,13 @@ def write_parents(
         branches = Branches(LEVELS[depth], origins, extents, tiles.get(depth), first_child=len(out))
         extents = write_nodes(out, plan.info, branches)
     write_root(grid[: plan.upper], plan.info, plan.head(), extents, tiles.get(Depth.ROOT))
+
+    def overflow() -> int:
+        assert volume.active_values is not None
+        most = int(np.diff(volume.active_values[volume.leaves.starts]).max(initial=0))
+        return most if most > layout.MAX_LEAF_POINTS else 0
+
+    return overflow
 
 
 def write_nodes(out: Array, info: GridInfo, branches: Branches) -> Extents:

@@ -61,8 +61,3 @@ def _rows_and_keys(keys: Array) -> Array:
 def run_starts(keys: Array, count: int) -> Array:
     """Where 0, 1, ... ``count`` begin in sorted keys that take every value below ``count``."""
     return np.append(np.flatnonzero(run_heads(keys)), len(keys))[: count + 1].astype(np.uint32)
-
-
-def longest_run(starts: Array, groups: Array | None = None) -> int:
-    """The length of the longest run; or, given the runs at which ``groups`` begin, of a group."""
-    return int(np.diff(starts if groups is None else starts[groups]).max(initial=0))

@@ -62,3 +62,4 @@ constexpr int LEAF_FIRST = 80;
 constexpr int LEAF_BASE = 80;
 constexpr int LEAF_STEP = 84;
 constexpr int LEAF_VALUES = 96;
+constexpr int MAX_LEAF_POINTS = 65535;

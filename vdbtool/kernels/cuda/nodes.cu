@@ -85,10 +85,10 @@ __device__ inline void write_totals(u8* leaf, u64 plane, u32 before, const u32* 
     for (int x = 0; x < 8; ++x) {
         const u64 bits = __shfl_sync(ALL_LANES, plane, x, 8);
         u32 voxel = __shfl_sync(ALL_LANES, before, x, 8) + __popcll(bits & ((1ull << 8 * y) - 1));
-        u32 octet = bits >> 8 * y, total = points[voxel], pairs[4] = {};
+        u32 octet = bits >> 8 * y, total = __ldg(points + voxel), pairs[4] = {};
 #pragma unroll
         for (int z = 0; z < 8; ++z) {
-            if (octet >> z & 1) total = points[++voxel];
+            if (octet >> z & 1) total = __ldg(points + ++voxel);
             pairs[z / 2] |= (total - base) << 16 * (z % 2);
         }
         const uint4 totals = {pairs[0], pairs[1], pairs[2], pairs[3]};
@@ -96,17 +96,29 @@ __device__ inline void write_totals(u8* leaf, u64 plane, u32 before, const u32* 
     }
 }
 
-// A team of 8 lanes owns the bytes of a leaf that precede its values, and a lane one word of its
-// mask: a plane of constant x, in which a byte is a y and a bit of it a z.
 // An index leaf's first index is from `firsts`, or else one more than its first row in `starts`.
 // With `points`, which has the first point of each row, it is a point leaf and is written whole.
-KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
-                    const int3* __restrict__ origins, const u64* __restrict__ masks,
-                    const i64* __restrict__ starts, const i64* __restrict__ firsts,
-                    const u32* __restrict__ points, i32* boxes) {
-    const i64 number = min(thread_index() / 8, count - 1);
+struct LeafJob {
+    u8* out;
+    i64 count;
+    i64 leaf_bytes, head_bytes;
+    const int3* origins;
+    const u64* masks;
+    const i64* starts;
+    const i64* firsts;
+    const u32* points;
+    i32* boxes;
+    u32* overflow;  // if not null: the most points of any leaf that has too many
+};
+
+// A team of 8 lanes owns the bytes of a leaf that precede its values, and a lane one word of its
+// mask: a plane of constant x, in which a byte is a y and a bit of it a z.
+__device__ inline void write_leaf(const LeafJob& job, i64 team) {
+    const auto& [out, count, leaf_bytes, head_bytes, origins, masks, starts, firsts, points,
+                 boxes, overflow] = job;
+    const i64 number = min(team, count - 1);
     const int x = threadIdx.x % 8;
-    u8* leaf = thread_index() / 8 < count ? leaves + number * leaf_bytes : nullptr;
+    u8* leaf = team < count ? out + number * leaf_bytes : nullptr;
     const u64 plane = masks[8 * number + x];
     const int3 origin = origins[number];
     const i64 start = starts ? starts[number] : -1;
@@ -144,7 +156,10 @@ KERNEL write_leaves(u8* leaves, i64 count, i64 leaf_bytes, i64 head_bytes,
     if (x == 1) at<ulonglong2>(leaf, LEAF_FIRST) = {first, starts ? counts : 0};
     for (int byte = LEAF_VALUES + 16 * x; byte < head_bytes; byte += 128)
         at<uint4>(leaf, byte) = {};
+    if (points && overflow && counts > MAX_LEAF_POINTS) atomicMax(overflow, u32(counts));
 }
+
+KERNEL write_leaves(const __grid_constant__ LeafJob job) { write_leaf(job, thread_index() / 8); }
 
 // A warp owns a leaf, and a lane every 32nd slot. With `starts`, `values` has a row for each
 // active voxel; otherwise a leaf's 512 lie `stride` bytes after the last one's. A point leaf
@@ -330,15 +345,19 @@ struct Layers {
     Formats formats;
     u8* grid;
     u32* arrivals;  // zero
+    LeafJob unwritten;
     Nodes leaves, lowers, uppers;
     Tiles root_tiles;
     i64 lower_lanes, upper_lanes;
 };
 
-// A cooperative launch, once the leaves are written.
-KERNEL write_parents(const __grid_constant__ Layers layers) {
-    const auto& [head, formats, grid, arrivals, leaves, lowers, uppers, root_tiles, lower_lanes,
-                 upper_lanes] = layers;
+// A cooperative launch. It writes the leaves too if they are few and have no values.
+KERNEL __launch_bounds__(BLOCK, 5) write_tree(const __grid_constant__ Layers layers) {
+    const auto& [head, formats, grid, arrivals, unwritten, leaves, lowers, uppers, root_tiles,
+                 lower_lanes, upper_lanes] = layers;
+    for (i64 i = thread_index(); i - lane_index() < 8 * unwritten.count; i += thread_count())
+        write_leaf(unwritten, i / 8);
+    sync_grid(arrivals);
     write_level<Lower, Leaf>(grid, lowers, formats.lower, leaves, formats.leaf.bytes, lower_lanes);
     sync_grid(arrivals);
     write_level<Upper, Lower>(grid, uppers, formats.upper, lowers, formats.lower.bytes,

@@ -14,11 +14,9 @@ KERNEL find_run_starts(const u32* __restrict__ keys, i64 n, i64 count, u32* __re
         if (held[i] != before) starts[held[i]] = first + i;
 }
 
-// The most points in any of `count` spans. Span i begins at run i, or, given `firsts`, at run
-// firsts[i], and ends where the next begins.
-KERNEL find_longest_span(const u32* __restrict__ starts, const i64* __restrict__ firsts, i64 count,
-                         u32* longest) {
-    auto start = [&](i64 i) { return starts[firsts ? firsts[min(i, count)] : min(i, count)]; };
-    const u32 length = warp_max(start(thread_index() + 1) - start(thread_index()));
+// A thread owns a run.
+KERNEL find_longest_run(const u32* __restrict__ starts, i64 count, u32* longest) {
+    const i64 run = thread_index();
+    const u32 length = warp_max(run < count ? starts[run + 1] - starts[run] : 0);
     if (lane_index() == 0 && length > *longest) atomicMax(longest, length);
 }

@@ -77,6 +77,14 @@ def address(array: Any) -> int:
     return 0 if array is None else array.data.ptr
 
 
+def addresses(*arrays: Any) -> list[int]:
+    """``address`` of arrays that a kernel takes to be contiguous."""
+    for array in arrays:
+        if array is not None and not array._c_contiguous:
+            raise ValueError("a kernel was given an array that is not contiguous")
+    return [0 if array is None else array.data.ptr for array in arrays]
+
+
 @cache
 def c_type(dtype: np.dtype) -> str:
     """The name in ``common.cuh`` of the type that holds a NumPy type's bits."""

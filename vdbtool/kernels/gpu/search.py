@@ -16,7 +16,7 @@ from vdbtool.kernels.backend import VoxelRangeError
 from vdbtool.kernels.gpu.accessor import LATTICE, lattice
 from vdbtool.kernels.gpu.launch import (
     MOST_WARPS,
-    address,
+    addresses,
     by_value,
     c_type,
     cleared,
@@ -55,6 +55,7 @@ _NOT_DENSE = 0, 0, 0, 0, 0, 0
 _SCRATCH_BYTES = 256 + 4 * MOST_WARPS  # of struct Scratch
 _ENTRY_BYTES = UPPER.slots // 8 + 16  # after it, for each entry of the table
 _UPPER_BYTES, _LOWER_BYTES = UPPER.slots // 4, LOWER.slots // 4  # of a node's ranked words
+_LEAF_BYTES = 64 + 8 + 12  # of a mask, a start and an origin
 _FIRST_TABLE, _LARGE_TABLE = 1 << 10, 1 << 15  # entries: one step up, and then it doubles
 
 #: The nodes that there is room for at first, and the points that earn one more. A lidar frame's
@@ -79,7 +80,7 @@ class DevicePoints(NamedTuple):
 
 
 def device_points(xyz: Array, transform: Transform) -> DevicePoints:
-    fields = address(xyz), len(xyz), 1, *lattice(transform)
+    fields = *addresses(xyz), len(xyz), 1, *lattice(transform)
     return DevicePoints(xyz, len(xyz), c_type(xyz.dtype), fields)
 
 
@@ -128,6 +129,9 @@ class Search:
     def find_leaves(self) -> NodeCounts:
         if self._step == _LIST_LOWERS:
             self._make_room_above(self.counts.upper, self.counts.lower)
+            if not self._only_lowers:  # a sparse cloud: its leaves may fit in as much again
+                most = self.counts.lower * _LOWER_BYTES // _LEAF_BYTES
+                self._make_room_for_leaves(min(self._points.length, most))
             self._launch(_LIST_LOWERS)
             self._wait()
         return self.counts
@@ -192,7 +196,7 @@ class Search:
 
     def _make_room_for_leaves(self, count: int) -> None:
         """For their masks, starts and origins."""
-        self._below = alloc(84 * count + 8)
+        self._below = alloc(_LEAF_BYTES * count + 8)
         start = self._below.ptr
         self._leaf_room = start, start + 64 * count, start + 72 * count + 8, count
 
@@ -204,7 +208,7 @@ class Search:
         return by_value(
             SEARCHING,
             *points,
-            address(self._given_masks),
+            *addresses(self._given_masks),
             *self._dense,
             *self.levels(),
             *self._room_above,

@@ -10,6 +10,7 @@ from vdbtool.arrays import Array, Pair, ceil_div
 from vdbtool.kernels.gpu.launch import (
     WARP,
     address,
+    addresses,
     by_value,
     cleared,
     launch,
@@ -72,7 +73,7 @@ def _sort(
         kept if passes > 1 else 0, record, batch, spare if passes == 3 else None
     )
     even, even_memory = _buffer(kept if passes > 2 else 0, record, batch, out)
-    arrays = map(address, (keys, rows, keys_out, starts, out))
+    arrays = addresses(keys, rows, keys_out, starts, out)
     sorting = by_value(SORTING, *arrays, *odd, *even, count, kept, base, span, bits, passes)
     launch_together(
         "sort.sort_rows",
@@ -99,6 +100,8 @@ def _buffer(
     count: int, record: int, batch: int, lent: Array | None
 ) -> tuple[tuple[int, int, int], object]:
     """The fields of a kernel's ``Buffer`` that begins in ``lent``, and the memory for the rest."""
+    if not count:
+        return (0, 0, 0), None
     split = 0 if lent is None else min(lent.nbytes // record, count) // batch * batch
     rest = cupy.cuda.alloc(record * (count - split))
     return (address(lent), (rest.ptr - record * split) % 2**64, split), rest
@@ -110,7 +113,7 @@ def run_starts(keys: Array, count: int) -> Array:
     return starts
 
 
-def longest_run(starts: Array, groups: Array | None = None) -> int:
-    longest, count = zeros(1, np.uint32), len(starts if groups is None else groups) - 1
-    launch("runs.find_longest_span", count, starts, groups, count, longest)
+def longest_run(starts: Array) -> int:
+    longest, count = zeros(1, np.uint32), len(starts) - 1
+    launch("runs.find_longest_run", count, starts, count, longest)
     return read_back(longest, 1)[0]
