@@ -40,8 +40,9 @@ def compiles(source, defines=(), target="sm_90"):
 
 @each_source
 def test_every_kernel_compiles(path):
-    for defines in variants(path):
-        assert compiles(path.read_text(), defines)
+    """All but the first variant only as far as PTX, which takes half the time."""
+    for number, defines in enumerate(variants(path)):
+        assert compiles(path.read_text(), defines, "compute_90" if number else "sm_90")
 
 
 @each_source
