@@ -36,9 +36,3 @@ def parse_range(text: str | None) -> tuple[float, float] | None:
     except ValueError:
         raise UsageError(f"--range needs two numbers as LOW,HIGH, not {text!r}") from None
     return low, high
-
-
-def check_png_name(output: str) -> None:
-    suffix = re.search(r"\.(\w+)$", output)
-    if suffix and suffix[1].lower() != "png":
-        raise UsageError(f"{output}: pictures are written as PNG", "end the name with .png")

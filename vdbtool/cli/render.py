@@ -38,7 +38,7 @@ def command(
     start_cuda(device)
 
     from vdbtool.formats.nvdb.reader import read_grid
-    from vdbtool.render.canvas import save_png
+    from vdbtool.render.canvas import check_png_name, save_png
     from vdbtool.render.frame import RenderOptions
     from vdbtool.render.picture import render
 
@@ -56,6 +56,6 @@ def command(
         background=background,
         supersample=supersample,
     )
-    picture_options.check_png_name(output)
+    check_png_name(output)
     console.check_binary_output(output, [path])
     save_png(render(read_grid(path, grid), chosen, device), output)

@@ -49,7 +49,7 @@ def command(
         return
     pixels, theme = picture_options.parse_size(size), canvas.find_theme(background)
     canvas.check_size(pixels)
-    picture_options.check_png_name(output)
+    canvas.check_png_name(output)
     console.check_binary_output(output, [path])
     plane = slices.cut(read_grid(path, grid), chosen, slices.plane_room(pixels, legend), device)
     canvas.save_png(slices.draw_plane(plane, pixels, theme, legend), output)

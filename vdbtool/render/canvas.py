@@ -1,5 +1,7 @@
 """The backdrop of a picture, and its file."""
 
+import os
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +43,12 @@ def check_size(size: tuple[int, int], supersample: int = 1) -> None:
 def backdrop(size: tuple[int, int], theme: Theme) -> Image.Image:
     column = np.linspace((*theme.top, theme.opacity), (*theme.bottom, theme.opacity), size[1])
     return Image.fromarray(np.rint(column[:, None]).astype(np.uint8).repeat(size[0], axis=1))
+
+
+def check_png_name(path: StrPath) -> None:
+    suffix = re.search(r"\.(\w+)$", os.fspath(path))
+    if suffix and suffix[1].lower() != "png":
+        raise UsageError(f"{path}: pictures are written as PNG", "end the name with .png")
 
 
 def save_png(picture: Image.Image, path: StrPath) -> None:
