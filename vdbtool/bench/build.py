@@ -20,6 +20,7 @@ from vdbtool.builder.limits import LeafOverflowError
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
 from vdbtool.errors import TooLargeError, VdbtoolError, check_choice, warn
+from vdbtool.grid.transform import VoxelSize, edges
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
@@ -70,7 +71,8 @@ class BuildBench:
         xyz = self._backend.asarray(xyz[np.isfinite(xyz).all(axis=1)])
         if not len(xyz):
             raise VdbtoolError(f"{inputs.name}: has no points, so there is nothing to time")
-        size = choose_voxel_size(xyz, BuildOptions(voxel_size), self._backend, ignore)
+        options = BuildOptions(voxel_size)
+        size = voxel_size or choose_voxel_size(xyz, options, self._backend, ignore)
         return self.cloud(Path(inputs.name).name, xyz, size)
 
     def scaling(self, dragon_dir: StrPath) -> Iterator[Row]:
@@ -164,12 +166,12 @@ def _dressed(xyz: Array, case: str, voxel_size: float, backend: Backend) -> Poin
     return PointCloud(xyz, {"color": xp.stack(draws[:3], axis=1), "class": draws[3] >> 5})
 
 
-def packed_keys(xyz: Array, voxel_size: float, backend: Backend) -> Array:
+def packed_keys(xyz: Array, voxel_size: VoxelSize, backend: Backend) -> Array:
     """A uint64 for each point's voxel, by array operations that share nothing with a build."""
     xp = backend.xp
     keys, room = xp.zeros(len(xyz), np.int64), 1
-    for axis in range(3):
-        voxel = xp.floor(xyz[:, axis].astype(np.float64) * (1 / voxel_size) + 0.5).astype(np.int64)
+    for axis, edge in enumerate(edges(voxel_size)):
+        voxel = xp.floor(xyz[:, axis].astype(np.float64) * (1 / edge) + 0.5).astype(np.int64)
         voxel -= voxel.min()
         extent = int(voxel.max()) + 1
         if room * extent >= 2**63:  # too wide to pack: number what is there so far instead

@@ -23,7 +23,7 @@ def measure_sorts(backend: Backend, points: Iterable[int], tiles: Iterable[int])
         if not 1 <= count <= n:
             raise UsageError(f"{n:,} points cannot fill {count:,} tiles")
         xyz = tiled(n, count, skewed, backend.xp)
-        voxels = Voxels(xyz, Transform.uniform(1.0), backend)
+        voxels = Voxels(xyz, Transform.aligned(1.0), backend)
         chosen = {sort: choose_sort(voxels.totals.nodes.upper, sort).strategy for sort in SORTS}
         ms = {sort: _time(voxels, strategy) for sort, strategy in chosen.items()}
         yield {

@@ -18,7 +18,7 @@ from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, warn
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, Semantic
-from vdbtool.grid.transform import Transform
+from vdbtool.grid.transform import Transform, VoxelSize
 from vdbtool.grid.volume import Volume
 from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.ops.convert import new_rows, store
@@ -30,7 +30,7 @@ class Built(NamedTuple):
     grid: GridBuffer
     totals: Totals
     dropped: int
-    voxel_size: float
+    voxel_size: VoxelSize
     sort: SortChoice | None
 
 
@@ -51,10 +51,10 @@ def build_grid(
     budget = MemoryBudget(backend, GridType[options.grid_type.upper()], memory_limit)
     describe = partial(contents_of, position_dtype=cloud.xyz.dtype, crs=cloud.crs, las=cloud.las)
     try:
-        size = choose_voxel_size(cloud.xyz, options, backend, budget.check_nodes)
-        if options.voxel_size is None:
+        if (size := options.voxel_size) is None:
+            size = choose_voxel_size(cloud.xyz, options, backend, budget.check_nodes)
             lap("size")
-        transform = Transform.uniform(size, options.origin)
+        transform = Transform.aligned(size, options.origin)
         voxelizer = backend.tree.Voxelizer(cloud.xyz, transform)
         # A GPU is at work meanwhile, which a small build notices.
         contents = describe(options, attributes=attribute_dtypes(cloud)).placed(transform)

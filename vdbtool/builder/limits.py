@@ -1,6 +1,6 @@
 """The limits of a build, each said with what was found and what to do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from vdbtool.formats.crs import is_in_degrees
 from vdbtool.formats.las.notes import LasNotes
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
 from vdbtool.grid.plan import NodeCounts, level_starts
-from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.grid.transform import Transform, VoxelSize, edges, nearest_voxel
 from vdbtool.kernels.backend import Backend, VoxelRangeError
 from vdbtool.wording import byte_size, counted
 
@@ -82,8 +82,9 @@ def out_of_range(xyz: Array, transform: Transform, backend: Backend) -> VdbtoolE
     excess = np.maximum(INT32_MIN - voxels, voxels - INT32_MAX)
     worst = np.unravel_index(excess.argmax(), excess.shape)
     return VoxelRangeError(
-        f"at voxel size {transform.voxel_size[0]:g}, {'xyz'[worst[1]]} = {bounds[worst]:.10g} "
-        f"has voxel index {voxels[worst]:.3g}, beyond the 32-bit range (±2.1e+09)",
+        f"at voxel size {transform.voxel_size[worst[1]]:g}, {'xyz'[worst[1]]} = "
+        f"{bounds[worst]:.10g} has voxel index {voxels[worst]:.3g}, beyond the 32-bit range "
+        "(±2.1e+09)",
         "use a larger voxel size, or an `origin=` near the points",
     )
 
@@ -111,13 +112,13 @@ def warn_of_degrees(
         )
 
 
-def warn_of_float32(name: str, world_box: np.ndarray, voxel_size: float) -> None:
+def warn_of_float32(name: str, world_box: np.ndarray, voxel_size: VoxelSize) -> None:
     """Float32 positions this far out cannot tell neighbouring voxels apart."""
     if coarse := _too_coarse(world_box, voxel_size):
         warn(f"{name}: positions are float32, {coarse}; save them as double, or use larger voxels")
 
 
-def warn_of_narrowing(options: BuildOptions, world_box: np.ndarray, voxel_size: float) -> None:
+def warn_of_narrowing(options: BuildOptions, world_box: np.ndarray, voxel_size: VoxelSize) -> None:
     """The same for doubles that the grid stores as float32."""
     if options.grid_type == "points" and options.encoding in ("world32", "grid32"):
         box = world_box - options.origin if options.encoding == "grid32" else world_box
@@ -126,12 +127,17 @@ def warn_of_narrowing(options: BuildOptions, world_box: np.ndarray, voxel_size: 
     for name, source, _, dtype in options.channels:
         axes = {POSITION: [0, 1, 2], "x": [0], "y": [1], "z": [2]}.get(source.lower())
         narrow = options.grid_type == "float" or (dtype is not None and dtype == np.float32)
-        if axes and narrow and (coarse := _too_coarse(world_box[:, axes], voxel_size)):
+        if axes and narrow and (coarse := _too_coarse(world_box, voxel_size, axes)):
             warn(f"channel {name!r} stores float32, {coarse}; use float64 in an index grid")
 
 
-def _too_coarse(box: np.ndarray, voxel_size: float) -> str | None:
-    reach = np.abs(box).max()
-    step = float(np.spacing(np.float32(min(reach, 3e38))))
-    steps = f"whose steps of {step:g} near {reach:.6g}"
-    return f"{steps} are coarser than the voxel size {voxel_size:g}" if step > voxel_size else None
+def _too_coarse(
+    box: np.ndarray, voxel_size: VoxelSize, axes: Sequence[int] = (0, 1, 2)
+) -> str | None:
+    """How float32 fails the voxels along the furthest-reaching axis on which it does."""
+    reaches = [(float(np.abs(box[:, axis]).max()), edges(voxel_size)[axis]) for axis in axes]
+    for reach, edge in sorted(reaches, reverse=True):
+        if (step := float(np.spacing(np.float32(min(reach, 3e38))))) > edge:
+            steps = f"whose steps of {step:g} near {reach:.6g}"
+            return f"{steps} are coarser than the voxel size {edge:g}"
+    return None

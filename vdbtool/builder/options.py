@@ -11,6 +11,7 @@ from vdbtool.builder.channel_specs import COUNT, Channel, ChannelSpec, resolve_c
 from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.blind import encode_name
 from vdbtool.grid.encodings import ENCODINGS, Encoding
+from vdbtool.grid.transform import VoxelSize, edges
 
 TYPES = ("auto", "points", "index", "float")
 SORTS = ("auto", "per-tile", "segmented")
@@ -26,7 +27,7 @@ SMALLEST, LARGEST = 1e-30, 1e30
 class BuildOptions:
     """The options of ``vdbtool build``, under the same names."""
 
-    voxel_size: float | None = None
+    voxel_size: VoxelSize | None = None
     resolution: int | None = None
     points_per_voxel: int | None = None
     origin: tuple[float, ...] = (0.0, 0.0, 0.0)
@@ -57,9 +58,12 @@ class BuildOptions:
         size = self.voxel_size
         if (size, self.resolution, self.points_per_voxel).count(None) < 2:
             raise UsageError("give only one of `voxel_size=`, `resolution=`, `points_per_voxel=`")
-        if size is not None and not SMALLEST <= size <= LARGEST:
-            wanted = f"a positive number from {SMALLEST:g} to {LARGEST:g}"
-            raise UsageError(f"the voxel size must be {wanted}, not {size:g}")
+        if isinstance(size, tuple) and len(size) != 3:
+            raise UsageError(f"the voxel size must be one number or three, not {len(size)}")
+        for edge in () if size is None else edges(size):
+            if not SMALLEST <= edge <= LARGEST:
+                wanted = f"a positive number from {SMALLEST:g} to {LARGEST:g}"
+                raise UsageError(f"the voxel size must be {wanted}, not {edge:g}")
         if self.resolution is not None and not 2 <= self.resolution <= 2**31:
             raise UsageError(f"`resolution=` must be from 2 to 2^31, not {self.resolution}")
         if self.points_per_voxel is not None and self.points_per_voxel < 1:

@@ -22,8 +22,7 @@ _POINTS_PER_VOXEL = 4  # on average, which leaves few holes in a scanned surface
 def choose_voxel_size(
     xyz: Array, options: BuildOptions, backend: Backend, check: NodeCheck
 ) -> float:
-    if options.voxel_size is not None:
-        return float(options.voxel_size)
+    """The edge of a cubic voxel, for ``options`` that give no size."""
     if options.resolution is not None:
         return size_for_resolution(finite_bounds(xyz, backend), options.resolution)
     if options.points_per_voxel is not None:
@@ -102,7 +101,7 @@ def _size_for_points(
     points = distinct_positions(xyz, backend)
 
     def fullest(size: float) -> int:
-        voxels = Voxels(points, Transform.uniform(size, origin), backend, check=check)
+        voxels = Voxels(points, Transform.aligned(size, origin), backend, check=check)
         return int(backend.measure.ranges(voxels.counts)[1])
 
     return size_for_limit(finite_bounds(xyz, backend), most, fullest)

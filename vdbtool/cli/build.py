@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def command(
     inputs: list[str] = argument("INPUT...", "Point files, folders, or - for stdin."),
     output: str | None = option("-o --output OUT", "A .nvdb file, or -.  [default: INPUT.nvdb]"),
-    voxel_size: float | None = option("-s --voxel-size S", "[default: from the points' spacing]"),
+    voxel_size: str | None = option(
+        "-s --voxel-size S", "One number, or SX,SY,SZ.  [default: from the points' spacing]"
+    ),
     resolution: int | None = option("--resolution N", "Make the longest side N voxels long."),
     points_per_voxel: int | None = option("--points-per-voxel N", "At most N places in any voxel."),
     origin: str = option("--origin X,Y,Z", "The centre of voxel 0,0,0.", "0,0,0"),
@@ -70,7 +72,7 @@ def command(
     from vdbtool.progress import WHOLE, Progress
 
     settings = BuildOptions(
-        voxel_size=voxel_size,
+        voxel_size=options.parse_voxel_size(voxel_size),
         resolution=resolution,
         points_per_voxel=points_per_voxel,
         origin=options.parse_triple(origin, "--origin"),
@@ -124,11 +126,13 @@ def print_report(
 
 
 def _summary(report: "BuildReport", path: str) -> str:
+    from vdbtool.grid.transform import size_text
+
     (nodes, voxels, _), known = report.totals, report.totals.known_points
     points = "" if known is None else f"{known:,} points in "
     return (
         f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
-        f"{points}{voxels:,} voxels of size {report.voxel_size:g}; "
+        f"{points}{voxels:,} voxels of size {size_text(report.voxel_size)}; "
         f"{nodes.upper:,} / {nodes.lower:,} / {nodes.leaf:,} nodes"
     )
 

@@ -58,3 +58,14 @@ def parse_triple(text: str, option: str) -> tuple[float, float, float]:
     if not all(map(math.isfinite, (x, y, z))):
         raise UsageError(f"{option} needs three finite numbers as X,Y,Z, not {text!r}")
     return x, y, z
+
+
+def parse_voxel_size(text: str | None) -> float | tuple[float, ...] | None:
+    """One number or several. How many, and how large, is for the builder to check."""
+    if text is None:
+        return None
+    try:
+        numbers = tuple(map(float, text.split(",")))
+    except ValueError:
+        raise UsageError(f"--voxel-size needs a number, or SX,SY,SZ, not {text!r}") from None
+    return numbers[0] if len(numbers) == 1 else numbers

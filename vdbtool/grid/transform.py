@@ -11,11 +11,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
-_IDENTITY = np.eye(3)
+#: The edge of a cube, or a length for each axis.
+VoxelSize: TypeAlias = float | tuple[float, ...]
+
 _CORNERS = np.array(list(product((0, 1), repeat=3)))
+
+
+def edges(size: VoxelSize) -> tuple[float, ...]:
+    """A voxel's length along each axis."""
+    return size if isinstance(size, tuple) else (size, size, size)
+
+
+def simplest(size: VoxelSize) -> VoxelSize:
+    """One number if the voxel is a cube, and otherwise three."""
+    x, y, z = map(float, edges(size))
+    return x if x == y == z else (x, y, z)
+
+
+def size_text(size: VoxelSize) -> str:
+    """A voxel size as ``--voxel-size`` takes it."""
+    size = simplest(size)
+    return ",".join(f"{edge:g}" for edge in size) if isinstance(size, tuple) else f"{size:g}"
 
 
 def nearest_voxel(index: np.ndarray) -> np.ndarray:
@@ -25,15 +45,16 @@ def nearest_voxel(index: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """``world = matrix @ ijk + origin``. Grids that we build have cubic, axis-aligned voxels."""
+    """``world = matrix @ ijk + origin``. Grids that we build have axis-aligned voxels."""
 
     matrix: np.ndarray
     inverse: np.ndarray
     origin: np.ndarray
 
     @staticmethod
-    def uniform(voxel_size: float, origin: Sequence[float] = (0, 0, 0)) -> "Transform":
-        return _uniform(struct.pack("4d", voxel_size, *origin))
+    def aligned(voxel_size: VoxelSize, origin: Sequence[float] = (0, 0, 0)) -> "Transform":
+        """Voxels whose edges run along the axes."""
+        return _aligned(struct.pack("6d", *edges(voxel_size), *origin))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Transform) and self._bytes == other._bytes
@@ -77,9 +98,9 @@ class Transform:
 
 
 @lru_cache(64)  # by bytes, since an origin of -0.0 is stored as that
-def _uniform(numbers: bytes) -> Transform:
-    size, origin = float(np.frombuffer(numbers)[0]), np.frombuffer(numbers)[1:]
-    return Transform(_IDENTITY * size, _IDENTITY * (1 / size), origin)
+def _aligned(numbers: bytes) -> Transform:
+    size, origin = np.frombuffer(numbers).reshape(2, 3)
+    return Transform(np.diag(size), np.diag(1 / size), origin)
 
 
-INDEX_SPACE = Transform.uniform(1.0)
+INDEX_SPACE = Transform.aligned(1.0)

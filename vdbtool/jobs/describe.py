@@ -86,7 +86,7 @@ def _default_grid(seen: _Summary, name: str, backend: Backend) -> tuple[float, T
     held.clear()
     check = MemoryBudget(backend, GridType.INDEX).check_nodes
     size = choose_voxel_size(xyz, BuildOptions(), backend, check)
-    return size, Voxels(xyz, Transform.uniform(size), backend, check=check).totals
+    return size, Voxels(xyz, Transform.aligned(size), backend, check=check).totals
 
 
 def _suggestion(source: CloudFile, size: float, totals: Totals) -> dict[str, Any]:

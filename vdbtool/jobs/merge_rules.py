@@ -166,10 +166,11 @@ def _background(grid: GridBuffer, channel: BlindArray) -> np.ndarray:
 
 def _lattice(transform: Transform) -> str:
     """In full, so that two which differ read differently."""
-    origin, size = (
-        ",".join(map(repr, (transform.origin + 0.0).tolist())),
-        float(transform.matrix[0, 0]),
+    origin, sizes = (
+        ",".join(map(repr, (numbers + 0.0).tolist()))
+        for numbers in (transform.origin, transform.matrix.diagonal())
     )
-    if np.array_equal(transform.matrix, size * np.eye(3)):
-        return f"voxel size {size!r} at origin {origin}"
+    if transform.axis_aligned:
+        is_cube = len({*sizes.split(",")}) == 1
+        return f"voxel size {sizes.split(',')[0] if is_cube else sizes} at origin {origin}"
     return f"matrix {(transform.matrix + 0.0).tolist()} at origin {origin}"

@@ -8,12 +8,13 @@ from vdbtool.builder.contents import Totals
 from vdbtool.builder.ordering import SortChoice
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import GridType
+from vdbtool.grid.transform import VoxelSize, simplest
 
 
 class BuildReport(NamedTuple):
     grid_type: GridType
     totals: Totals
-    voxel_size: float
+    voxel_size: VoxelSize
     grid_bytes: int
     world_box: np.ndarray
     dropped: int = 0
@@ -24,5 +25,5 @@ class BuildReport(NamedTuple):
 
     @classmethod
     def of(cls, grid: GridBuffer, totals: Totals) -> Self:
-        size, box = float(grid.transform.voxel_size[0]), grid.header["world_box"]
+        size, box = simplest(tuple(grid.transform.voxel_size)), grid.header["world_box"]
         return cls(grid.grid_type, totals, size, len(grid.data), box)

@@ -1,8 +1,12 @@
 """What the two back ends' reductions agree on."""
 
 from enum import IntEnum
+from typing import Protocol
 
 import numpy as np
+
+from vdbtool.arrays import Array, Pair
+from vdbtool.grid.transform import Transform
 
 #: A float sum adds this many values one after another, then those sums likewise, and so on.
 #: That fixes every rounding, yet spreads a voxel of millions of points over many threads.
@@ -18,6 +22,23 @@ class Pick(IntEnum):
     MAX = 1
     FIRST = 2
     LAST = 3
+
+
+class RowsStage(Protocol):
+    def gather(self, rows: Array, order: Array, out: Array | None = None) -> Array: ...
+    def store(self, rows: Array, limits: tuple[int, int] | None, out: Array) -> int | None: ...
+    def encode(
+        self, xyz: Array, order: Array, transform: Transform, within_voxel: bool, out: Array
+    ) -> None: ...
+
+
+class ReduceStage(Protocol):
+    def to_keys(self, rows: Array, column: int) -> Array: ...
+    def from_keys(self, keys: Array, dtype: np.dtype) -> Array: ...
+    def sum_runs(self, rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> Array: ...
+    def pick_runs(self, keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array: ...
+    def middles(self, keys: Array, starts: Array, dtype: np.dtype) -> Pair: ...
+    def modes(self, keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array: ...
 
 
 def key_dtype(dtype: np.dtype) -> np.dtype:

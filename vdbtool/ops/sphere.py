@@ -100,7 +100,7 @@ def make_sphere(
         origins, tiles[depth] = _divide(sphere, origins, depth)
     masks, values = _voxels(sphere, origins)
     grid_class = GridClass.FOG_VOLUME if fog else GridClass.LEVEL_SET
-    transform, background = Transform.uniform(voxel_size), sphere.background.tobytes()
+    transform, background = Transform.aligned(voxel_size), sphere.background.tobytes()
     info = GridInfo(GridType.FLOAT, grid_class, name, transform, background, has_ranges=True)
     leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
     return pack(Volume(info, leaves, values, tiles=tiles), CPU, _check_memory)

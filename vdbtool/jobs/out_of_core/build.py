@@ -102,7 +102,7 @@ class _Build:
             contents = contents_of(
                 options, inputs.position_dtype, attributes, inputs.crs, inputs.las
             )
-        return contents.placed(Transform.uniform(options.voxel_size or 1.0, options.origin))
+        return contents.placed(Transform.aligned(options.voxel_size or 1.0, options.origin))
 
     def _scanner(self, options: BuildOptions) -> Scanner:
         room = self._scheduler.node_memory, self._destination.free_bytes()

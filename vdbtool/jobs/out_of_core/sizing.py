@@ -12,6 +12,7 @@ from vdbtool.builder.limits import finite_bounds, join_bounds
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.errors import naming
+from vdbtool.grid.transform import VoxelSize
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.out_of_core.executor import Job
 from vdbtool.jobs.out_of_core.overlay import Overlay
@@ -33,10 +34,10 @@ def choose_voxel_size(
     job: Job,
     batch: int,
     scanner: Callable[[BuildOptions], Scanner],
-) -> float:
+) -> VoxelSize:
     """``batch`` is the most points to hold at a time."""
     if options.voxel_size is not None:
-        return float(options.voxel_size)
+        return options.voxel_size
     reader.spool(job.folder, batch)
 
     def positions() -> Iterator[np.ndarray]:

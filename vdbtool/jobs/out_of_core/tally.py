@@ -30,7 +30,7 @@ def tally_in_parts(
         count, options = sum(map(len, stored)), BuildOptions(type="index")
         sample = take_sample((part.read() for part in stored), sample_rows(count))
         size = suggest_voxel_size(sample, count, options.origin)
-        contents = contents_of(options, sample.dtype, {}, None).placed(Transform.uniform(size))
+        contents = contents_of(options, sample.dtype, {}, None).placed(Transform.aligned(size))
         job = Job(name, folder, ThreadExecutor(backend, _MEMORY), Progress(), ignore)
         scanner = Scanner(options, contents, folder, node_memory=_MEMORY // 2, disk=2**62)
         runs = scan_positions(stored, scanner, job, backend)

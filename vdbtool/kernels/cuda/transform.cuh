@@ -18,10 +18,12 @@ __device__ inline bool nearest_voxel(f64 index, i32& voxel) {
     return __double2hiint(biased) == 0x43300000;
 }
 
-// Cubic, axis-aligned voxels: the transform of every grid that we build.
+// Axis-aligned voxels: the transform of every grid that we build.
 struct Lattice {
     f64 origin[3];
-    f64 inverse;  // of the voxel size
+    f64 inverse[3];  // of the voxel size
 
-    __device__ f64 to_index(f64 world, int axis) const { return (world - origin[axis]) * inverse; }
+    __device__ f64 to_index(f64 world, int axis) const {
+        return (world - origin[axis]) * inverse[axis];
+    }
 };

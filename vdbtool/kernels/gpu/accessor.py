@@ -25,7 +25,7 @@ TREE = struct(
     **dict.fromkeys(("lower_table", "leaf_values", "slot_bytes", "empty_tiles"), "i4"),
 )
 POSITIONS = struct(rows="u8", scalar=SCALAR, inverse="(3,3)f8", origin="3f8", axis_aligned="i8")
-LATTICE = struct(origin="3f8", inverse="f8")
+LATTICE = struct(origin="3f8", inverse="3f8")
 
 
 class LeafKind(IntEnum):
@@ -67,8 +67,8 @@ def scalar_argument(dtype: np.dtype) -> tuple[int, int]:
 
 
 def lattice(transform: Transform) -> list[float]:
-    """The fields of a kernel's ``Lattice``, for a transform with cubic, axis-aligned voxels."""
-    return [*transform.origin.tolist(), transform.inverse.item(0)]
+    """The fields of a kernel's ``Lattice``, for a transform with axis-aligned voxels."""
+    return [*transform.origin.tolist(), *transform.inverse.diagonal().tolist()]
 
 
 def positions_argument(positions: Array, transform: Transform) -> np.ndarray:
