@@ -13,7 +13,6 @@ from vdbtool.kernels.cpu.backend import CpuBackend
 from vdbtool.kernels.driver import device_name, driver_version, start_cuda
 
 CPU = CpuBackend()
-_in_use: dict[int | None, Backend] = {}  # the GPUs that have passed every check
 
 
 def select(device: str | None = None, *, like: object = None, small: bool = False) -> Backend:
@@ -22,14 +21,13 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
     ``auto`` follows ``like`` if that is a CuPy array, keeps a ``small`` job on the CPU, where it
     ends before CUDA would have started, and otherwise takes a GPU if there is one.
     """
-    device = device_name(device)
-    number = int(device[5:]) if ":" in device else gpu_of(like)
-    if number in _in_use and device != "cpu":
-        return _in_use[number]
+    device, holder = device_name(device), gpu_of(like)
+    number = int(device[5:]) if ":" in device else holder
     may_fall_back = device == "auto" and number is None
     if device == "cpu" or (may_fall_back and small):
         return CPU
-    start_cuda(device)
+    if holder is None:
+        start_cuda(device)
     if may_fall_back and gpu_problem():
         return CPU
     if problem := gpu_problem():
@@ -42,7 +40,7 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
             raise VdbtoolError(f"cannot use cuda:{number}: {problem.cause}", problem.remedy)
         warn(f"running on the CPU, not on cuda:{number}: {problem}")
         return CPU
-    return _in_use.setdefault(number, _gpu_backend(number))
+    return _gpu_backend(number)
 
 
 def backend_of(array: object) -> Backend:

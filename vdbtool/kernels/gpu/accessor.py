@@ -53,7 +53,7 @@ def tree_argument(grid: GridBuffer) -> np.ndarray:
     """A kernel's ``Tree``, by value, for a grid on the current GPU. Keep ``grid`` alive."""
     if grid not in _prepared:
         table, shift = hash_root(grid.root_index)
-        slots = cupy.asarray(table)
+        slots = cupy.asarray(table, blocking=True)  # since any stream may use it from now on
         tree = _describe(grid)
         tree["root"] = address(slots), shift
         # Another thread may have been quicker, and be using its table already.

@@ -8,7 +8,8 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.kernels.gpu.launch import by_value, launch, struct, zeros
+from vdbtool.kernels.gpu.launch import by_value, launch, struct, synchronize, zeros
+from vdbtool.kernels.gpu.staging import WORTH_STAGING, pinned, staged_copy
 from vdbtool.kernels.records import PIECE_BYTES, RecordField, Records
 from vdbtool.progress import Advance
 from vdbtool.threads import blocks, in_threads, thread_count
@@ -29,7 +30,11 @@ class _Stage(NamedTuple):
 
 
 def upload(rows: np.ndarray, out: cupy.ndarray) -> None:
-    out.set(np.ascontiguousarray(rows, out.dtype))
+    host = np.ascontiguousarray(rows, out.dtype).reshape(out.shape)
+    if host.nbytes > WORTH_STAGING:
+        staged_copy(host, out)
+    else:
+        out.set(host)
 
 
 def read_records(run: Records, out: Mapping[str, Array], progress: Advance) -> int:
@@ -40,8 +45,8 @@ def read_records(run: Records, out: Mapping[str, Array], progress: Advance) -> i
     gpu, stages = cupy.cuda.runtime.getDevice(), SimpleQueue[_Stage]()
     for _ in range(min(thread_count(), len(stretches))):
         stream = cupy.cuda.Stream(non_blocking=True)
-        stages.put(_Stage(_pinned(size), cupy.empty(size, np.uint8), stream))
-    cupy.cuda.get_current_stream().synchronize()  # earlier work may still use this pooled memory
+        stages.put(_Stage(pinned(size), cupy.empty(size, np.uint8), stream))
+    synchronize()  # earlier work may still use this pooled memory
 
     def carry(stretch: slice) -> None:
         stage = stages.get()
@@ -65,7 +70,7 @@ def read_records(run: Records, out: Mapping[str, Array], progress: Advance) -> i
 def pieces(data: cupy.ndarray) -> Iterator[np.ndarray]:
     """A byte array on the host, piece by piece. Each is copied while the one before it is used."""
     spans, stream = blocks(len(data), PIECE_BYTES), cupy.cuda.get_current_stream()
-    buffers = [_pinned(span.stop - span.start) for span in spans[:2]]
+    buffers = [pinned(span.stop - span.start) for span in spans[:2]]
     arrived = None
     try:
         for number, span in enumerate(spans):
@@ -79,10 +84,6 @@ def pieces(data: cupy.ndarray) -> Iterator[np.ndarray]:
             yield arrived
     finally:
         stream.synchronize()
-
-
-def _pinned(size: int) -> np.ndarray:
-    return np.frombuffer(cupy.cuda.alloc_pinned_memory(size), np.uint8, size)
 
 
 def _unpacker(run: Records, field: RecordField) -> Callable[[Array, Array], None]:
