@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import vdbtool
-from vdbtool.cli.app import COMMANDS
+from vdbtool.cli.app import COMMANDS, GROUPS
 from vdbtool.kernels.device import gpu_problem
 
 
@@ -15,6 +15,10 @@ def test_help_lists_every_command_and_imports_no_numerics(cli):
         line.split()[0] for line in done.stdout.decode().split("Commands:")[1].splitlines()[1:]
     ]
     assert set(COMMANDS) <= set(listed)
+    text = " ".join(done.stdout.decode().split("Commands:")[1].split())
+    assert "..." not in text
+    assert "probe Look up or sample a grid: one answer for each coordinate, in order." in text
+    assert all(f"{title}: {names[0]} " in text for title, names in GROUPS.items())
     imported = {line.split("|")[-1].strip() for line in done.stderr.decode().splitlines()}
     assert "typer" in imported and not imported & {"cupy", "numpy"}
 

@@ -2,19 +2,48 @@
 
 import errno
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 import vdbtool
 from vdbtool.cli import console
 from vdbtool.cli.options import flag
 from vdbtool.errors import UsageError, VdbtoolError
 
-#: Each is a module here with a ``command`` function, or an ``app`` of subcommands, and perhaps
-#: ``SETTINGS`` for its context. They import the library only when run, so that help is instant.
-COMMANDS = "build stats probe validate render slice export merge make bench devices".split()
+#: The commands, as help lists them. Each is a module here with a ``command`` function, or an
+#: ``app`` of subcommands, and perhaps ``SETTINGS`` for its context. They import the library only
+#: when run, so that help is instant.
+GROUPS = {
+    "Make a grid": ["build", "merge", "make"],
+    "Ask about it": ["stats", "probe", "validate"],
+    "Draw it, or hand it on": ["render", "slice", "raster", "export"],
+    "This machine": ["devices", "bench"],
+}
+COMMANDS = [name for names in GROUPS.values() for name in names]
+
+
+class _Listing(TyperGroup):
+    """Lists commands with the whole first sentence of their help, which typer would cut short."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+
+        def write(names: Iterable[str]) -> None:
+            helps = {name: self.commands[name].get_short_help_str(sys.maxsize) for name in names}
+            formatter.write_dl([(name.ljust(width), text) for name, text in helps.items()])
+
+        with formatter.section("Commands"):
+            if ctx.parent:
+                write(self.commands)
+                return
+            for title, names in GROUPS.items():
+                formatter.write_heading(title)
+                with formatter.indentation():
+                    write(names)
 
 
 def _print_version(wanted: bool) -> None:
@@ -34,6 +63,7 @@ def _root(version: bool = flag("--version", "Show the version.", callback=_print
 def make_app(arguments: Sequence[str] = ()) -> typer.Typer:
     """The application, with only the command that ``arguments`` name, if they name one."""
     app = typer.Typer(
+        cls=_Listing,
         callback=_root,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -42,7 +72,7 @@ def make_app(arguments: Sequence[str] = ()) -> typer.Typer:
     for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
         module = import_module(f"vdbtool.cli.{name}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
+            app.add_typer(module.app, name=name, cls=_Listing)
         else:
             app.command(name, context_settings=getattr(module, "SETTINGS", None))(module.command)
     return app

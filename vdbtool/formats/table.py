@@ -70,7 +70,9 @@ class Table:
         fields: dict[str, Field] = {}
         for column, dtype in self.columns.items():
             parts = (
-                enumerate(_components(column, *dtype.shape)) if dtype.shape else [(None, column)]
+                enumerate(component_names(column, *dtype.shape))
+                if dtype.shape
+                else [(None, column)]
             )
             for component, name in parts:
                 fields[free_name(name, fields, spell)] = Field(column, component, dtype.base)
@@ -116,7 +118,8 @@ class Field(NamedTuple):
         return values if self.component is None else values[:, self.component]
 
 
-def _components(column: str, count: int) -> Iterable[str]:
+def component_names(column: str, count: int) -> Iterable[str]:
+    """What a vector's components are called where each is a column of its own."""
     usual = _COMPONENTS.get(column, ())
     return usual[:count] if count <= len(usual) else (f"{column}_{n}" for n in range(count))
 
