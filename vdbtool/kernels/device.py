@@ -1,5 +1,6 @@
 """Choose where the work runs. CuPy is imported only once a GPU is wanted and seems to be there."""
 
+import sys
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -21,12 +22,12 @@ def select(device: str | None = None, *, like: object = None, small: bool = Fals
     ``auto`` follows ``like`` if that is a CuPy array, keeps a ``small`` job on the CPU, where it
     ends before CUDA would have started, and otherwise takes a GPU if there is one.
     """
-    device, holder = device_name(device), gpu_of(like)
-    number = int(device[5:]) if ":" in device else holder
+    device = device_name(device)
+    number = int(device[5:]) if ":" in device else gpu_of(like)
     may_fall_back = device == "auto" and number is None
     if device == "cpu" or (may_fall_back and small):
         return CPU
-    if holder is None:
+    if "cupy" not in sys.modules:  # the driver starts while it loads
         start_cuda(device)
     if may_fall_back and gpu_problem():
         return CPU

@@ -57,6 +57,10 @@ def calls(folder):
     yield vdbtool.load, {"path": folder / "a.nvdb"}
     yield (lambda paths=folder / "a.npy", **k: vdbtool.read_points(paths, **k)), {}
     yield grid.probe, {"positions": XYZ}
+    yield grid.index, {"positions": XYZ}
+    yield grid.export, {"path": folder / "a.ply"}
+    yield grid.render, {"path": folder / "a.png", "size": 8}
+    yield grid.to_bytes, {}
     yield grid.with_channel, {"name": "a", "values": [1, 2]}
     yield grid.save, {"path": folder / "b.nvdb"}
     yield grid.to, {"device": "cpu"}
@@ -70,7 +74,7 @@ def options_of(function):
 def test_none_stands_for_any_default(tmp_path):
     for function, needed in calls(tmp_path):
         optional = [name for name, p in options_of(function).items() if p.default is not p.empty]
-        assert type(function(**needed, **dict.fromkeys(optional))) is type(function(**needed))
+        assert type(function(**dict.fromkeys(optional) | needed)) is type(function(**needed))
 
 
 ODD = [None, 3, -1.5, np.nan, 10**400, 1j, "", "a\0", b"\xff", [], [[1], [1, 2]], ["a", 1], {1: 2}]

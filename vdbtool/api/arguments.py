@@ -3,14 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from vdbtool.arrays import Array, host_array, on_gpu
+from vdbtool.api.interop import adopt
+from vdbtool.arrays import Array, host_array, on_gpu, to_host
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.errors import UsageError, warn
 from vdbtool.formats.clouds import names
+from vdbtool.kernels.device import backend_of
 from vdbtool.wording import some_of
 
 
@@ -55,13 +58,33 @@ def switch(option: str, given: Any) -> bool:
         raise wrong(f"`{option}=`", "True or False", given) from None
 
 
-def triple(option: str, given: Any) -> tuple[float, ...]:
+def whole(option: str, given: object) -> int | None:
+    if not isinstance(value := number(option, given, int), int | None):
+        raise wrong(f"`{option}=`", "a whole number", given)
+    return value
+
+
+def numbers(option: str, given: Any, count: int) -> Any:
+    """A tuple of ``count`` floats, from a list or an array on any device. None stays None."""
     if given is None:
-        return 0.0, 0.0, 0.0
-    try:
-        return tuple(float(part) for part in ([] if isinstance(given, str) else given))
-    except (ArithmeticError, TypeError, ValueError):
-        raise wrong(f"`{option}=`", "three numbers", given) from None
+        return None
+    parts = given if type(given) is tuple else on_host(option, given)
+    with suppress(ArithmeticError, TypeError, ValueError):
+        if len(found := tuple(map(float, parts))) == count and not isinstance(given, str):
+            return found
+    raise wrong(f"`{option}=`", f"{count} numbers", given)
+
+
+def on_host(option: str, given: Any) -> Any:
+    """An option that may be a small array, such as a matrix, with that as NumPy's."""
+    array = adopt(given, f"`{option}=`")
+    return to_host(array) if on_gpu(array) else array
+
+
+def picture_size(given: Any) -> tuple[int | None, ...] | None:
+    """A width and a height. One number is both."""
+    sides = numbers("size", (given, given) if isinstance(given, Real) else given, 2)
+    return sides and tuple(whole("size", side) for side in sides)
 
 
 def columns_of(table: Any) -> dict[Any, Any] | None:
@@ -80,12 +103,12 @@ def attributes_of(given: object) -> dict[str, Array]:
     columns = {} if is_nothing else columns_of(given)
     if columns is None or not all(isinstance(name, str) for name in columns):
         raise wrong("attributes", "arrays by name, or a data frame", given)
-    return columns
+    return {name: adopt(column, f"attribute {name!r}") for name, column in columns.items()}
 
 
 def cloud_of(points: Any, attributes: object) -> PointCloud:
     if attributes is None and on_gpu(points):
-        return PointCloud(points)
+        return PointCloud(adopt(points, "points"))
     if isinstance(points, str | os.PathLike):
         raise UsageError("build takes points, not a path", f"give it read_points({str(points)!r})")
     if not isinstance(points, PointCloud):
@@ -100,13 +123,13 @@ def cloud_of(points: Any, attributes: object) -> PointCloud:
 def positions_of(
     given: Any, spellings: names.Spellings, keep: bool = False
 ) -> tuple[Array, dict[str, Array]]:
-    """An array as it is; or a table's positions by name, and with ``keep`` its other numbers.
+    """An array, adopted; or a table's positions by name, and with ``keep`` its other numbers.
 
     A data frame of just three columns is an array too, whose order a caller may have chosen.
     """
     if (columns := columns_of(given)) is None:
-        return given, {}
-    named = {str(label): column for label, column in columns.items()}
+        return adopt(given, "positions"), {}
+    named = {str(label): adopt(column, f"column {label!r}") for label, column in columns.items()}
     axes = names.find(spellings, named)
     if len(named) == 3 and not (axes and (isinstance(given, Mapping) or hasattr(given, "dtype"))):
         misplaced = (
@@ -139,4 +162,8 @@ def _stacked(columns: list[Any]) -> Array:
         raise UsageError(
             "x, y and z, like a colour's parts, must be columns of numbers of one length"
         )
-    return (np.ma if any(map(np.ma.is_masked, parts)) else np).stack(parts, axis=1)
+    if any(map(np.ma.is_masked, parts)):
+        return np.ma.stack([to_host(part) if on_gpu(part) else part for part in parts], axis=1)
+    backend = backend_of(next(filter(on_gpu, parts), None))
+    with backend.active():
+        return np.stack([*map(backend.asarray, parts)] if backend.is_gpu else parts, axis=1)

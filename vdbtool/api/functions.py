@@ -1,0 +1,93 @@
+"""The functions that make a cloud or a grid."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from vdbtool.api import arguments
+from vdbtool.api.grid import Grid
+from vdbtool.api.interop import working_on
+from vdbtool.arrays import Array
+from vdbtool.builder.build import build_grid
+from vdbtool.builder.channel_specs import parse_channels
+from vdbtool.builder.cloud import PointCloud, on_backend
+from vdbtool.builder.limits import warn_of_degrees, warn_of_narrowing, warn_of_points
+from vdbtool.builder.options import BuildOptions
+from vdbtool.formats.clouds.options import read_options, texts
+from vdbtool.formats.nvdb.reader import open_grids
+from vdbtool.jobs.inputs import Inputs
+from vdbtool.kernels.device import select
+from vdbtool.output import StrPath
+
+
+def read_points(
+    *paths: StrPath | Iterable[StrPath],
+    columns: str | Sequence[str] | None = None,
+    device: str = "cpu",
+    text_encoding: str | None = None,
+    no_comments: bool = False,
+    include: str | Sequence[str] | None = None,
+) -> PointCloud:
+    """Read point files, or folders of them, as one cloud. Non-finite points stay in place."""
+    no_comments = arguments.switch("no_comments", no_comments)
+    backend, options = select(device), read_options(columns, text_encoding, no_comments, include)
+    inputs = Inputs(arguments.paths_of(paths), options)
+
+    def read() -> PointCloud:
+        inputs.warn_of_partial()
+        return inputs.read(inputs.attributes, backend)
+
+    with working_on(backend):
+        return inputs.run(read)
+
+
+def build(
+    points: PointCloud | Array,
+    voxel_size: float | None = None,
+    *,
+    resolution: int | None = None,
+    points_per_voxel: int | None = None,
+    origin: Sequence[float] = (0.0, 0.0, 0.0),
+    type: str = "auto",
+    encoding: str = "auto",
+    attributes: Mapping[str, Array] | None = None,
+    channels: str | Sequence[str] = (),
+    sort: str = "auto",
+    sort_threshold: int | None = None,
+    name: str | None = None,
+    device: str | None = None,
+) -> Grid:
+    """Build a grid from a cloud, an (n, 3) array or a data frame, as ``vdbtool build`` does.
+
+    ``attributes`` are added to the cloud's own. The grid stays on the device that built it.
+    """
+    given = arguments.cloud_of(points, attributes)
+    options = BuildOptions(
+        voxel_size=arguments.number("voxel_size", voxel_size),
+        resolution=arguments.number("resolution", resolution, int),
+        points_per_voxel=arguments.number("points_per_voxel", points_per_voxel, int),
+        origin=arguments.numbers("origin", origin, 3) or (0.0, 0.0, 0.0),
+        type=arguments.text("type", type, "auto"),
+        encoding=arguments.text("encoding", encoding, "auto"),
+        channels=parse_channels(texts("channels", channels)),
+        sort=arguments.text("sort", sort, "auto"),
+        sort_threshold=arguments.number("sort_threshold", sort_threshold, int),
+        name=arguments.text("name", name),
+    )
+    backend = select(device, like=given.xyz)
+    with working_on(backend):
+        cloud = on_backend(given, backend)
+        built = build_grid(cloud, options, backend)
+        if cloud.xyz.dtype == np.float64 and built.totals.points:
+            warn_of_narrowing(options, built.grid.header["world_box"], built.voxel_size)
+        if cloud.crs or cloud.las:
+            box = built.grid.header["world_box"]
+            warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las)
+    warn_of_points("", built.totals.points, built.dropped)
+    return Grid(built.grid, _as_built=True)
+
+
+def load(path: StrPath, *, grid: str | None = None, device: str = "cpu") -> Grid:
+    """Read a ``.nvdb`` file into memory. ``grid`` names one grid of a file that has several."""
+    file = open_grids(arguments.path_of(path), mapped=False)
+    return Grid(file.one(arguments.text("grid", grid))).to(device)
