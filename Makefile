@@ -25,7 +25,7 @@ demo: $(READY)
 	@echo "See demo/survey.png. To run vdbtool yourself: . $(BIN)/activate"
 
 test: $(READY)
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal $(PYTEST_ARGS)
 
 lint: EXTRAS = dev
 lint:
@@ -36,9 +36,15 @@ lint:
 
 env: $(READY)
 
+# With UV set to the path of uv, that installs in place of pip, in a fraction of the time.
 $(READY): pyproject.toml
+ifdef UV
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) $(VENV)
+	$(UV) pip install --quiet --python $(VENV) --editable ".[$(WANTED)]"
+else
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$(WANTED)]"
+endif
 	@touch $@
 
 clean:

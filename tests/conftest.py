@@ -1,9 +1,11 @@
 """Fixtures for every test: devices, outside data and tools, and the real command."""
 
+import logging
 import os
 import shutil
 import subprocess
 import sys
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from vdbtool.kernels.device import gpu_problem, select
 
 ROOT = Path(__file__).parent.parent
 NO_GPU, NO_DATA = "needs a GPU", "needs the outside test data"
+EXCUSES = NO_GPU, NO_DATA, "needs a library that CI leaves out"  # PyTorch and JAX, for their size
 
 settings.register_profile(
     "seeded",
@@ -26,7 +29,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="only want of a GPU or data may skip")
+    parser.addoption("--no-skips", action="store_true", help="fail a skip that has no excuse")
 
 
 def pytest_configure():
@@ -57,7 +60,7 @@ def pytest_make_collect_report(collector):
 
 
 def _forbid_skip(report, config):
-    excused = report.skipped and any(why in str(report.longrepr) for why in (NO_GPU, NO_DATA))
+    excused = report.skipped and any(why in str(report.longrepr) for why in EXCUSES)
     if report.skipped and config.getoption("--no-skips") and not excused:
         report.outcome, report.longrepr = "failed", f"may not skip: {report.longrepr}"
     return report
@@ -123,3 +126,23 @@ def cli(tmp_path):
         )
 
     return run
+
+
+@pytest.fixture
+def cli_here(tmp_path, monkeypatch, capfdbinary):
+    """Like ``cli``, but in this process, which saves the imports. It takes no stdin."""
+    from vdbtool.cli import app, console
+
+    def run(*args):
+        capfdbinary.readouterr()
+        with warnings.catch_warnings():
+            code = app.run(list(map(str, args)))
+        console._said.clear()
+        return subprocess.CompletedProcess(args, code, *capfdbinary.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("VDBTOOL_DEVICE", "cpu")
+    for setting in ("handlers", "propagate"):  # a command changes them
+        monkeypatch.setattr(console.log, setting, getattr(console.log, setting))
+    yield run
+    console.log.setLevel(logging.NOTSET)

@@ -73,7 +73,9 @@ def test_a_signal_while_a_pipe_is_silent(folder, write_ply, tmp_path):
 @pytest.mark.parametrize(
     ("size", "message"), [(1000, "cannot write temporary files"), (10**6, "grid: cannot write")]
 )
-def test_a_limit_on_file_size(folder, survey, size, message):
+def test_a_limit_on_file_size(folder, survey, size, message, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the limit would cut it short
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 

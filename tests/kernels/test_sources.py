@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -38,11 +39,20 @@ def compiles(source, defines=(), target="sm_90"):
     return code.startswith(b"\x7fELF") if target.startswith("sm_") else b".entry" in code
 
 
+def is_sound(source, defines=(), target="compute_90"):
+    """Whether it compiles to PTX unoptimized, which finds its errors in a tenth of the time."""
+    module = compiler()
+    quick = ("--Ofast-compile=max",) * (module.installed_nvrtc().version >= (13, 0))
+    with patch.object(module, "OPTIONS", module.OPTIONS + quick):
+        return compiles(source, defines, target)
+
+
 @each_source
 def test_every_kernel_compiles(path):
-    """All but the first variant only as far as PTX, which takes half the time."""
-    for number, defines in enumerate(variants(path)):
-        assert compiles(path.read_text(), defines, "compute_90" if number else "sm_90")
+    first, *others = variants(path)
+    assert compiles(path.read_text(), first)
+    for defines in others:
+        assert is_sound(path.read_text(), defines)
 
 
 @each_source
@@ -55,9 +65,17 @@ def test_every_kernel_compiles_for_the_oldest_card(path):
 
 @each_source
 def test_every_kernel_compiles_for_the_newest_card_and_beyond(path):
-    nvrtc = compiler().installed_nvrtc()
-    for capability in (max(nvrtc.capabilities), 990):
-        assert compiles(path.read_text(), variants(path)[0], nvrtc.target(capability))
+    nvrtc, source, defines = compiler().installed_nvrtc(), path.read_text(), variants(path)[0]
+    assert compiles(source, defines, nvrtc.target(max(nvrtc.capabilities)))
+    assert is_sound(source, defines, nvrtc.target(990))
+
+
+@pytest.mark.parametrize("mistake", ["no_such_name();", 'static_assert(sizeof(int) == 3, "");'])
+def test_the_quick_compile_finds_mistakes(mistake):
+    kernel = 'extern "C" __global__ void run() { %s }'
+    assert is_sound(kernel % "")
+    with pytest.raises(RuntimeError, match="error"):
+        is_sound(kernel % mistake)
 
 
 def test_any_two_headers_can_be_included_together():
@@ -97,7 +115,8 @@ def test_structs_agree_with_their_twins(file):
             checks.append(f"__INTADDR__(&(({name}*)0)->{field}) == {offset}")
             checks.append(f"sizeof({name}::{field}) == {dtype.itemsize}")
     asserts = "".join(f'static_assert({check}, "{check}");\n' for check in checks)
-    assert compiles(path.read_text() + asserts, variants(path)[0])
+    kernel = "__global__ void has_an_entry() {}"  # which a header lacks
+    assert is_sound(path.read_text() + asserts + kernel, variants(path)[0])
 
 
 @pytest.mark.parametrize("file", STRUCTS)
