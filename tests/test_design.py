@@ -16,7 +16,7 @@ MODULES = {
 }
 
 #: From the top down. A module may import its own folder, and any later one.
-LAYERS = """__main__ cli bench __init__ api arguments jobs render query builder ops formats
+LAYERS = """__main__ cli bench __init__ api jobs render query builder ops formats
     kernels grid output progress threads wording arrays errors""".split()
 NAMES_THE_VERSION = {"jobs.out_of_core.cluster", "formats.las.writer"}
 

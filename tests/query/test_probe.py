@@ -202,7 +202,7 @@ def test_no_positions(backend, sample):
     ("position", "options", "cause"),
     [
         ([0.5, 0, 0], {}, "row 1: 0.5,0,0 is not a whole voxel; give `world=True` .* `sample=`"),
-        ([0, np.nan, 0], {"world": True}, "row 1: 0,nan,0 is not finite"),
+        ([0, np.nan, 0], {"world": True, "excused": "none"}, "row 1: 0,nan,0 is not finite"),
         ([0, 0, 2**31], {}, "row 1: 0,0,2147483648 is outside"),
         ([0, 0, 2**31 - 0.5], {"sample": "linear"}, "outside"),
     ],
@@ -241,3 +241,21 @@ def test_linear_agrees_with_warp(warp, tmp_path):
     np.testing.assert_allclose(
         probe(grid, positions, sample="linear").value, out.numpy(), atol=1e-5
     )
+
+
+@pytest.mark.parametrize("kind", ["index", "points", "fog"])
+@pytest.mark.parametrize(
+    "options", [{}, {"world": True, "sample": "linear"}, {"sample": "linear", "border": "clamp"}]
+)
+def test_a_position_that_is_not_finite_is_inactive(backend, kind, options):
+    grid, voxel = placed(own(kind), backend), np.rint(cloud()[0][-1])
+    given = np.array([[np.nan, 0, 0], voxel, [0, 0, -np.inf]], np.float32)
+    positions = backend.asarray(given.copy())
+    found = probe(grid, positions, **options)
+    alone, outside = probe(own(kind), [voxel], **options), probe(own(kind), [[10**6, 0, 0]])
+    np.testing.assert_array_equal(to_host(positions), given)
+    assert to_host(found.ijk).tolist() == [[INT32_MIN] * 3, voxel.tolist(), [INT32_MIN] * 3]
+    columns = ([p.active, p.level, p.value, *p.channels.values()] for p in (found, alone, outside))
+    for rows, finite, background in zip(*columns, strict=True):
+        assert rows.dtype == finite.dtype
+        assert np.array_equal(to_host(rows), np.concatenate([background, finite, background]))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import TextIO
 
 import numpy as np
 
@@ -34,8 +35,6 @@ def print_answers(
 
     def answer(positions: np.ndarray) -> None:
         nonlocal pending
-        if not len(positions):
-            return
         table = _table(prober, positions)
         text = rows.format_rows(table, as_json)
         sys.stdout.write(pending)
@@ -47,12 +46,10 @@ def print_answers(
     sys.stdout.write(pending)
 
 
-def print_summary(prober: Prober, each_batch: EachBatch, as_json: bool) -> None:
-    tally = Tally(prober)
-    each_batch(tally.add)
+def print_summary(tally: Tally, as_json: bool, file: TextIO | None = None) -> None:
     summary = tally.summary()
     if as_json:
-        console.print_json(summary)
+        console.print_json(summary, file)
         return
     cache, total = summary["cache"], summary["lookups"]
     counts = {
@@ -63,7 +60,7 @@ def print_summary(prober: Prober, each_batch: EachBatch, as_json: bool) -> None:
         "began at root": cache["misses"],
     }
     for name, count in counts.items():
-        print(f"{name:<20}{count:>15,}{count / max(1, total):>9.1%}")
+        print(f"{name:<20}{count:>15,}{count / max(1, total):>9.1%}", file=file)
 
 
 def _table(prober: Prober, positions: np.ndarray) -> rows.NamedRows:

@@ -11,34 +11,40 @@ from vdbtool.cli import console
 from vdbtool.cli.options import parse_triple
 from vdbtool.errors import UsageError, VdbtoolError, warn
 from vdbtool.formats.clouds.options import ReadOptions
-from vdbtool.formats.positions import Positions
+from vdbtool.formats.positions import Positions, coordinates_of, voxel_columns
 from vdbtool.formats.stream import open_stream
 from vdbtool.query.probe import PositionError
+from vdbtool.threads import blocks
 
 if TYPE_CHECKING:
     from vdbtool.formats.clouds.fields import CloudFile
 
 _CHUNK_POINTS = 1 << 16
-_LARGE = 5_000_000  # points: NumPy answers fewer in the time that CUDA takes to start
 
 
 class PositionSource(NamedTuple):
     batches: Iterable[Positions]
-    is_large: bool = False
+    declared: int | None = None  #: how many there are, if a point file says
 
-    def each_batch(self, consume: Callable[[np.ndarray], None], check: Callable[[], None]) -> None:
-        """Hand over the positions up to the first with no voxel. ``check`` precedes each batch."""
+    def each_batch(
+        self, consume: Callable[[np.ndarray], None], size: int, check: Callable[[], None]
+    ) -> None:
+        """Hand over the positions up to the first with no voxel, at most ``size`` at a time.
+
+        ``check`` precedes each batch.
+        """
         for positions, place, number in self.batches:
             check()
-            try:
-                consume(positions)
-            except PositionError as error:
-                if error.row:
-                    consume(positions[: error.row])
-                if place is None:
-                    raise UsageError(error.reason, error.remedy) from None
-                cause = f"{place} {number(error.row)}: {error.reason}"
-                raise VdbtoolError(cause, error.remedy) from None
+            for rows in blocks(len(positions), size):
+                try:
+                    consume(positions[rows])
+                except PositionError as error:
+                    if error.row:
+                        consume(positions[rows][: error.row])
+                    if place is None:
+                        raise UsageError(error.reason, error.remedy) from None
+                    cause = f"{place} {number(rows.start + error.row)}: {error.reason}"
+                    raise VdbtoolError(cause, error.remedy) from None
 
 
 @contextmanager
@@ -52,7 +58,7 @@ def opened(
         from vdbtool.formats.clouds.opening import open_cloud
 
         with open_cloud(cloud, reading) as source:
-            yield PositionSource(_from_cloud(source), (source.count or 0) >= _LARGE)
+            yield PositionSource(_from_cloud(source, world), source.count)
     elif sys.stdin is None:
         raise UsageError("stdin is closed", "give coordinates as arguments or with --from")
     else:
@@ -64,11 +70,12 @@ def opened(
             yield PositionSource(read_positions(stream, world, reading))
 
 
-def _from_cloud(source: "CloudFile") -> Iterator[Positions]:
+def _from_cloud(source: "CloudFile", world: bool) -> Iterator[Positions]:
     """Points that are not finite are dropped, as ``build`` drops them."""
     seen = dropped = 0
-    for chunk in source.chunks(wanted=(), size=_CHUNK_POINTS):
-        numbers, xyz = np.arange(len(chunk.xyz)) + (seen + 1), chunk.xyz
+    voxel = voxel_columns(source.attributes, world)
+    for chunk in source.chunks(wanted=voxel, size=_CHUNK_POINTS):
+        numbers, xyz = np.arange(len(chunk.xyz)) + (seen + 1), coordinates_of(chunk, voxel)
         if not (finite := np.isfinite(xyz)).all():
             numbers, xyz = numbers[finite.all(axis=1)], xyz[finite.all(axis=1)]
         yield Positions(xyz, f"{source.name}: point", numbers.item)

@@ -44,6 +44,7 @@ class Table:
     crs: str | None = None
     las: LasNotes = field(default_factory=dict)  #: with ``no_data`` by column
     advance: Advance = ignore  #: hears of rows in the pass that reads the last column
+    white: int | None = None  #: of the colours, if it is known and need not be judged from them
 
     def map(self, wanted: Collection[str], work: Callable[[TableRows], R]) -> Iterator[R]:
         """What ``work`` makes of each batch of some columns, in order. It runs in threads."""
@@ -98,6 +99,8 @@ class Table:
 
     def white_of(self, colors: Array) -> int:
         """The ``white_level`` of a batch, which the brightest level that 16 bits hold decides."""
+        if self.white:
+            return self.white
         levels = self.backend.table.to_doubles(colors)
         ranges = self.backend.measure.ranges(np.where(levels <= 65_535, levels, 0.0))
         return white_level(colors.dtype, [ranges])

@@ -1,26 +1,32 @@
 """Look a grid up, or sample it, at many positions."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
-from vdbtool.arrays import Array, host_array, on_gpu, to_host
+from vdbtool.arrays import Array, ceil_div, host_array, on_gpu, to_host
 from vdbtool.errors import UsageError, VdbtoolError, check_choice
 from vdbtool.grid.access import Border, Cache, Depth, Found, Sampling
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import INDEX_TYPES, choose, label
-from vdbtool.grid.transform import INDEX_SPACE
+from vdbtool.grid.layout import INDEX_TYPES, INT32_MAX, INT32_MIN, choose, label
+from vdbtool.grid.transform import INDEX_SPACE, nearest_voxel
+from vdbtool.grid.values import Places, read_values
 from vdbtool.kernels.backend import Backend
 
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
+_BATCH = 1 << 21  # numbers, of which a row counts as 32 at least
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """A row for each position. ``ijk``, ``active`` and ``level`` are its nearest voxel's."""
+    """A row for each position. ``ijk``, ``active`` and ``level`` are its nearest voxel's.
+
+    A position that is not finite is inactive and has the background, at an ``ijk`` of all -2^31.
+    """
 
     LEVELS: ClassVar[tuple[str, ...]] = tuple(map(label, Depth))
 
@@ -40,7 +46,11 @@ class PositionError(VdbtoolError):
 
 
 class Prober:
-    """Checked options for probing one grid, batch after batch, on one back end."""
+    """Checked options for probing one grid, batch after batch, on one back end.
+
+    A position that has no voxel is a ``PositionError`` unless it is ``excused``, and then inactive:
+    one that is ``non-finite``, or with ``unreachable`` also one that is beyond int32.
+    """
 
     def __init__(
         self,
@@ -52,50 +62,93 @@ class Prober:
         border: str = "background",
         channels: Sequence[str] | None = None,
         cache: str = "none",
+        excused: Literal["none", "non-finite", "unreachable"] = "non-finite",
     ) -> None:
         check_choice("sampling", "nearest" if sample is None else sample, ("nearest", "linear"))
-        self.backend = backend
+        self.backend, self.world, self._excused = backend, world, excused
         self.linear = sample == "linear"
         self.border, self.cache = choose(Border, border), choose(Cache, cache)
         self.channels = _pick_channels(grid, channels)
         self.transform = grid.transform if world else INDEX_SPACE
-        self._whole = not world and sample is None
+        self.whole = not world and sample is None  #: whether positions must be voxels
         with backend.active():
             self.grid = grid.moved(backend.asarray)
 
     def look_up(self, positions: Array) -> tuple[Array, Found]:
         """Each position's nearest voxel and what is there, on this back end."""
         with self.backend.active():
-            positions = self._numbers(positions)
-            ijk, bad_row = self.backend.lookup.to_voxels(positions, self.transform, self._whole)
-            if bad_row is not None:
-                raise PositionError(bad_row, *self._why_not(to_host(positions[bad_row])))
-            return ijk, self.backend.lookup.lookup(self.grid, ijk, self.cache)
+            ijk, found, _ = self._find(self._numbers(positions))
+            return ijk, found
 
     def answer(self, positions: Array, home: Backend, *, as_stored: bool = False) -> Probe:
         """The answers, as arrays on ``home``. ``as_stored`` turns linear sampling off."""
         with self.backend.active():
             positions = self._numbers(positions)
-            ijk, found = self.look_up(positions)
+            ijk, found, excused = self._find(positions)
             blends = self.linear and not as_stored
-            value, *rows = self._sample(positions, found) if blends else self._take(found)
+            value, *rows = (
+                self._sample(positions, found, excused) if blends else self._take(found.value)
+            )
         with home.active():
             ijk, active, level, value = map(home.asarray, (ijk, found.active, found.depth, value))
             names = (channel.name for channel in self.channels)
             channels = dict(zip(names, map(home.asarray, rows), strict=True))
         return Probe(ijk, active, level, value, channels)
 
-    def _take(self, found: Found) -> list[Array]:
-        take = self.backend.lookup.take_rows
-        return [found.value, *(take(self.grid, channel, found.value) for channel in self.channels)]
+    def _find(self, positions: Array) -> tuple[Array, Found, Array | None]:
+        """The voxels, what is there, and which rows were excused if any were."""
+        lookup, excused = self.backend.lookup, None
+        ijk, bad_row = lookup.to_voxels(positions, self.transform, self.whole)
+        if bad_row is not None and self._excused != "none":
+            excused = self._excused_rows(positions)
+            positions = self._at_origin(positions, excused)
+            ijk, bad_row = lookup.to_voxels(positions, self.transform, self.whole)
+        if bad_row is not None:
+            raise PositionError(bad_row, *self._why_not(to_host(positions[bad_row])))
+        found = lookup.lookup(self.grid, ijk, self.cache)
+        if excused is not None:
+            ijk[excused], found.value[excused] = INT32_MIN, self._background()
+            found.depth[excused], found.active[excused] = int(Depth.BACKGROUND), False
+        return ijk, found, excused
 
-    def _sample(self, positions: Array, found: Found) -> list[Array]:
+    @np.errstate(all="ignore")
+    def _excused_rows(self, positions: Array) -> Array:
+        doubles = self.backend.table.to_doubles(positions)
+        if self._excused == "non-finite":
+            fits = np.isfinite(doubles)
+        else:
+            voxels = nearest_voxel(self.transform.to_index(doubles))
+            fits = (voxels >= INT32_MIN) & (voxels <= INT32_MAX)
+        return self.backend.xp.flatnonzero(~(fits[:, 0] & fits[:, 1] & fits[:, 2]))
+
+    def _at_origin(self, positions: Array, rows: Array) -> Array:
+        """A copy with those rows at voxel 0,0,0, which any grid can answer."""
+        moved = self.backend.table.to_doubles(positions).copy()
+        moved[rows] = self.backend.asarray(self.transform.origin)
+        return moved
+
+    def _background(self) -> Array:
+        """One row: what a lookup gives outside every root tile."""
+        nowhere = np.zeros(1, np.int64)
+        place = Places(Depth.BACKGROUND, nowhere, nowhere)
+        return self.backend.asarray(read_values(self.grid, place))
+
+    def _take(self, values: Array) -> list[Array]:
+        take = self.backend.lookup.take_rows
+        return [values, *(take(self.grid, channel, values) for channel in self.channels)]
+
+    def _sample(self, positions: Array, found: Found, excused: Array | None) -> list[Array]:
+        positions = positions if excused is None else self._at_origin(positions, excused)
         box = self.grid.root["box"].astype(np.float64)
         clamps = self.border == Border.CLAMP and (box[0] <= box[1]).all()
         is_index = self.grid.grid_type in INDEX_TYPES
         bounds, channels = box if clamps else _EVERYWHERE, self.channels if is_index else [None]
         how = Sampling(self.transform, bounds, active_only=self.border == Border.ACTIVE)
         sampled = self.backend.sample.linear(self.grid, positions, how, channels)
+        if excused is not None:
+            backgrounds = self._take(self._background())[is_index:]
+            for rows, background in zip(sampled, backgrounds, strict=True):
+                rows[excused] = self.backend.asarray(to_host(background), rows.dtype)
         return [found.value, *sampled] if is_index else sampled
 
     def _numbers(self, positions: Array) -> Array:
@@ -114,10 +167,15 @@ class Prober:
         text = ",".join(f"{number:.15g}" for number in position.tolist())
         if not np.isfinite(position).all():
             return f"{text} is not finite", None
-        if self._whole and (position != np.floor(position)).any():
+        if self.whole and (position != np.floor(position)).any():
             remedy = "give `world=True` for a world position, or `sample=` for a fractional voxel"
             return f"{text} is not a whole voxel", remedy
         return f"{text} is outside the voxel coordinates that a grid can have (int32)", None
+
+
+def batch_rows(columns: Iterable[np.dtype]) -> int:
+    """How many rows of these columns to answer at a time, so that wide ones take no more memory."""
+    return ceil_div(_BATCH, max(32, sum(math.prod(dtype.shape) for dtype in columns)))
 
 
 def _pick_channels(grid: GridBuffer, names: Sequence[str] | None) -> list[BlindArray]:

@@ -42,6 +42,12 @@ def write_las(file: BinaryIO, table: Table, compress: bool, scale: float | None 
     write_records(file, header, batches, compress=compress, only_first_returns=only_first)
 
 
+def check_extra_fields(source: str, count: int) -> None:
+    if count > _MAX_EXTRA_FIELDS:
+        cause = f"{source}: LAS holds {_MAX_EXTRA_FIELDS} extra fields, not {count:,}"
+        raise VdbtoolError(cause, "export to PLY")
+
+
 def _spelled(name: str) -> str:
     """Spaces stay: scanners give extra bytes such names as ``Pulse width``."""
     return " ".join(map(ascii_word, name.split(" ")))[:_NAME_BYTES]
@@ -77,9 +83,7 @@ def _add_extra_bytes(
                     {} if how.scale is None else dict(scales=[how.scale], offsets=[how.offset])
                 )
                 extra[-1] = laspy.ExtraBytesParams(name, how.dtype, no_data=[how.value], **scaling)
-    if len(extra) > _MAX_EXTRA_FIELDS:
-        cause = f"{table.source}: LAS holds {_MAX_EXTRA_FIELDS} extra fields, not {len(extra):,}"
-        raise VdbtoolError(cause, "export to PLY")
+    check_extra_fields(table.source, len(extra))
     header.add_extra_dims(extra)
     for record in header.vlrs.get("ExtraBytesVlr"):
         for entry in record.extra_bytes_structs:

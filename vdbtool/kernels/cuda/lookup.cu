@@ -43,11 +43,12 @@ KERNEL points_in(Tree tree, const int3* ijk, i64 count, u64* firsts, u64* counts
         tree.find_points(place, firsts[row], counts[row]);
 }
 
-// A thread for each row that is taken.
-KERNEL take_rows(const u8* rows, i64 length, i64 row_bytes, i64 scalar_bytes, const u64* index,
-                 i64 count, u8* taken, u64* fault) {
-    const i64 row = thread_index();
+// A thread for each number that is taken, so that a warp reads and writes a wide row in one piece.
+KERNEL take_rows(const u8* rows, i64 length, i64 width, i64 bytes, const u64* index, i64 count,
+                 u8* taken, u64* fault) {
+    const i64 item = thread_index(), row = item / width;
     if (row >= count) return;
     if (index[row] >= u64(length)) return report(fault, row);
-    copy_value(taken + row * row_bytes, rows + index[row] * row_bytes, row_bytes, scalar_bytes);
+    const i64 source = index[row] * width + (item - row * width);
+    copy_value(taken + item * bytes, rows + source * bytes, bytes, bytes);
 }
