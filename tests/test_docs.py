@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -12,8 +13,12 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def examples(page, language, library=None):
+    """Those that import ``library``; or with None, those that need neither PyTorch nor Warp."""
+    found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    if library:
+        return [text for text in found if f"import {library}" in text]
+    return [text for text in found if not re.search("import (torch|warp)", text)]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +42,23 @@ def test_examples_run(page, language, tmp_path, samples):
         errors="replace",
     )
     assert done.returncode == 0, done.stderr
+
+
+def run_example_of(library, folder):
+    """From a file, since Warp reads its kernels' source."""
+    [example] = [text for page in PAGES for text in examples(page, "python", library)]
+    (folder / "example.py").write_text(example)
+    runpy.run_path(str(folder / "example.py"))
+
+
+def test_the_pytorch_example_runs(device, tmp_path):
+    torch = pytest.importorskip("torch", reason="needs a library that CI leaves out: PyTorch")
+    with torch.device(device):
+        run_example_of("torch", tmp_path)
+
+
+def test_the_warp_example_runs(warp, tmp_path):
+    run_example_of("warp", tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

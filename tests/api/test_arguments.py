@@ -61,6 +61,7 @@ def calls(folder):
     yield grid.export, {"path": folder / "a.ply"}
     yield grid.render, {"path": folder / "a.png", "size": 8}
     yield grid.to_bytes, {}
+    yield grid.raster, {}
     yield grid.with_channel, {"name": "a", "values": [1, 2]}
     yield grid.save, {"path": folder / "b.nvdb"}
     yield grid.to, {"device": "cpu"}

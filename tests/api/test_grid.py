@@ -31,6 +31,15 @@ def test_placement(device):
     grid = vdbtool.build(vdbtool.PointCloud(XYZ, crs=32610), 0.3, origin=(1, 2, 3), device=device)
     assert (grid.voxel_size, grid.origin, grid.crs) == ((0.3, 0.3, 0.3), (1, 2, 3), "EPSG:32610")
     assert built(device).crs is None
+    assert vdbtool.build(XYZ, [1, 2, 0.1], device=device).voxel_size == (1, 2, 0.1)
+
+
+def test_raster(backend, device):
+    xyz, heat = [[0, 0, 1], [0, 0, 5], [1, 1, 2]], [7, 3, 9]
+    grid = vdbtool.build(xyz, 1, attributes={"heat": heat}, channels="heat", device=device)
+    assert on_gpu(grid.raster()) == backend.is_gpu
+    assert_array_equal(to_host(grid.raster()), [[np.nan, 2], [5, np.nan]])
+    assert_array_equal(to_host(grid.raster("heat", "top")), [[np.nan, 9], [3, np.nan]])
 
 
 @pytest.mark.parametrize(

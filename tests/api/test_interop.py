@@ -33,7 +33,7 @@ def answers(make, device):
     columns = {axis: make(XYZ[:, i].copy()) for i, axis in enumerate("xyz")}
     marked = grid.with_channel("mark", make(HEAT[: grid.active_voxels]))
     points = vdbtool.build(vdbtool.PointCloud(make(XYZ), attributes), 2, device=device)
-    table = vdbtool.build(columns | attributes, 2, **options)
+    table = vdbtool.build(columns | attributes, make(np.float32([1, 2, 4])), **options)
     return {
         "grids": [each.to_bytes() for each in (marked, points, table)],
         "index": grid.index(make(XYZ), world=True),
@@ -78,6 +78,8 @@ def test_warp(warp, backend):
     check(make, backend.name, False)
     xyz = make(XYZ)
     assert address(adopt(xyz, "points")) == xyz.ptr
+    with pytest.raises(vdbtool.VdbtoolError, match="Warp's bfloat16"):
+        vdbtool.build(XYZ, attributes={"a": warp.zeros(len(XYZ), warp.bfloat16, device="cpu")})
 
 
 @pytest.mark.gpu

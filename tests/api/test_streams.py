@@ -20,7 +20,7 @@ SPIN = """extern "C" __global__ void spin(long long cycles) {
 
 
 def counts(xyz, device):
-    return vdbtool.build(xyz, 0.01, channels="count", device=device)
+    return vdbtool.build(xyz, 0.05, channels="count", device=device)
 
 
 #: Each is given a grid with a voxel for each point, and something that holds ``XYZ``.
@@ -36,6 +36,7 @@ CALLS = {
 WITHOUT_INPUT = {
     "voxels": lambda grid, _: grid.voxels(),
     "channels": lambda grid, _: grid.channels["count"],
+    "raster": lambda grid, _: grid.raster("count"),
     "to": lambda grid, _: grid.to("cpu").to(grid.device),
 }
 

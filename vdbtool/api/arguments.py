@@ -81,6 +81,15 @@ def on_host(option: str, given: Any) -> Any:
     return to_host(array) if on_gpu(array) else array
 
 
+def voxel_size(given: Any) -> Any:
+    """One number, or a tuple of three."""
+    if given is None or type(given) is float:
+        return given
+    size = on_host("voxel_size", given)
+    is_several = isinstance(size, list | tuple) or getattr(size, "size", 1) != 1
+    return numbers("voxel_size", size, 3) if is_several else number("voxel_size", size)
+
+
 def picture_size(given: Any) -> tuple[int | None, ...] | None:
     """A width and a height. One number is both."""
     sides = numbers("size", (given, given) if isinstance(given, Real) else given, 2)

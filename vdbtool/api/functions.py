@@ -43,7 +43,7 @@ def read_points(
 
 def build(
     points: PointCloud | Array,
-    voxel_size: float | None = None,
+    voxel_size: float | Sequence[float] | None = None,
     *,
     resolution: int | None = None,
     points_per_voxel: int | None = None,
@@ -63,7 +63,7 @@ def build(
     """
     given = arguments.cloud_of(points, attributes)
     options = BuildOptions(
-        voxel_size=arguments.number("voxel_size", voxel_size),
+        voxel_size=arguments.voxel_size(voxel_size),
         resolution=arguments.number("resolution", resolution, int),
         points_per_voxel=arguments.number("points_per_voxel", points_per_voxel, int),
         origin=arguments.numbers("origin", origin, 3) or (0.0, 0.0, 0.0),

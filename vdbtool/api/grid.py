@@ -142,6 +142,17 @@ class Grid:
             changed = with_channel(self._buffer, name, values, self._backend)
         return Grid(changed, _as_built=self._as_built)
 
+    def raster(self, channel: str | None = None, reduce: str = "max") -> Array:
+        """A cell for each column of voxels, north up, as ``vdbtool raster`` writes to ``.npy``."""
+        from vdbtool.query.raster import rasterize
+
+        channel, reduce = (
+            arguments.text("channel", channel),
+            arguments.text("reduce", reduce, "max"),
+        )
+        with working_on(self._backend):
+            return rasterize(Walk(self._buffer, self._backend), channel, reduce).values
+
     def save(self, path: StrPath, *, codec: str = "none", checksum: bool = False) -> None:
         """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
         check_grid_ending(path := arguments.path_of(path))

@@ -55,6 +55,9 @@ def working_on(backend: Backend) -> Iterator[None]:
 
 def _exportable(given: Any) -> Any:
     """The same numbers, in a form that DLPack carries to NumPy and CuPy."""
+    scalar = getattr(dtype := getattr(given, "dtype", None), "_wp_scalar_type_", dtype)
+    if getattr(scalar, "__name__", "") == "bfloat16":
+        raise TypeError("it is Warp's bfloat16")  # NumPy's refusal would end in a SystemError
     torch = sys.modules.get("torch")
     if not (torch and isinstance(given, torch.Tensor)):
         return _widened(given)
