@@ -97,6 +97,12 @@ def test_a_voxel_of_an_active_tile_has_no_row(shared, device):
     assert set(grid.index(in_tiles).tolist()) == {-1}
 
 
+def test_a_position_that_has_no_voxel_has_no_row(device):
+    grid, xyz = built(device), [[np.nan, 0, 0], [0, np.inf, 0], [0, 0, 1e30]]
+    assert grid.index(xyz, world=True).tolist() == [-1] * 3
+    assert grid.probe(xyz[:2], world=True).active.tolist() == [False] * 2
+
+
 def test_a_grid_is_not_changed_through_its_channels(device):
     grid = built(device, channels=["count", "heat:max"])
     before = grid.to_bytes()
@@ -117,6 +123,9 @@ def test_to_bytes_is_the_file(device, tmp_path, options):
 @pytest.mark.parametrize(
     ("method", "name", "options", "flags"),
     [
+        ("export", "a.ply", {}, ""),
+        ("export", "a.nvdb", dict(codec="zip", checksum=True), "--codec zip --checksum"),
+        ("render", "a.png", dict(size=64, legend=False), "--size 64 --no-legend"),
         ("export", "a", dict(format="csv", what="points"), "--format csv --what points"),
         (
             "render",
@@ -126,8 +135,9 @@ def test_to_bytes_is_the_file(device, tmp_path, options):
         ),
     ],
 )
-def test_files_are_those_of_the_commands(cli, device, tmp_path, method, name, options, flags):
+def test_files_are_those_of_the_commands(cli_here, device, tmp_path, method, name, options, flags):
     grid = built(device)
     getattr(grid, method)(tmp_path / name, **options)
-    done = cli(method, "-", "-o", "-", *flags.split(), stdin=grid.to_bytes())
-    assert (tmp_path / name).read_bytes() == done.stdout, done.stderr
+    grid.save(tmp_path / "grid.nvdb")
+    assert cli_here(method, "grid.nvdb", "-o", f"their-{name}", *flags.split()).returncode == 0
+    assert (tmp_path / name).read_bytes() == (tmp_path / f"their-{name}").read_bytes()

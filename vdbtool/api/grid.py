@@ -115,7 +115,7 @@ class Grid:
             return prober.answer(positions, home)
 
     def index(self, positions: Array, world: bool = False) -> Array:
-        """For each position that ``probe`` would take, its int64 row in ``voxels()``, or -1."""
+        """The int64 row in ``voxels()`` of each (n, 3) voxel or ``world`` position, or -1."""
         world = arguments.switch("world", world)
         positions, _ = arguments.positions_of(positions, position_or_voxel(world))
         with working_on(self._backend):
@@ -135,7 +135,7 @@ class Grid:
         """A copy of this index grid with a channel added or replaced, in the type of ``values``.
 
         Row ``i - 1`` belongs to the voxel whose index is ``i``. With one row more, row ``i`` does,
-        and row 0 is the background. A row is one number or three.
+        and row 0 is the background. A row is from 1 to 1,024 numbers.
         """
         name, values = arguments.text("name", name, ""), adopt(values, "a channel")
         with working_on(self._backend):

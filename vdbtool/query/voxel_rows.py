@@ -33,7 +33,8 @@ class VoxelRows:
     def find(self, positions: Array, world: bool) -> Array:
         """The int64 row of each position's voxel, or -1."""
         backend = self._backend
-        found = Prober(self._numbered, backend, world=world, channels=()).answer(positions, backend)
+        prober = Prober(self._numbered, backend, world=world, channels=(), excused="unreachable")
+        found = prober.answer(positions, backend)
         has_row = found.active & (found.level == int(Depth.LEAF))
         return backend.xp.where(has_row, found.value.view(np.int64) - 1, -1)
 
