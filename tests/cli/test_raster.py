@@ -16,7 +16,6 @@ from tests.grids import own, save
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.options import BuildOptions
-from vdbtool.cli.app import run
 from vdbtool.kernels.device import CPU
 
 XYZ = np.array([[500_000.0, 4e6, 9], [500_000, 4e6, 12], [500_004, 4e6 + 3, 6]])
@@ -25,23 +24,22 @@ HEIGHTS = [[np.nan, np.nan, 6], [12, np.nan, np.nan]]
 
 
 @pytest.fixture
-def raster(tmp_path, monkeypatch, capsys):
-    """Runs ``raster`` on a grid of three voxels. Gives the exit code and what was said."""
-    monkeypatch.chdir(tmp_path)
+def raster(cli_here):
+    """Runs ``raster`` on a grid of three voxels."""
 
     def call(*options, crs=None, las=None, device="cpu"):
         points = vdbtool.PointCloud(XYZ, {"color": COLORS}, crs, las or {})
         how = BuildOptions((2, 3, 1), origin=(0, 1, 0), channels=parse_channels(["color"]))
         save(build_grid(points, how, CPU).grid, "grid.nvdb")
-        return run(["raster", "grid.nvdb", "--device", device, *options]), capsys.readouterr()
+        return cli_here("raster", "grid.nvdb", "--device", device, *options)
 
     return call
 
 
 def test_gdal_places_each_cell_under_its_points(raster, device):
-    code, said = raster("-o", "a.tif", "--json", crs="EPSG:32632", device=device)
-    report = json.loads(said.out)
-    assert (code, said.err, raster("-o", "a.npy")[0]) == (0, "", 0)
+    done = raster("-o", "a.tif", "--json", crs="EPSG:32632", device=device)
+    report = json.loads(done.stdout)
+    assert (done.returncode, done.stderr.decode(), raster("-o", "a.npy")[0]) == (0, "", 0)
     with rasterio.open("a.tif") as tif:
         assert (tif.crs.to_epsg(), tif.res, np.isnan(tif.nodata)) == (32632, (2, 3), True)
         assert [tif.xy(1, 0), tif.xy(0, 2)] == [tuple(xyz[:2]) for xyz in XYZ[1:]]
@@ -53,7 +51,7 @@ def test_gdal_places_each_cell_under_its_points(raster, device):
 
 def test_a_vector_has_a_band_for_each_component(raster):
     for name in ("a.tif", "a.npy", "a.png"):
-        assert raster("--channel", "color", "--reduce", "top", "-o", name)[0] == 0
+        assert raster("--channel", "color", "--reduce", "top", "-o", name).returncode == 0
     with rasterio.open("a.tif") as tif:
         assert tif.descriptions == ("red", "green", "blue")
         np.testing.assert_array_equal(tif.read(), np.load("a.npy"))
@@ -64,14 +62,14 @@ def test_a_vector_has_a_band_for_each_component(raster):
 
 
 def test_a_picture_takes_a_colour_map(raster):
-    assert raster("-o", "a.png", "--colormap", "gray", "--range", "6,12")[0] == 0
+    assert raster("-o", "a.png", "--colormap", "gray", "--range", "6,12").returncode == 0
     pixels = np.array(Image.open("a.png"))
     assert [pixels[0, 2].tolist(), pixels[1, 0].tolist()] == [[48] * 3 + [255], [248] * 3 + [255]]
 
 
 @pytest.mark.parametrize("crs", ["EPSG:26910+5703", pyproj.CRS("EPSG:2992").to_wkt()], ids=len)
 def test_the_coordinate_system_is_the_grids(raster, crs):
-    assert raster("-o", "a.tif", crs=crs)[1].err == ""
+    assert raster("-o", "a.tif", crs=crs).stderr.decode() == ""
     with rasterio.open("a.tif") as tif:
         assert pyproj.CRS(tif.crs.to_wkt()).equals(crs)
 
@@ -82,21 +80,28 @@ def test_a_custom_projection_comes_from_the_keys_of_las(raster):
     entries += [(3080, 34736, 1, 0), (3092, 34736, 1, 1)]
     directory = np.array([(1, 1, 0, len(entries)), *entries], "<u2").tobytes()
     geo_keys = {"34735": directory.hex(), "34736": struct.pack("<2d", 12.5, 0.9998).hex()}
-    assert raster("-o", "a.tif", las={"geo_keys": geo_keys})[1].err == ""
+    assert raster("-o", "a.tif", las={"geo_keys": geo_keys}).stderr.decode() == ""
     with rasterio.open("a.tif") as tif:
         assert {"proj": "tmerc", "lon_0": 12.5, "k": 0.9998}.items() <= tif.crs.to_dict().items()
 
 
 def test_a_system_that_is_only_a_name_gets_a_warning(raster):
-    assert "cannot state the coordinate system 'Site'" in raster("-o", "a.tif", crs="Site")[1].err
+    assert (
+        "cannot state the coordinate system 'Site'"
+        in raster("-o", "a.tif", crs="Site").stderr.decode()
+    )
 
 
 def test_only_geotiff_needs_the_extra(raster, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "rasterio", None)
     monkeypatch.delitem(sys.modules, "vdbtool.formats.geotiff", raising=False)
-    code, said = raster("-o", "a.tif")
-    assert code == 1 and "geotiff extra" in said.err and not (tmp_path / "a.tif").exists()
-    assert raster("-o", "a.npy")[0] == raster("-o", "a.png")[0] == 0
+    done = raster("-o", "a.tif")
+    assert (
+        done.returncode == 1
+        and "geotiff extra" in done.stderr.decode()
+        and not (tmp_path / "a.tif").exists()
+    )
+    assert raster("-o", "a.npy").returncode == raster("-o", "a.png").returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -109,8 +114,11 @@ def test_only_geotiff_needs_the_extra(raster, monkeypatch, tmp_path):
     ],
 )
 def test_errors_are_one_line(raster, options, cause):
-    code, said = raster(*options)
-    assert (code, said.err.count("\n")) == (2, 1) and cause in said.err
+    done = raster(*options)
+    assert (done.returncode, done.stderr.decode().count("\n")) == (
+        2,
+        1,
+    ) and cause in done.stderr.decode()
 
 
 def test_pipes(cli, tmp_path):

@@ -14,7 +14,6 @@ from plyfile import PlyData
 from tests.grids import build, cloud, own, probe, save
 from tests.helpers import write_ply, xyz_columns
 from vdbtool import threads
-from vdbtool.cli.app import run
 from vdbtool.formats import spool
 from vdbtool.query import probe as probing
 
@@ -22,16 +21,14 @@ FORMATS = ["ply", "csv", "npz", "las", "laz"]
 
 
 @pytest.fixture
-def answer(tmp_path, monkeypatch, capsys):
-    """Runs ``probe`` on ``grid.nvdb`` in small batches. Gives the exit code and what was said."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("VDBTOOL_DEVICE", "cpu")
+def answer(cli_here, monkeypatch):
+    """Runs ``probe`` on ``grid.nvdb`` in small batches."""
     monkeypatch.setattr(probing, "_BATCH", 32 * 250)
     monkeypatch.setattr(spool, "_IN_MEMORY", 1000)
     save(own("index"), "grid.nvdb")
 
     def call(source, *options):
-        return run(["probe", "grid.nvdb", "--from", source, *options]), capsys.readouterr()
+        return cli_here("probe", "grid.nvdb", "--from", source, *options)
 
     return call
 
@@ -60,8 +57,8 @@ def test_every_row_keeps_its_place_and_columns(answer, device, format, tmp_path)
     xyz[[0, 300]], xyz[599] = np.nan, [1, np.inf, 1]
     mine = {"number": np.arange(600, dtype="u2"), "count": np.full(600, -0.5, "f4")}
     write_ply("in.ply", xyz_columns(xyz) | mine)
-    code, said = answer("in.ply", "--world", "-o", f"out.{format}", "--device", device)
-    assert code == 0 and "'count' is written as 'count_2'" in said.err
+    done = answer("in.ply", "--world", "-o", f"out.{format}", "--device", device)
+    assert done.returncode == 0 and "'count' is written as 'count_2'" in done.stderr.decode()
 
     written, finite = columns_of(f"out.{format}"), np.isfinite(xyz).all(axis=1)
     found = probe(own("index"), xyz[finite], world=True)
@@ -76,7 +73,7 @@ def test_every_row_keeps_its_place_and_columns(answer, device, format, tmp_path)
     assert np.array_equal(written["level"][finite], found.level)
     positions = np.stack([written[axis] for axis in "xyz"], axis=1)
     if is_las:
-        assert np.array_equal(written["withheld"], ~finite) and "3 points" in said.err
+        assert np.array_equal(written["withheld"], ~finite) and "3 points" in done.stderr.decode()
         np.testing.assert_allclose(positions[finite], xyz[finite], 0, 1e-9)
     else:
         np.testing.assert_array_equal(positions, xyz)
@@ -91,13 +88,15 @@ def test_las_keeps_its_lattice_system_and_fields(answer, point_format, brightest
     header.scales, header.offsets = np.array([0.01, 0.02, 0.005]), np.array([3.0, -7, 1])
     header.add_crs(pyproj.CRS("EPSG:32632"))
     header.add_extra_dim(laspy.ExtraBytesParams("width", "i2", scales=[0.1], offsets=[0]))
+    for name in ("nx", "ny", "nz"):
+        header.add_extra_dim(laspy.ExtraBytesParams(name, "f4", no_data=[-9]))
     las = laspy.LasData(header)
     las.x, las.y, las.z = cloud()[0].T
     las.gps_time, las.width = random.random(600), random.integers(0, 99, 600) / 10
     for name in ("classification", "return_number", "user_data", "intensity", "red", "blue"):
         las[name] = random.integers(0, brightest if name in ("red", "blue") else 7, 600)
     las.write("in.laz")
-    assert answer("in.laz", "--world", "-o", "out.laz")[0] == 0
+    assert answer("in.laz", "--world", "-o", "out.laz").returncode == 0
 
     out = laspy.read("out.laz")
     assert (out.point_format.id, out.header.parse_crs().to_epsg()) == (point_format, 32632)
@@ -113,24 +112,28 @@ def test_linear_samples_and_positions_out_of_reach(answer, device):
     xyz = np.vstack([cloud()[0], [1e30, 0, 0]])
     np.save("in.npy", xyz)
     options = "--world", "--sample", "linear", "--device", device, "--json"
-    code, said = answer("in.npy", "-o", "out.npz", *options)
+    done = answer("in.npy", "-o", "out.npz", *options)
     written, found = np.load("out.npz"), probe(own("index"), xyz[:-1], world=True, sample="linear")
     assert np.array_equal(written["color"], [*found.channels["color"], [0, 0, 0]])
     assert written["active"].dtype == bool and written["active"].tolist() == [True] * 600 + [False]
-    assert (code, json.loads(said.out)["lookups"], json.loads(said.out)["active"]) == (0, 601, 600)
+    assert (
+        done.returncode,
+        json.loads(done.stdout)["lookups"],
+        json.loads(done.stdout)["active"],
+    ) == (0, 601, 600)
 
 
 @pytest.mark.parametrize("format", ["csv", "npz", "las"])
-def test_an_export_is_probed_by_its_voxels_unless_world_is_asked_for(answer, format):
+def test_an_export_is_probed_by_its_voxels_unless_world_is_asked_for(answer, cli_here, format):
     save(build(cloud()[0], 0.25, type="index", origin=(0.1, 0, 0)), "grid.nvdb")
-    assert run(["export", "grid.nvdb", "-o", f"in.{format}"]) == 0
+    assert cli_here("export", "grid.nvdb", "-o", f"in.{format}").returncode == 0
     for options in ([], ["--world"]):
         rows = [
             json.loads(line)
-            for line in answer(f"in.{format}", "--json", *options)[1].out.splitlines()
+            for line in answer(f"in.{format}", "--json", *options).stdout.splitlines()
         ]
         assert [row["value"] for row in rows] == list(range(1, len(rows) + 1)) and len(rows) > 500
-    assert answer(f"in.{format}", "-o", "out.csv")[1].err == ""
+    assert answer(f"in.{format}", "-o", "out.csv").stderr.decode() == ""
     written = columns_of("out.csv")
     assert list(written)[-7:] == [*"ijk", "index", "active", "level", "value"]
     assert written["value"].tolist() == [row["value"] for row in rows]
@@ -140,7 +143,7 @@ def test_text_of_unknown_length_and_late_fractions(answer, tmp_path, monkeypatch
     monkeypatch.setattr(probing, "_BATCH", 1 << 21)
     text = b"x,y,z,label\n" + b"0,8,8,1\n" * 300_000 + b"0,8,8,70000.5\n"
     (tmp_path / "in.csv.gz").write_bytes(gzip.compress(text, 1))
-    assert answer("in.csv.gz", "--channel", "count", "-o", "out.ply")[0] == 0
+    assert answer("in.csv.gz", "--channel", "count", "-o", "out.ply").returncode == 0
     assert columns_of("out.ply")["label"].tolist() == [1] * 300_000 + [70000.5]
 
 
@@ -159,7 +162,7 @@ def test_pipes(cli, tmp_path):
 @pytest.mark.parametrize("format", FORMATS)
 def test_an_empty_cloud_gives_an_empty_file(answer, format):
     write_ply("in.ply", xyz_columns(np.empty((0, 3))))
-    assert answer("in.ply", "-o", f"out.{format}")[0] == 0
+    assert answer("in.ply", "-o", f"out.{format}").returncode == 0
     assert columns_of(f"out.{format}")["active"].shape == (0,)
 
 
@@ -169,7 +172,7 @@ def test_memory_does_not_grow_with_the_cloud(answer, monkeypatch):
     write_ply("in.ply", xyz_columns(np.tile(cloud()[0], (400, 1))))
     tracemalloc.start()
     try:
-        assert answer("in.ply", "--world", "-o", "out.ply")[0] == 0
+        assert answer("in.ply", "--world", "-o", "out.ply").returncode == 0
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -194,6 +197,9 @@ def test_a_fault_leaves_every_file_as_it_was(answer, tmp_path, options, code, ca
     np.save("in.npy", [*[[1, 2, 3]] * 500, [0.5, 0, 0]])
     (tmp_path / "out.ply").write_text("before")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    exit_code, said = answer("in.npy", *options)
-    assert (exit_code, said.err.count("\n")) == (code, 1) and cause in said.err
+    done = answer("in.npy", *options)
+    assert (done.returncode, done.stderr.decode().count("\n")) == (
+        code,
+        1,
+    ) and cause in done.stderr.decode()
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

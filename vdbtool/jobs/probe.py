@@ -4,6 +4,7 @@ The file is read once and answered a batch at a time. Writers need the count fir
 rows several times, so those wait in a temporary file.
 """
 
+import math
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -18,7 +19,7 @@ from vdbtool.formats.clouds.fields import Chunk, CloudFile
 from vdbtool.formats.clouds.opening import open_cloud
 from vdbtool.formats.clouds.options import ReadOptions, TooNarrowError
 from vdbtool.formats.crs import are_same, title
-from vdbtool.formats.las.notes import LasNotes, las_notes_of
+from vdbtool.formats.las.notes import LasNotes, las_notes_of, notes_for
 from vdbtool.formats.las.unplaced import withhold_unplaced
 from vdbtool.formats.positions import coordinates_of, voxel_columns
 from vdbtool.formats.spool import spooled_table
@@ -32,6 +33,7 @@ from vdbtool.query.probe import PositionError, Prober, batch_rows
 from vdbtool.query.tally import Tally
 
 _LAS = ("las", "laz")
+_FLAG = np.dtype(np.uint8)
 
 #: Given a label and a total of rows, it shows a progress bar for a ``with`` block.
 _Bar = Callable[[str, int | None], AbstractContextManager[Advance]]
@@ -92,56 +94,71 @@ class ProbeJob:
                 self.check_grid()
 
     def _table(self, cloud: CloudFile, prober: Prober, tally: Tally | None) -> Table:
-        """The cloud's columns under their own names, and then the answers. It can be read once."""
-        voxel = voxel_columns(cloud.attributes, prober.world)
-        own: dict[str, list[str]] = {}
-        columns: dict[str, np.dtype] = {"xyz": np.dtype((cloud.position_dtype, 3))}
-        for name, parts in _own_columns(cloud).items():
-            own[name := free_name(name, columns)] = parts
-            dtype = cloud.attributes[parts[0]]
-            columns[name] = np.dtype((dtype, len(parts))) if parts[1:] else dtype
-
-        def answers(positions: np.ndarray) -> list[tuple[str, np.ndarray]]:
-            found = prober.answer(positions, CPU)
-            ijk = [] if voxel and prober.whole else [("ijk", found.ijk)]  # else it has them already
-            named = [("active", found.active), ("level", found.level), ("value", found.value)]
-            return [*ijk, *named, *found.channels.items()]
-
-        answer_names = []
-        for name, rows in answers(np.empty((0, 3))):
-            is_flag = rows.dtype == bool and self.options.format != "npz"
-            answer_names.append(free_name(name, columns))
-            columns[answer_names[-1]] = np.dtype(np.uint8) if is_flag else row_dtype(rows)
+        """The answered rows, which can be read once."""
+        rows = _AnsweredRows(cloud, prober, keeps_booleans=self.options.format == "npz")
         if self.options.format in _LAS:
             from vdbtool.formats.las.writer import check_extra_fields
 
-            check_extra_fields(cloud.name, max(max(d.shape, default=1) for d in columns.values()))
-
-        def read(chunk: Chunk, first: int, _wanted: Collection[str]) -> TableRows:
-            with _numbering(cloud.name, first):
-                found = [rows for _, rows in answers(coordinates_of(chunk, voxel))]
-            rows = {"xyz": chunk.xyz, **dict(zip(answer_names, found, strict=True))}
-            for name, parts in own.items():
-                arrays = [chunk.attributes[part] for part in parts]
-                rows[name] = np.stack(arrays, axis=1) if parts[1:] else arrays[0]
-            return rows
+            widths = (math.prod(dtype.shape) for dtype in rows.columns.values())
+            check_extra_fields(cloud.name, max(widths))  # now, not after the last answer
 
         def batches() -> Iterator[TableBatch]:
             first = 0
             prober.backend.synchronize()  # the grid's upload, since threads have their own streams
-            for chunk in cloud.chunks(size=batch_rows(columns.values())):
+            for chunk in cloud.chunks(size=batch_rows(rows.columns.values())):
                 self.check_grid()
                 if tally:
                     with _numbering(cloud.name, first):
-                        tally.add(coordinates_of(chunk, voxel))
-                yield partial(read, chunk, first)
+                        tally.add(coordinates_of(chunk, rows.voxel))
+                yield partial(rows.read, chunk, first)
                 first += len(chunk.xyz)
 
-        size = float(prober.grid.transform.voxel_size.min()) if prober.world or voxel else 1.0
+        is_in_world = prober.world or rows.voxel
+        size = float(prober.grid.transform.voxel_size.min()) if is_in_world else 1.0
         crs, las = _coordinate_system(cloud, prober)
-        has_las_colors = cloud.format in _LAS and "color" in cloud.attributes
-        white = 65_535 if has_las_colors else None
-        return Table(cloud.name, 0, columns, batches, CPU, size, crs, las, white=white)
+        las = notes_for(las, cloud.attributes, positions=True)
+        white = 65_535 if cloud.format in _LAS and "color" in cloud.attributes else None
+        return Table(cloud.name, 0, rows.columns, batches, CPU, size, crs, las, white=white)
+
+
+class _AnsweredRows:
+    """A cloud's columns under their own names, and then the answers under names that are free."""
+
+    def __init__(self, cloud: CloudFile, prober: Prober, keeps_booleans: bool) -> None:
+        self._source, self._prober = cloud.name, prober
+        self.voxel = voxel_columns(cloud.attributes, prober.world)
+        self.columns: dict[str, np.dtype] = {"xyz": np.dtype((cloud.position_dtype, 3))}
+        self._own: dict[str, list[str]] = {}
+        for name, parts in _own_columns(cloud).items():
+            dtype = cloud.attributes[parts[0]]
+            self._own[self._add(name, np.dtype((dtype, len(parts))) if parts[1:] else dtype)] = (
+                parts
+            )
+        self._answer_names = [
+            self._add(name, row_dtype(rows) if keeps_booleans or rows.dtype != bool else _FLAG)
+            for name, rows in self._answers(np.empty((0, 3)))
+        ]
+
+    def read(self, chunk: Chunk, first: int, _wanted: Collection[str]) -> TableRows:
+        """Every column, for the points from number ``first`` on."""
+        with _numbering(self._source, first):
+            answers = [rows for _, rows in self._answers(coordinates_of(chunk, self.voxel))]
+        rows = {"xyz": chunk.xyz, **dict(zip(self._answer_names, answers, strict=True))}
+        for name, parts in self._own.items():
+            arrays = [chunk.attributes[part] for part in parts]
+            rows[name] = np.stack(arrays, axis=1) if parts[1:] else arrays[0]
+        return rows
+
+    def _add(self, name: str, dtype: np.dtype) -> str:
+        self.columns[name := free_name(name, self.columns)] = dtype
+        return name
+
+    def _answers(self, positions: np.ndarray) -> list[tuple[str, np.ndarray]]:
+        found = self._prober.answer(positions, CPU)
+        has_ijk_already = self.voxel and self._prober.whole
+        ijk = [] if has_ijk_already else [("ijk", found.ijk)]
+        named = [("active", found.active), ("level", found.level), ("value", found.value)]
+        return [*ijk, *named, *found.channels.items()]
 
 
 def _own_columns(cloud: CloudFile) -> dict[str, list[str]]:
