@@ -13,10 +13,6 @@ from PIL import Image
 
 import vdbtool
 from tests.grids import own, save
-from vdbtool.builder.build import build_grid
-from vdbtool.builder.channel_specs import parse_channels
-from vdbtool.builder.options import BuildOptions
-from vdbtool.kernels.device import CPU
 
 XYZ = np.array([[500_000.0, 4e6, 9], [500_000, 4e6, 12], [500_004, 4e6 + 3, 6]])
 COLORS = np.array([[9, 9, 9], [255, 0, 0], [0, 0, 255]], np.uint8)
@@ -29,8 +25,8 @@ def raster(cli_here):
 
     def call(*options, crs=None, las=None, device="cpu"):
         points = vdbtool.PointCloud(XYZ, {"color": COLORS}, crs, las or {})
-        how = BuildOptions((2, 3, 1), origin=(0, 1, 0), channels=parse_channels(["color"]))
-        save(build_grid(points, how, CPU).grid, "grid.nvdb")
+        grid = vdbtool.build(points, (2, 3, 1), origin=(0, 1, 0), channels="color", device="cpu")
+        grid.save("grid.nvdb")
         return cli_here("raster", "grid.nvdb", "--device", device, *options)
 
     return call
@@ -39,7 +35,7 @@ def raster(cli_here):
 def test_gdal_places_each_cell_under_its_points(raster, device):
     done = raster("-o", "a.tif", "--json", crs="EPSG:32632", device=device)
     report = json.loads(done.stdout)
-    assert (done.returncode, done.stderr.decode(), raster("-o", "a.npy")[0]) == (0, "", 0)
+    assert (done.returncode, done.stderr.decode(), raster("-o", "a.npy").returncode) == (0, "", 0)
     with rasterio.open("a.tif") as tif:
         assert (tif.crs.to_epsg(), tif.res, np.isnan(tif.nodata)) == (32632, (2, 3), True)
         assert [tif.xy(1, 0), tif.xy(0, 2)] == [tuple(xyz[:2]) for xyz in XYZ[1:]]
