@@ -19,6 +19,7 @@ from vdbtool.grid.plan import GridPlan, NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
+from vdbtool.kernels.program import Chosen, Program
 from vdbtool.kernels.records import TransferStage
 from vdbtool.kernels.reductions import ReduceStage, RowsStage
 
@@ -97,6 +98,13 @@ class SortStage(Protocol):
     def run_starts(self, keys: Array, count: int) -> Array: ...
 
 
+class ChooseStage(Protocol):
+    def evaluate(self, program: Program, columns: Mapping[str, Array], count: int) -> Array: ...
+    def keep(self, rows: Array, chosen: Chosen) -> Array: ...
+    def move(self, xyz: Array, matrix: np.ndarray, chosen: Chosen | None = None) -> Array: ...
+    def turn(self, normals: Array, matrix: np.ndarray) -> Array: ...
+
+
 class LookupStage(Protocol):
     def lookup(self, grid: GridBuffer, ijk: Array, cache: Cache = Cache.NONE) -> Found: ...
     def points_in(self, grid: GridBuffer, ijk: Array) -> Pair: ...
@@ -167,6 +175,7 @@ class Backend(Protocol):
     sort: SortStage
     rows: RowsStage
     reduce: ReduceStage
+    choose: ChooseStage
     lookup: LookupStage
     sample: SampleStage
     access: AccessStage

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from vdbtool.arrays import Array, to_host
 from vdbtool.kernels.backend import Backend, HostNodesStage
-from vdbtool.kernels.cpu import access, leaves, lookup, march, measure, nodes, paint, reduce
+from vdbtool.kernels.cpu import access, choose, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
 from vdbtool.kernels.cpu import (
@@ -37,7 +37,7 @@ class CpuBackend(Backend):
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
-        self.table = table
+        self.table, self.choose = table, choose
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device for a ``with`` block."""

@@ -10,13 +10,13 @@ from numpy.typing import DTypeLike
 
 from vdbtool.arrays import Array, gpu_of
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.gpu import access, leaves, lookup, march, measure, nodes, paint, reduce
+from vdbtool.kernels.gpu import access, choose, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
 from vdbtool.kernels.gpu import rows, sample, scene, shade, sort, table, transfer, tree, walk
-from vdbtool.kernels.gpu.staging import staged_copy
+from vdbtool.kernels.gpu.launch import synchronize
+from vdbtool.kernels.gpu.staging import WORTH_STAGING, from_other_gpu, staged_copy
 
-_WORTH_PINNING = 16 << 20  # bytes at most: CuPy pins a whole copy, which takes 0.5 ms a megabyte
 _LEAST_POOL = 256 << 20  # the kernels' tables and the transfer buffers, whatever the cloud's size
 
 
@@ -27,7 +27,7 @@ class GpuBackend(Backend):
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
-        self.table = table
+        self.table, self.choose = table, choose
         self._number, self._pool = number, cupy.get_default_memory_pool()
 
     def active(self) -> AbstractContextManager[object]:
@@ -38,9 +38,9 @@ class GpuBackend(Backend):
             return array
         if gpu_of(array) is None:
             host = np.ascontiguousarray(array, dtype)
-            return cupy.asarray(host) if host.nbytes <= _WORTH_PINNING else staged_copy(host)
+            return cupy.asarray(host) if host.nbytes <= WORTH_STAGING else staged_copy(host)
         with self.active():
-            local = array if gpu_of(array) == self._number else cupy.ndarray.copy(array)
+            local = array if gpu_of(array) == self._number else from_other_gpu(array)
             return cupy.ascontiguousarray(local, dtype)
 
     def _holds_as_it_is(self, array: Any, dtype: DTypeLike | None) -> bool:
@@ -53,7 +53,7 @@ class GpuBackend(Backend):
         )
 
     def synchronize(self) -> None:
-        cupy.cuda.get_current_stream().synchronize()
+        synchronize()
 
     def describe(self) -> dict[str, Any]:
         properties = cupy.cuda.runtime.getDeviceProperties(self._number)
