@@ -82,7 +82,7 @@ WARNED = {
     "quoted_line_break.csv": "line 2: a quoted cell goes on over 1 line",
     "two_zones": "zone 33N.*zone 32N",
     "viewpoint.pcd": "VIEWPOINT .* was not applied to its 4 points",
-    "no_returns_at_zero.pcd": "80 points are exactly 0,0,0.*to drop them",
+    "no_returns_at_zero.pcd": "80 points are exactly 0,0,0.*drop them with --where",
     "kitti_sequence": "skipped .*calib.txt, poses.txt.*--include",
     "comma_three_digits.csv": "decimal mark, and could mark thousands",
     "fvdb_tensor.nvdb.gz": "left out .*fvdb_jdata",

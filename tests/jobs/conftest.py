@@ -6,12 +6,13 @@ from plyfile import PlyData, PlyElement
 
 from vdbtool.builder.channel_specs import parse_channels
 from vdbtool.builder.options import BuildOptions
+from vdbtool.builder.selection import selection_of
 from vdbtool.grid.layout import Codec
 from vdbtool.jobs.build import build_file
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.jobs.resources import Resources
-from vdbtool.kernels.device import select
+from vdbtool.kernels.device import select as select_device
 
 
 def _write_ply(path, xyz, text=False, **columns):
@@ -67,12 +68,14 @@ def build(tmp_path):
         workers=None,
         scheduler=None,
         progress=None,
+        select=None,
         **options,
     ):
         options = BuildOptions(voxel_size, channels=parse_channels(channels), **options)
         destination = Destination(str(tmp_path / out), Codec[codec.upper()], checksum)
         resources = Resources(limit, workers, scheduler, device)
-        job = Inputs(paths), options, destination, backend or select(device)
+        inputs = Inputs(paths, selection=selection_of(**select or {}))
+        job = inputs, options, destination, backend or select_device(device)
         report, _ = build_file(*job, resources=resources, progress=progress)
         return (tmp_path / out).read_bytes(), report
 
@@ -88,6 +91,7 @@ def same_in_parts(build):
         found, report = build(paths, voxel_size, device=device, limit=limit, **options)
         assert (whole.runs, report.runs > 0) == (0, True)
         assert (report[:4], report.dropped) == (whole[:4], whole.dropped)
+        assert report.filtered == whole.filtered
         assert found == expected
         return report
 

@@ -58,6 +58,22 @@ def test_the_same_bytes(build, survey, scheduler, options):
     assert found == build(survey, **options)[0]
 
 
+def test_workers_choose_and_place_their_points(build, survey, scheduler):
+    poses = [[n, 1, 2, 3 * n, 0, 0, 0.6, 0.8] for n in range(3)]
+    select = {"poses": poses, "where": "heat > 0", "crop": "-9,-9,9,9"}
+    found, report = build(survey, 1.0, scheduler=scheduler, limit=10**6, select=select)
+    expected, whole = build(survey, 1.0, select=select)
+    assert found == expected and report.filtered == whole.filtered > 0
+
+
+def test_workers_build_a_grid_for_each_file(cli, build, survey, scheduler, tmp_path):
+    done = cli("build", *survey, "missing.ply", "-s", 1, "--each", "--scheduler", scheduler)
+    assert done.returncode == 1
+    assert b"missing.ply: No such file" in done.stderr and b"2.ply: dropped 8" in done.stderr
+    for number, path in enumerate(survey):
+        assert (tmp_path / f"{number}.nvdb").read_bytes() == build([path], 1.0)[0]
+
+
 def test_a_workers_fault_names_the_file(build, survey, scheduler, tmp_path):
     (bad := tmp_path / "bad.txt").write_text("1 2 3\n" * 20_000 + "1 2\n")
     with pytest.raises(VdbtoolError, match=r"bad\.txt: line 20,?001"):

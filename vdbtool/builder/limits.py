@@ -89,13 +89,14 @@ def out_of_range(xyz: Array, transform: Transform, backend: Backend) -> VdbtoolE
     )
 
 
-def warn_of_points(name: str, kept: int, dropped: int) -> None:
+def warn_of_points(name: str, kept: int, dropped: int, filtered: int = 0) -> None:
     prefix = f"{name}: " if name else ""
     if dropped:
         points = "point" if dropped == 1 else "points"
         warn(f"{prefix}dropped {dropped:,} {points} with a coordinate that is not finite")
     if not kept:
-        warn(f"{prefix}no points, so the grid is empty")
+        none = f"none of {counted(filtered, 'point')} is chosen" if filtered else "no points"
+        warn(f"{prefix}{none}, so the grid is empty")
 
 
 def warn_of_degrees(

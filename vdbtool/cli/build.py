@@ -1,17 +1,20 @@
 """``vdbtool build``"""
 
-import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+import typer
 
 from vdbtool.cli import console, options
-from vdbtool.cli.options import argument, option
+from vdbtool.cli.build_report import print_outcome, print_report
+from vdbtool.cli.options import argument, flag, option
 from vdbtool.kernels.driver import start_cuda
 from vdbtool.output import is_stdout
-from vdbtool.wording import byte_size, counted
+from vdbtool.wording import counted
 
 if TYPE_CHECKING:
-    from vdbtool.jobs.report import BuildReport
+    from vdbtool.jobs.each import Outcome
 
 
 def command(
@@ -39,7 +42,12 @@ def command(
     columns: str | None = options.COLUMNS,
     text_encoding: str | None = options.TEXT_ENCODING,
     no_comments: bool = options.NO_COMMENTS,
-    include: list[str] | None = option("--include GLOB", "Which files of a folder. Repeatable."),
+    include: list[str] | None = options.INCLUDE,
+    poses: str | None = options.POSES,
+    transform: str | None = options.TRANSFORM,
+    crop: str | None = options.CROP,
+    where: str | None = options.WHERE,
+    each: bool = flag("--each", "A grid for each input, in the folder that -o names."),
     codec: options.CodecName = options.CODEC,
     checksum: bool = options.CHECKSUM,
     memory_limit: str | None = options.MEMORY_LIMIT,
@@ -57,11 +65,19 @@ def command(
     vdbtool build samples/knot.ply -s 0.01 -o knot.nvdb
     vdbtool build samples/terrain.ply --channel classification --channel top=z:max
     vdbtool build samples/survey.laz -s 0.25 --type index --memory-limit 4GB
+    vdbtool build samples/survey.laz --where 'classification == 2' --channel z:p95
+
+    Reads PLY, LAS, LAZ, COPC, PCD, E57, PTX, OBJ, NPY, NPZ, KITTI's .bin, and text such as CSV, XYZ
+    and PTS; also compressed with gzip, xz, bz2 or zstd.
+
+    A channel's SOURCE is count, x, y, z, position, an attribute, or several as in vel=vx,vy,vz.
+    REDUCE is mean, sum, min, max, first, last, median, mode, std, or a percentile such as p95.
     """
     start_cuda(device)
 
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.options import BuildOptions
+    from vdbtool.builder.selection import selection_of
     from vdbtool.formats.clouds.options import read_options
     from vdbtool.grid.layout import Codec
     from vdbtool.jobs.build import build_file
@@ -84,9 +100,18 @@ def command(
         name=name,
     )
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
-    files = Inputs(inputs, read_options(columns, text_encoding, no_comments, include))
+    reading = read_options(columns, text_encoding, no_comments, include)
+    files = Inputs(inputs, reading, selection_of(where, crop, transform, poses, text_encoding))
+    if each:
+        from vdbtool.jobs.each import build_each, destinations_for
+
+        backend, like = select(device), Destination("-", Codec[codec.upper()], checksum, temp_dir)
+        destinations = destinations_for(files.paths, output or ".", like)
+        with build_each(files, settings, destinations, backend, resources) as outcomes:
+            summary = verbose or voxel_size is None
+            return _report_each(outcomes, len(destinations), backend.name, json, summary)
     path = output or default_output(inputs[0])
-    console.check_binary_output(path, files.paths)
+    console.check_binary_output(path, [*files.paths, *filter(None, (poses, transform))])
     destination = Destination(path, Codec[codec.upper()], checksum, temp_dir)
     backend = select(device)
     with ExitStack() as bars:
@@ -101,55 +126,17 @@ def command(
     print_report(report, seconds, path, backend.name, json=json, summary=summary, verbose=verbose)
 
 
-def print_report(
-    report: "BuildReport",
-    seconds: dict[str, float],
-    path: str,
-    device: str,
-    *,
-    json: bool,
-    summary: bool,
-    verbose: bool,
+def _report_each(
+    outcomes: Iterator["Outcome"], count: int, device: str, json: bool, summary: bool
 ) -> None:
-    if json:
-        stream = sys.stderr if is_stdout(path) else sys.stdout
-        console.print_json(_as_json(report, device, seconds), stream)
-    elif summary or verbose:
-        console.log.info(_summary(report, "stdout" if path == "-" else path))
-    if verbose:
-        sorting = ": ".join(report.sort) if report.sort else "none was needed"
-        console.log.info(f"device: {device}; sort: {sorting}")
-        if report.runs:
-            console.log.info(f"in parts: {report.runs:,} runs, cut into {report.parts:,} parts")
-        for stage, taken in {**seconds, "total": sum(seconds.values())}.items():
-            console.log.info(f"  {stage:<9}{1000 * taken:10,.1f} ms")
-
-
-def _summary(report: "BuildReport", path: str) -> str:
-    from vdbtool.grid.transform import size_text
-
-    (nodes, voxels, _), known = report.totals, report.totals.known_points
-    points = "" if known is None else f"{known:,} points in "
-    return (
-        f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
-        f"{points}{voxels:,} voxels of size {size_text(report.voxel_size)}; "
-        f"{nodes.upper:,} / {nodes.lower:,} / {nodes.leaf:,} nodes"
-    )
-
-
-def _as_json(report: "BuildReport", device: str, seconds: dict[str, float]) -> dict[str, Any]:
-    return {
-        "type": report.grid_type.name.lower(),
-        "points": report.totals.known_points,
-        "dropped": report.dropped,
-        "voxel_size": report.voxel_size,
-        "active_voxels": report.totals.voxels,
-        "nodes": report.totals.nodes._asdict(),
-        "bytes": report.grid_bytes,
-        "device": device,
-        "sort": report.sort and report.sort.strategy,
-        "workers": report.workers,
-        "runs": report.runs,
-        "parts": report.parts,
-        "seconds": seconds,
-    }
+    failed = 0
+    with console.progress("building", count, " files") as advance:
+        for outcome in outcomes:
+            print_outcome(outcome, device, json=json, summary=summary)
+            failed += outcome.report is None
+            advance(1)
+    if failed:
+        console.log.error("%s", f"{failed:,} of {counted(count, 'file')} could not be built")
+        raise typer.Exit(1)
+    if not json:
+        console.log.info("%s", f"built {counted(count, 'grid')}")

@@ -36,7 +36,8 @@ def with_flags(message: str) -> str:
     """A message of the library, with each option that it names as a flag."""
 
     def flag(option: re.Match[str]) -> str:
-        return f"--{option[1].replace('_', '-')} {option[2] or ''}".rstrip()
+        value = f"'{option[2]}'" if " " in (option[2] or "") else option[2] or ""
+        return f"--{option[1].replace('_', '-')} {value}".rstrip()
 
     return re.sub(r"`([a-z_]+)=(?:'([^'`]*)'|True)?`", flag, message)
 

@@ -1,7 +1,7 @@
 """``vdbtool merge``"""
 
 from vdbtool.cli import console, options
-from vdbtool.cli.build import print_report
+from vdbtool.cli.build_report import print_report
 from vdbtool.cli.options import argument, option
 from vdbtool.output import is_stdout
 

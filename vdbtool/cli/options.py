@@ -44,6 +44,19 @@ TEXT_ENCODING = option(
     "--text-encoding NAME", "For text with no byte order mark.  [default: utf-8]"
 )
 NO_COMMENTS = flag("--no-comments", "In text, # and // start no comment.")
+INCLUDE = option("--include GLOB", "Which files of a folder. Repeatable.")
+WHERE = option("--where EXPR", "Keep only where this holds, as in 'z < 3 and not withheld'.")
+CROP = option("--crop X0,Y0,Z0,X1,Y1,Z1", "Keep only what is in this box, or in X0,Y0,X1,Y1.")
+TRANSFORM = option(
+    "--transform FILE|NUMBERS",
+    "Move the points by a row-major 3x4 or 4x4 matrix.",
+    autocompletion=None,
+)
+POSES = option(
+    "--poses FILE|stored",
+    "A KITTI or TUM line for each input, or each file's own.",
+    autocompletion=None,
+)
 DRAGON = option("--dragon DIR", "The folder of the Stanford dragon's PLY files.")
 WORKLOADS = option("--workload NAME", "Only this standard cloud. Repeatable.")
 MEMORY_LIMIT = option("--memory-limit SIZE", "Work in parts within this.  [default: what is free]")
@@ -67,5 +80,6 @@ def parse_voxel_size(text: str | None) -> float | tuple[float, ...] | None:
     try:
         numbers = tuple(map(float, text.split(",")))
     except ValueError:
-        raise UsageError(f"--voxel-size needs a number, or SX,SY,SZ, not {text!r}") from None
+        cause = f"{text!r} is not a number or SX,SY,SZ"
+        raise typer.BadParameter(cause, param_hint="'-s' / '--voxel-size'") from None
     return numbers[0] if len(numbers) == 1 else numbers

@@ -11,7 +11,7 @@ from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.poses import moved, pose_of
 from vdbtool.formats.clouds.reader import FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
-from vdbtool.formats.clouds.zeros import warn_of_zeros
+from vdbtool.formats.clouds.zeros import not_at, warn_of_zeros
 from vdbtool.formats.stream import Stream
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -37,7 +37,7 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     stream = stream.on_disk()
     with _reading(stream):
         file = stream.cleanup.enter_context(closing(libe57.ImageFile(stream.path, "r")))
-        return _E57Reader(stream, file, libe57)
+        return _E57Reader(stream, file, libe57, options)
 
 
 @contextmanager
@@ -63,6 +63,7 @@ class _Scan:
             _numbers(node, "pose/rotation", dict(w=1.0, x=0.0, y=0.0, z=0.0)),
             _numbers(node, "pose/translation", dict(x=0.0, y=0.0, z=0.0)),
         )
+        self.place = self._pose[:, 3].tolist()  #: the scanner's, in the world
 
     def _dtype(self, field: Any) -> np.dtype | None:
         """None for what is not a number. A field that a flag may mark as missing needs NaN."""
@@ -126,8 +127,8 @@ def _from_spherical(far: np.ndarray, around: np.ndarray, up: np.ndarray) -> list
 class _E57Reader(FieldReader):
     format = "e57"
 
-    def __init__(self, stream: Stream, file: Any, library: Any) -> None:
-        self._stream, root = stream, file.root()
+    def __init__(self, stream: Stream, file: Any, library: Any, options: ReadOptions) -> None:
+        self._stream, self._will_filter, root = stream, options.will_filter, file.root()
         nodes = root["data3D"] if root.isDefined("data3D") else []
         scans = (_Scan(nodes[number], file, library) for number in range(len(nodes)))
         self._scans = [scan for scan in scans if scan.count]
@@ -162,4 +163,6 @@ class _E57Reader(FieldReader):
                                 n: found[self._own.get(n, n)].astype(self.fields[n]) for n in names
                             }
                         yield batch
-                warn_of_zeros(f"{self._stream.source}, before its pose", scan.zeros, scan.count)
+                if not self._will_filter:
+                    name, cure = f"{self._stream.source}, before its pose", not_at(scan.place)
+                    warn_of_zeros(name, scan.zeros, scan.count, cure)

@@ -9,6 +9,7 @@ import numpy as np
 from vdbtool.formats.clouds import names, records
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.planes import FieldPlane, PlaneReader
+from vdbtool.formats.clouds.poses import pose_of
 from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.stream import BLOCK_BYTES, Stream
 from vdbtool.formats.text.dialect import Dialect, decimal_mark
@@ -56,12 +57,20 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     entries = _Entries(stream, header)
     fields = _fields(stream, entries, options.columns)
     count = _count(entries)
-    if count and _is_moved(entries.words("VIEWPOINT")):
+    if count and not options.will_pose and _is_moved(entries.words("VIEWPOINT")):
         pose = " ".join(entries.words("VIEWPOINT")[:7])
         stream.warn(
             f"its VIEWPOINT ({pose[:120]}) is not the identity and was not applied to its "
-            f"{counted(count, 'point')}"
+            f"{counted(count, 'point')}; apply it with `poses='stored'`"
         )
+    reader = _body_reader(stream, header, entries, fields, count)
+    reader.pose = _viewpoint(entries) if options.will_pose else None
+    return reader
+
+
+def _body_reader(
+    stream: Stream, header: HeaderLines, entries: _Entries, fields: list[_Field], count: int
+) -> FieldReader:
     match [word.lower() for word in entries.words("DATA")]:
         case ["ascii"]:
             return _text_reader(Lines(stream, header.next_line), fields, count)
@@ -95,6 +104,15 @@ def _is_moved(viewpoint: list[str]) -> bool:
     """A pose is a translation and then a quaternion, whose first number is its real part."""
     numbers = [Dialect().number(word) or 0 for word in viewpoint]
     return any(abs(number) > 1e-9 for number in numbers[:3] + numbers[4:7])
+
+
+def _viewpoint(entries: _Entries) -> np.ndarray | None:
+    if not (words := entries.words("VIEWPOINT")):
+        return None
+    numbers = np.array([Dialect().number(word.replace(",", ".")) for word in words], np.float64)
+    if len(numbers) != 7 or not (np.isfinite(numbers).all() and numbers[3:].any()):
+        raise entries.fault("VIEWPOINT", "must be seven numbers: tx ty tz qw qx qy qz")
+    return pose_of(numbers[3:].tolist(), numbers[:3].tolist())
 
 
 def _count(entries: _Entries) -> int:

@@ -1,5 +1,6 @@
 """A whole build, from point files to a grid file: in memory if it fits, and otherwise in parts."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -27,17 +28,33 @@ _READ_SHARE = 0.45  # of a build, at least
 
 def build_file(
     inputs: Inputs,
-    options: BuildOptions,
+    options: BuildOptions | Callable[[Inputs], BuildOptions],
     destination: Destination,
     backend: Backend,
     resources: Resources | None = None,
     progress: Progress | None = None,
 ) -> tuple[BuildReport, dict[str, float]]:
-    """Build the grid of ``inputs``, and save it. Also gives the seconds that each stage took."""
-    resources, clock = resources or Resources(), Stopwatch(backend.synchronize)
-    memory = MemoryLimits(backend, resources.memory_limit)
+    """Build the grid of ``inputs``, and save it. Also gives the seconds that each stage took.
 
-    def build() -> BuildReport:
+    ``options`` may be a function, which is given the inputs once their headers have been read.
+    """
+    resources = resources or Resources()
+    with backend.active(), backend.limited_to(resources.memory_limit or 2**62):
+        return build_within(inputs, options, destination, backend, resources, progress)
+
+
+def build_within(
+    inputs: Inputs,
+    options: BuildOptions | Callable[[Inputs], BuildOptions],
+    destination: Destination,
+    backend: Backend,
+    resources: Resources,
+    progress: Progress | None = None,
+) -> tuple[BuildReport, dict[str, float]]:
+    """The same, as one of several on an active back end, whose limit is the caller's to set."""
+    clock, memory = Stopwatch(backend.synchronize), MemoryLimits(backend, resources.memory_limit)
+
+    def build(options: BuildOptions) -> BuildReport:
         wanted = wanted_attributes(inputs, options)
         reader = ChunkReader(inputs, wanted, backend, progress or Progress())
         built = None if resources.on_cluster else _try_in_memory(reader, options, memory, clock.lap)
@@ -50,15 +67,26 @@ def build_file(
         clock.lap("write")
         return report._replace(dropped=built.dropped, sort=built.sort)
 
-    with backend.active(), backend.limited_to(resources.memory_limit or 2**62):
-        report = inputs.run(build)
+    def build_and_warn() -> BuildReport:
+        chosen = options(inputs) if callable(options) else options
+        report = build(chosen)
+        blanked = inputs.filtered * inputs.selection.keeps_rows
+        report = report._replace(filtered=inputs.filtered, dropped=report.dropped - blanked)
+        _warn_of(report, inputs, chosen)
+        return report
+
+    if isinstance(options, BuildOptions):
+        inputs.selection = inputs.selection.for_encoding(options.encoding)
+    return inputs.run(build_and_warn), clock.seconds
+
+
+def _warn_of(report: BuildReport, inputs: Inputs, options: BuildOptions) -> None:
     warn_of_degrees(inputs.name, report.totals.points, report.world_box, inputs.crs, inputs.las)
-    warn_of_points(inputs.name, report.totals.points, report.dropped)
+    warn_of_points(inputs.name, report.totals.points, report.dropped, report.filtered)
     if inputs.position_dtype == np.float32 and report.totals.points:
         warn_of_float32(inputs.name, report.world_box, report.voxel_size)
     elif report.totals.points:
         warn_of_narrowing(options, report.world_box, report.voxel_size)
-    return report, clock.seconds
 
 
 def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
@@ -81,7 +109,8 @@ def _try_in_memory(
     def fits(count: int) -> bool:
         return count <= MAX_POINTS and memory.holds(count * each)
 
-    step = min(CHUNK_POINTS, (memory.limit or 2**62) // (4 * each) + 1)
+    most = reader.inputs.stored_count or CHUNK_POINTS  # of which any number may be filtered
+    step = min(most, 16 * CHUNK_POINTS, (memory.limit or 2**62) // (4 * each) + 1)
     try:
         cloud = reader.whole(fits, step, _READ_SHARE)
     except MemoryError:

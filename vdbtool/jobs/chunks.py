@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from vdbtool.builder.cloud import PointCloud, take_points
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.joining import drain
+from vdbtool.jobs.joining import join_parts
 from vdbtool.jobs.out_of_core.spill import Stored, spill_file
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
@@ -41,7 +41,7 @@ class ChunkReader:
             self._held.append(part)
             if not fits(count := count + len(part)):
                 return None
-        self.count, self._held = count, deque([drain(self._held, self.backend)])
+        self.count, self._held = count, deque([join_parts(self._held, self.backend)])
         return self._held[0]
 
     def batches(self, size: int, share: float) -> Iterator[PointCloud]:
@@ -118,9 +118,9 @@ def _regroup(parts: Iterable[PointCloud], size: int, backend: Backend) -> Iterat
         for start in range(0, len(part), size):
             piece = take_points(part, slice(start, start + size))
             if sum(map(len, held)) + len(piece) > size:
-                yield drain(held, backend)
+                yield join_parts(held, backend)
             held.append(piece)
             if 2 * sum(map(len, held)) >= size:
-                yield drain(held, backend)
+                yield join_parts(held, backend)
     if held:
-        yield drain(held, backend)
+        yield join_parts(held, backend)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vdbtool.arrays import DTypes
 from vdbtool.errors import warn
 from vdbtool.formats.crs import are_same, title
 from vdbtool.formats.las.notes import LasNotes, keys_in_words, shared_notes
@@ -19,9 +20,11 @@ class FileHeader(NamedTuple):
     points: int | None
     crs: str | None
     las: LasNotes
+    box: np.ndarray | None = None
+    pose: np.ndarray | None = None
 
 
-def common_attributes(headers: list[FileHeader]) -> tuple[dict[str, np.dtype], dict[str, str]]:
+def common_attributes(headers: list[FileHeader]) -> tuple[DTypes, dict[str, str]]:
     """The attributes that every file has, and for each of the others, a file that lacks it."""
     common, lacking = {}, {}
     for name in {name: None for header in headers for name in header.attributes}:

@@ -5,28 +5,29 @@ import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 
 from vdbtool.arrays import DTypes
+from vdbtool.builder.choosing import misses_crop, moved_dtypes, moved_notes, tested_attributes
 from vdbtool.builder.cloud import PointCloud
-from vdbtool.errors import UsageError, warn
-from vdbtool.formats.clouds.fields import CHUNK_POINTS, Chunk, CloudFile
+from vdbtool.builder.selection import EVERYTHING, Selection
+from vdbtool.errors import UsageError, naming, warn
+from vdbtool.formats.clouds.fields import CloudFile
 from vdbtool.formats.clouds.folders import find_clouds
-from vdbtool.formats.clouds.opening import open_cloud
+from vdbtool.formats.clouds.opening import open_cloud, read_cloud
 from vdbtool.formats.clouds.options import USUAL, ReadOptions, TooNarrowError
-from vdbtool.formats.clouds.withheld import warn_of_withheld
-from vdbtool.formats.clouds.zeros import warn_of_zeros
+from vdbtool.formats.stream import Stream
 from vdbtool.formats.versions import FileVersion
+from vdbtool.jobs.file_points import FilePoints
 from vdbtool.jobs.headers import FileHeader, Stated, common_attributes, common_statement
-from vdbtool.jobs.joining import CloudBuffer
+from vdbtool.jobs.joining import CloudBuffer, empty_cloud
+from vdbtool.jobs.placing import check_poses, selections_for
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.records import Records
 from vdbtool.output import StrPath
 from vdbtool.progress import Advance, ignore
-from vdbtool.threads import R, even_blocks
+from vdbtool.threads import R
 
 _KEPT_OPEN = 4  # files that stay open between their header and their points; others reopen
 
@@ -35,14 +36,24 @@ class Inputs:
     """A job's point files. Every header is read on entry, so that a bad one is found at once.
 
     ``attributes`` are those that all files have, each in a type that holds every file's values.
-    ``progress`` is called with each further number of bytes read.
+    ``progress`` is called with each further number of bytes read. Only the points that
+    ``selection`` takes are given, and ``filtered`` counts those that the last pass left out.
     """
 
-    def __init__(self, paths: Sequence[StrPath], options: ReadOptions = USUAL) -> None:
+    def __init__(
+        self,
+        paths: Sequence[StrPath],
+        options: ReadOptions = USUAL,
+        selection: Selection = EVERYTHING,
+    ) -> None:
         self.paths = find_clouds(paths, options)
         if not self.paths or self.paths.count("-") > 1:
             raise UsageError("give at least one input, and - at most once")
-        self.options = options
+        check_poses(selection, self.paths)
+        will_pose = selection.poses is not None
+        self.options = replace(options, will_filter=selection.filters, will_pose=will_pose)
+        self.selection, self.filtered = selection, 0
+        self.stream: Stream | None = None  #: the only input, if that is a pipe and open already
         self.progress: Advance = ignore
         self.rereadable = all(map(_is_plain_file, self.paths))
         self._open: dict[int, CloudFile] = {}
@@ -53,11 +64,17 @@ class Inputs:
             headers = [self._read_header(number, stack) for number in range(len(self.paths))]
             self._stack = stack.pop_all()
         self._set_headers(headers)
+        self._selections = selections_for(self.selection, headers)
         headers = [header for header in headers if header.points != 0] or headers
         self.position_dtype = np.result_type(*{header.position_dtype for header in headers})
         self.attributes, self.partial = common_attributes(headers)
         stated = [Stated(header.name, header.crs, header.las) for header in headers]
         self.crs, self.las = common_statement(stated, has_time="gps_time" in self.attributes)
+        self._stored_position, self._stored = self.position_dtype, self.attributes
+        self._tested = self._tested_attributes()
+        if self.selection.moves:
+            self.position_dtype, self.las = np.dtype(np.float64), moved_notes(self.las)
+            self.attributes = moved_dtypes(self.attributes)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -90,7 +107,9 @@ class Inputs:
         some = copy.copy(self)
         some.paths = [os.path.abspath(path) for path in self.paths[files]]
         some.progress, some._open, some._stack = progress, {}, ExitStack()
-        some._versions = self._versions[files]
+        some._versions, some._selections = self._versions[files], self._selections[files]
+        if isinstance(poses := self.selection.poses, np.ndarray):
+            some.selection = replace(self.selection, poses=poses[files])
         some._set_headers(self.headers[files])
         return some
 
@@ -98,7 +117,18 @@ class Inputs:
         first, others, counts = headers[0], len(headers) - 1, [h.points for h in headers]
         self.headers = headers
         self.name = f"{first.name} and {others:,} more" if others else first.name
-        self.count = None if None in counts else sum(n or 0 for n in counts)
+        self.stored_count = None if None in counts else sum(n or 0 for n in counts)
+        shrinks = self.selection.filters and not self.selection.keeps_rows
+        self.count = None if shrinks else self.stored_count
+
+    def _tested_attributes(self) -> set[str]:
+        """Those that the condition reads. A wrong name is found here, before any point is read."""
+        for header in self.headers if self.partial else ():
+            with naming(header.name):
+                if header.points != 0:
+                    tested_attributes(self.selection, header.attributes)
+        with naming(self.name):
+            return tested_attributes(self.selection, self._stored)
 
     def read(self, wanted: Collection[str], backend: Backend) -> PointCloud:
         """The whole cloud."""
@@ -107,48 +137,32 @@ class Inputs:
 
     def batches(self, wanted: Collection[str], backend: Backend, size: int) -> Iterator[PointCloud]:
         """The points in order, at most ``size`` at a time, in at least one batch."""
-        dtypes = {name: dtype for name, dtype in self.attributes.items() if name in wanted}
-        columns = {name: np.empty(0, dtype) for name, dtype in dtypes.items()}
-        like = PointCloud(np.empty((0, 3), self.position_dtype), columns, self.crs, self.las)
-        buffer = CloudBuffer(like, backend, self.count if (self.count or 0) <= size else None)
+        like = empty_cloud(self.position_dtype, _only(wanted, self.attributes), self.crs, self.las)
+        is_plain = not (self.selection.filters or self.selection.moves)
+        is_known = is_plain and (self.count or 0) <= size
+        buffer, self.filtered = CloudBuffer(like, backend, self.count if is_known else None), 0
         for number, header in enumerate(self.headers):
-            zeros = withheld = points = 0
+            if self._misses_crop(number):
+                self.filtered += header.points or 0
+                self.progress(os.path.getsize(self.paths[number]))
+                continue
             with self._unchanged(number), self._source(number) as source:
                 self._versions[number].check()
-                for length, fill in self._parts(source, dtypes, backend, size):
-                    if buffer.length + length > size:
-                        yield buffer.drain()
-                    part = buffer.extend(length)
-                    withheld += fill(part)
-                    zeros += backend.measure.count_zeros(part.xyz)
-                    points += length
-                    del part  # which would outlive its batch
-            warn_of_withheld(header.name, withheld)
-            warn_of_zeros(header.name, zeros, points)
+                file = FilePoints(source, self._stored_position, backend, self._advance)
+                if is_plain:
+                    yield from file.read_into(buffer, _only(wanted, self._stored), size)
+                else:
+                    stored = _only({*wanted, *self._tested}, self._stored)
+                    yield from file.select_into(buffer, stored, size, self._selections[number])
+            self.filtered += file.filtered
+            file.warn(self._selections[number])
         yield buffer.drain()
 
-    def _parts(
-        self, source: CloudFile, dtypes: DTypes, backend: Backend, size: int
-    ) -> Iterator[tuple[int, Callable[[PointCloud], int]]]:
-        """Each part's length, and a function that copies it into a cloud on the back end.
-
-        That returns how many withheld points it met, unless the file's reader counts them itself.
-        """
-        records = source.records({"position": np.dtype((self.position_dtype, 3)), **dtypes})
-        if records is None:
-            present = [name for name in dtypes if name in source.attributes]
-            for chunk in source.chunks(present, min(size, CHUNK_POINTS)):
-                if len(chunk.xyz):
-                    yield len(chunk.xyz), partial(_upload, chunk, backend)
-            return
-
-        def fill(part: Records, out: PointCloud) -> int:
-            columns = {"position": out.xyz, **out.attributes}
-            return backend.transfer.read_records(part, columns, self.progress)
-
-        for rows in even_blocks(records.length, size):
-            length, offset = rows.stop - rows.start, records.offset + rows.start * records.size
-            yield length, partial(fill, records._replace(offset=offset, length=length))
+    def _misses_crop(self, number: int) -> bool:
+        box, selection = self.headers[number].box, self._selections[number]
+        if box is None or selection.keeps_rows or not _is_plain_file(self.paths[number]):
+            return False
+        return misses_crop(box, selection)
 
     def _read_header(self, number: int, stack: ExitStack) -> FileHeader:
         if number < _KEPT_OPEN or not _is_plain_file(self.paths[number]):
@@ -157,9 +171,8 @@ class Inputs:
         else:
             opened = open_cloud(self.paths[number], self.options)
         with opened as s:
-            return FileHeader(
-                s.name, s.format, s.position_dtype, dict(s.attributes), s.count, s.crs, s.las
-            )
+            columns = s.position_dtype, dict(s.attributes)
+            return FileHeader(s.name, s.format, *columns, s.count, s.crs, s.las, s.box, s.pose)
 
     @contextmanager
     def _unchanged(self, number: int) -> Iterator[None]:
@@ -174,6 +187,8 @@ class Inputs:
     def _source(self, number: int) -> AbstractContextManager[CloudFile]:
         if number in self._open:
             return nullcontext(self._open.pop(number))
+        if self.stream:
+            return nullcontext(read_cloud(self.stream, self.options))
         return open_cloud(self.paths[number], self.options, progress=self._advance)
 
     def _advance(self, nbytes: int) -> None:
@@ -184,18 +199,5 @@ def _is_plain_file(path: str) -> bool:
     return path != "-" and os.path.isfile(path)
 
 
-def _upload(chunk: Chunk, backend: Backend, out: PointCloud) -> int:
-    backend.transfer.upload(chunk.xyz, out.xyz)
-    for name, column in out.attributes.items():
-        rows = chunk.attributes[name]
-        backend.transfer.upload(_deepen(rows, column.dtype) if name == "color" else rows, column)
-    return 0
-
-
-def _deepen(color: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """An 8-bit or 16-bit colour in a deeper type, in which white is 65535 or 1.0."""
-    if color.dtype == dtype or color.dtype not in (np.uint8, np.uint16):
-        return color
-    if dtype.kind == "f":
-        return color / np.iinfo(color.dtype).max
-    return color * np.uint16(257) if dtype == np.uint16 else color
+def _only(names: Collection[str], dtypes: DTypes) -> DTypes:
+    return {name: dtype for name, dtype in dtypes.items() if name in names}

@@ -22,6 +22,7 @@ class BuildReport(NamedTuple):
     workers: int = 1
     runs: int = 0  #: spilled; none in a build in memory
     parts: int = 0
+    filtered: int = 0  #: points that were left out on request
 
     @classmethod
     def of(cls, grid: GridBuffer, totals: Totals) -> Self:

@@ -46,6 +46,7 @@ class CloudFile:
         self._columns = _attributes(stream, reader, self._position.fields)
         self.name, self.format = stream.source, reader.format
         self.count, self.crs, self.las = reader.count, reader.crs, dict(reader.las)
+        self.box, self.pose = reader.box, reader.pose
         self.position_dtype = self._position.dtype.base
         self.attributes = {name: column.dtype for name, column in self._columns.items()}
         self.finished = False

@@ -15,6 +15,9 @@ class ReadOptions:
     comments: bool = True  #: whether ``#`` and ``//`` start one in text
     include: tuple[str, ...] = ()  #: patterns for the files of a folder
     too_narrow: frozenset[tuple[str, str]] = frozenset()  #: columns, and types that failed them
+    #: What the caller will do with the points, and so what a reader need not warn of.
+    will_filter: bool = False
+    will_pose: bool = False
 
 
 USUAL = ReadOptions()

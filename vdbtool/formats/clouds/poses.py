@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from vdbtool.errors import VdbtoolError
 
 
 def pose_of(quaternion: Sequence[float], translation: Sequence[float]) -> np.ndarray:
@@ -15,6 +18,36 @@ def pose_of(quaternion: Sequence[float], translation: Sequence[float]) -> np.nda
         [x * z - y * w, y * z + x * w, -x * x - y * y],
     ]
     return np.column_stack([np.eye(3) + twice * np.array(turn), translation])
+
+
+def as_motion(numbers: ArrayLike) -> np.ndarray:
+    """A row-major 3 x 4 or 4 x 4 matrix, checked, as 3 x 4."""
+    matrix = np.array(numbers, np.float64)
+    if matrix.shape not in ((12,), (16,), (3, 4), (4, 4)):
+        found = " x ".join(map(str, matrix.shape)) or "1"
+        raise VdbtoolError(f"needs the 12 or 16 numbers of a 3 x 4 or 4 x 4 matrix, not {found}")
+    matrix = matrix.reshape(-1, 4)
+    if not np.isfinite(matrix).all():
+        raise VdbtoolError("the matrix has a number that is not finite")
+    if (abs(matrix[3:] - (0, 0, 0, 1)) > 1e-6).any():
+        remedy = "write it row by row, with the translation in the last column"
+        raise VdbtoolError("the last row of the matrix is not 0 0 0 1", remedy)
+    if not for_normals(matrix).any():
+        raise VdbtoolError("the matrix is singular, so it would flatten the points")
+    return matrix[:3]
+
+
+def composed(second: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """The matrix that does both."""
+    turn, shift = moved([*first[:, :3]], second, shift=False), moved([*first[:, 3:]], second)
+    return np.column_stack([turn, shift])
+
+
+def for_normals(motion: np.ndarray) -> np.ndarray:
+    """What keeps normals square to a moved surface: a multiple of the inverse transpose."""
+    x, y, z = motion[:3, :3] / (abs(motion[:3, :3]).max() or 1)
+    cofactors = np.array([np.cross(y, z), np.cross(z, x), np.cross(x, y)])
+    return np.column_stack([cofactors * np.sign((x * cofactors[0]).sum()), np.zeros(3)])
 
 
 def moved(axes: Sequence[np.ndarray], pose: np.ndarray, shift: bool = True) -> list[np.ndarray]:

@@ -22,6 +22,8 @@ class FieldReader(ABC):
     count: int | None = None  #: only where the file's size bears it out, so safe to allocate for
     crs: str | None = None  #: as WKT or ``EPSG:n``
     las: LasNotes = MappingProxyType({})
+    box: np.ndarray | None = None  #: (2, 3): where the header says that all the points are
+    pose: np.ndarray | None = None  #: one that the file states, and that is still to be applied
 
     @abstractmethod
     def sample(self, names: Collection[str]) -> Fields:

@@ -8,5 +8,5 @@ def warn_of_withheld(name: str, withheld: int) -> None:
     if withheld:
         warn(
             f"{name}: kept {counted(withheld, 'point')} flagged withheld, which LAS means to be "
-            "left out; drop them first, as with las2las -drop_withheld"
+            "left out; drop them with `where='not withheld'`"
         )

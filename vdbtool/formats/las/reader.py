@@ -39,18 +39,21 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
 
         packed = LazReader(stream, header)
         _refuse_joined(stream, packed.tail)
-        return _LasReader(stream, header, packed)
+        return _LasReader(stream, header, packed, options)
     stream.skip(header.offset_to_point_data)
     end = _points_end(stream, header)
     stored = RecordReader(stream, "las", record, header.point_count, end=end)
-    return _LasReader(stream, header, stored)
+    return _LasReader(stream, header, stored, options)
 
 
 class _LasReader(FieldReader):
     """Stored records with their coordinates scaled and their bit fields taken apart."""
 
-    def __init__(self, stream: Stream, header: laspy.LasHeader, stored: FieldReader) -> None:
+    def __init__(
+        self, stream: Stream, header: laspy.LasHeader, stored: FieldReader, options: ReadOptions
+    ) -> None:
         self._stream, self._header, self._stored = stream, header, stored
+        self._will_filter, self.box = options.will_filter, _stated_box(header)
         self._scalars = scalars_of(stream, header)
         for name, scalar in self._scalars.items():
             if scalar.may_round and scalar.would_round(stored.sample([scalar.field])):
@@ -81,7 +84,8 @@ class _LasReader(FieldReader):
                 self._stream.warn(f"{name} may be missing, so is float64, which rounds some of it")
                 del watched[name]
             yield batch
-        warn_of_withheld(self._stream.source, withheld)
+        if not self._will_filter:
+            warn_of_withheld(self._stream.source, withheld)
 
     def records(self, names: Collection[str]) -> Records | None:
         scalars = {name: self._scalars[name] for name in {*names, "withheld"} - {*"xyz"}}
@@ -140,6 +144,14 @@ def _read_header(stream: Stream) -> laspy.LasHeader:
         cause = f"{type(error).__name__}: {str(error)[:80]}"
         raise stream.fault(f"the LAS header is damaged ({cause})", "export it again") from None
     return header
+
+
+def _stated_box(header: laspy.LasHeader) -> np.ndarray | None:
+    """None where a writer has not filled it in. One that rounded it may be out by a step."""
+    box = np.array([header.mins, header.maxs], np.float64)
+    if not (np.isfinite(box).all() and (box[0] <= box[1]).all() and box[:, :2].any()):
+        return None
+    return box + np.outer((-1, 1), abs(header.scales))
 
 
 def _points_end(stream: Stream, header: laspy.LasHeader) -> int:

@@ -1,9 +1,11 @@
 """What runs a job's tasks: threads of this process, unless ``cluster.py`` provides workers."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from vdbtool.errors import VdbtoolWarning
 from vdbtool.kernels.backend import Backend
 from vdbtool.progress import Lap, Progress
 from vdbtool.threads import R, T, map_in_threads, thread_count
@@ -49,3 +51,11 @@ class Job(NamedTuple):
     executor: Executor
     progress: Progress
     lap: Lap
+
+
+def with_warnings(task: Callable[[T], R], item: T) -> tuple[R, list[str]]:
+    """A task's result and its cautions, for a process whose warnings the user would not see."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", VdbtoolWarning)
+        result = task(item)
+    return result, [str(w.message) for w in caught if w.category is VdbtoolWarning]

@@ -2,18 +2,18 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Collection, Generator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.options import BuildOptions
-from vdbtool.errors import VdbtoolWarning, naming, warn
+from vdbtool.errors import naming, warn
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.inputs import Inputs
-from vdbtool.jobs.out_of_core.executor import Job
+from vdbtool.jobs.out_of_core.executor import Job, with_warnings
 from vdbtool.jobs.out_of_core.scan import Scanned, Scanner, batch_room
 from vdbtool.jobs.resources import point_bytes
 from vdbtool.kernels.device import select
@@ -54,6 +54,7 @@ class ScanScheduler:
             return self._scan_batches(scanner, share)
         reader, executor = self._reader, self._job.executor
         reader.forget()
+        reader.inputs.filtered = 0
         self._job.progress.stage(share, reader.file_bytes)
         task = _FileScan(scanner, reader.wanted, self.batch, executor.device)
         return self._scan_on_workers(task) if executor.remote else self._scan_on_threads(task)
@@ -78,44 +79,42 @@ class ScanScheduler:
         groups = (self._reader.inputs.some(files, advance) for files, _ in self._groups)
         with map_in_threads(task, groups, self._threads, waiting=self._threads) as results:
             try:
-                yield from chain.from_iterable(results)
+                for scanned, filtered in results:
+                    self._reader.inputs.filtered += filtered
+                    yield from scanned
             finally:
                 over.set()
 
     def _scan_on_workers(self, task: "_FileScan") -> _Runs:
         groups = (self._reader.inputs.some(files) for files, _ in self._groups)
-        with self._job.executor.map(task.with_warnings, groups) as results:
-            for (_, size), (scanned, cautions) in zip(self._groups, results, strict=True):
+        with self._job.executor.map(partial(with_warnings, task), groups) as results:
+            for (_, size), ((scanned, filtered), cautions) in zip(
+                self._groups, results, strict=True
+            ):
                 for caution in cautions:
                     warn(caution)
                 self._job.progress.advance(size)
+                self._reader.inputs.filtered += filtered
                 yield from scanned
 
 
 @dataclass(frozen=True)
 class _FileScan:
-    """A thread's task: the runs of a few files."""
+    """A thread's task: the runs of a few files, and how many of their points were filtered."""
 
     scanner: Scanner
     wanted: Collection[str]
     batch: int
     device: str | None
 
-    def __call__(self, files: Inputs) -> list[Scanned]:
+    def __call__(self, files: Inputs) -> tuple[list[Scanned], int]:
         backend, scanned = select(self.device), []
         with backend.active():
             for cloud in files.batches(self.wanted, backend, self.batch):
                 with naming(files.name):
                     scanned += self.scanner.scan(cloud, backend)
                 del cloud  # before the next is read
-        return scanned
-
-    def with_warnings(self, files: Inputs) -> tuple[list[Scanned], list[str]]:
-        """For a process whose warnings the user would not see."""
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", VdbtoolWarning)
-            scanned = self(files)
-        return scanned, [str(w.message) for w in caught if w.category is VdbtoolWarning]
+        return scanned, files.filtered
 
 
 def _groups(inputs: Inputs, threads: int) -> list[tuple[slice, int]]:

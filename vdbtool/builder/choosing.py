@@ -1,0 +1,125 @@
+"""Apply a selection to points in memory: move them, test them, and keep those that pass."""
+
+from collections.abc import Collection
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from vdbtool.arrays import Array, DTypes
+from vdbtool.builder.cloud import PointCloud, attribute_dtypes
+from vdbtool.builder.selection import Selection
+from vdbtool.builder.sources import ScalarSources, scalar_sources
+from vdbtool.formats.clouds.poses import for_normals, moved
+from vdbtool.formats.las.notes import LasNotes
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.program import Chosen, Op
+from vdbtool.ops.conditions import choose_rows, find_name, names_in, within
+from vdbtool.ops.expression import Term, combined, named, number
+
+#: The names of a position before any pose or transform.
+OWN_AXES = ("own_x", "own_y", "own_z")
+
+# No attribute's name has a NUL.
+_AXES = ("\0x", "\0y", "\0z")
+_OWN = "\0own"
+
+
+class Selected(NamedTuple):
+    cloud: PointCloud
+    filtered: int  #: the points that were left out
+
+
+def select_points(
+    cloud: PointCloud, selection: Selection, wanted: Collection[str], backend: Backend
+) -> Selected:
+    """The points that a ``posed`` selection takes, moved, with the ``wanted`` attributes."""
+    matrix, xyz, attributes = selection.transform, cloud.xyz, dict(cloud.attributes)
+    condition, sources = _condition(selection, dtypes := attribute_dtypes(cloud))
+    tested = {attribute for attribute, _ in sources.values()}
+    needs_normals = "normal" in {*wanted, *tested} & {*dtypes} and dtypes["normal"].shape == (3,)
+    if matrix is not None and needs_normals:
+        normals = backend.asarray(attributes["normal"], moved_dtypes(dtypes)["normal"].base)
+        attributes["normal"] = backend.choose.turn(normals, for_normals(matrix))
+    # Unless the condition needs them all, only the positions that pass are moved.
+    if matrix is not None and (condition is None or None in tested):
+        xyz, matrix = backend.choose.move(xyz, matrix), None
+    kept = {name: rows for name, rows in attributes.items() if name in wanted}
+    las = moved_notes(cloud.las) if selection.moves else cloud.las
+    if condition is None:
+        return Selected(PointCloud(xyz, kept, cloud.crs, las), 0)
+
+    arrays: dict[str | None, Array] = {None: xyz, _OWN: cloud.xyz}
+    arrays |= attributes.items()
+    columns = {
+        name: arrays[a] if c is None else arrays[a][:, c] for name, (a, c) in sources.items()
+    }
+    chosen = choose_rows(condition, columns, len(cloud), backend)
+    xyz = (
+        _keep(xyz, chosen, backend) if matrix is None else backend.choose.move(xyz, matrix, chosen)
+    )
+    if selection.keeps_rows:
+        xyz = _spread(xyz, chosen, len(cloud), backend)
+    else:
+        kept = {name: _keep(rows, chosen, backend) for name, rows in kept.items()}
+    return Selected(PointCloud(xyz, kept, cloud.crs, las), len(cloud) - chosen.total)
+
+
+def tested_attributes(selection: Selection, attributes: DTypes) -> set[str]:
+    """Those that the condition reads. A name that is not among them is an error."""
+    sources = _condition(selection, attributes)[1].values()
+    return {name for name, _ in sources if name is not None and name != _OWN}
+
+
+def misses_crop(box: np.ndarray, selection: Selection) -> bool:
+    """Whether no point of a (2, 3) box can land in the crop of a ``posed`` selection."""
+    if selection.crop is None:
+        return False
+    corners = np.array([*product(*box.T)]).T
+    if selection.transform is not None:
+        corners = np.array(moved([*corners], selection.transform))
+    low, high = selection.crop
+    corners, slack = corners[: len(low)], 1e-12 * abs(corners).max()
+    return bool(((corners.max(axis=1) + slack < low) | (corners.min(axis=1) - slack > high)).any())
+
+
+def moved_dtypes(attributes: DTypes) -> DTypes:
+    """The attributes' types after a move: a turned normal is made of floats."""
+    normal = attributes.get("normal")
+    if normal is None or normal.shape != (3,) or normal.base == np.float64:
+        return attributes
+    return {**attributes, "normal": np.dtype((np.float32, 3))}
+
+
+def moved_notes(las: LasNotes) -> LasNotes:
+    """Moved points are no longer on the lattice that their file stored them on."""
+    return {key: note for key, note in las.items() if key not in ("scale", "offset", "degrees")}
+
+
+def _condition(selection: Selection, attributes: DTypes) -> tuple[Term | None, ScalarSources]:
+    if not selection.filters:
+        return None, {}
+    known = scalar_sources({n: dtype for n, dtype in attributes.items() if "\0" not in n})
+    known |= {n: (_OWN, column) for column, n in enumerate(OWN_AXES) if n not in known}
+    sources: ScalarSources = {name: (None, column) for column, name in enumerate(_AXES)}
+    tests = [] if selection.crop is None else [within(selection.crop, _AXES)]
+    if selection.where is not None:
+        sources |= {name: known[find_name(name, known)] for name in names_in(selection.where)}
+        tests.append(selection.where)
+    condition = combined(Op.AND, *tests)
+    if selection.keeps_non_finite:
+        x, y, z = (combined(Op.SUBTRACT, named(axis), named(axis)) for axis in _AXES)
+        nan_or_zero = combined(Op.ADD, combined(Op.ADD, x, y), z)
+        condition = combined(Op.OR, condition, combined(Op.UNEQUAL, nan_or_zero, number(0)))
+    return condition, {name: sources[name] for name in names_in(condition)}
+
+
+def _keep(rows: Array, chosen: Chosen, backend: Backend) -> Array:
+    return rows if chosen.total == len(rows) else backend.choose.keep(rows, chosen)
+
+
+def _spread(xyz: Array, chosen: Chosen, count: int, backend: Backend) -> Array:
+    """The chosen positions back in their rows, and NaN in the others."""
+    spread = backend.xp.full((count, 3), np.nan, xyz.dtype)
+    spread[backend.walk.list_bits(chosen.masks, (chosen.starts, chosen.total))] = xyz
+    return spread
