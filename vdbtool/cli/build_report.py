@@ -55,7 +55,7 @@ def print_outcome(outcome: "Outcome", device: str, *, json: bool, summary: bool)
 def _summary(report: "BuildReport", path: str) -> str:
     from vdbtool.grid.transform import size_text
 
-    (nodes, voxels, _), known = report.totals, report.totals.known_points
+    nodes, voxels, known = report.totals.nodes, report.totals.voxels, report.totals.known_points
     points = "" if known is None else f"{known:,} points in "
     filtered = f"; {counted(report.filtered, 'point')} filtered out" * bool(report.filtered)
     return (
