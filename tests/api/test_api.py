@@ -86,6 +86,40 @@ def test_a_cupy_array_is_built_where_it_is(monkeypatch):
     assert grid.stats() == vdbtool.build(strided, 0.5, device="cpu").stats()
 
 
+class TestChoosing:
+    XYZ = np.random.default_rng(0).integers(-9, 9, (300, 3)).astype("f4")
+    HEAT = np.arange(300, dtype="u2")
+    TURN = np.array([[0, -1, 0, 2], [1, 0, 0, 0], [0, 0, 1, 0.5]])
+
+    def expected(self, xyz):
+        moved = xyz @ self.TURN[:, :3].T + self.TURN[:, 3]
+        return moved, (abs(moved[:, :2]) <= 5).all(axis=1) & (self.HEAT % 3 == 0)
+
+    def options(self, backend):
+        given = dict(crop=[-5, -5, 5, 5], transform=backend.asarray(self.TURN))
+        return dict(given, where="heat % 3 == 0", device=backend.name)
+
+    @pytest.mark.filterwarnings("error")
+    @pytest.mark.parametrize("kind", [{}, {"channels": "z:max"}, {"encoding": "id"}])
+    def test_build(self, backend, kind):
+        moved, kept = self.expected(self.XYZ)
+        grid = vdbtool.build(
+            self.XYZ, 2, attributes={"heat": self.HEAT}, **kind, **self.options(backend)
+        )
+        heat = {"heat": self.HEAT[kept]}
+        plain = vdbtool.build(moved[kept], 2, attributes=heat, device="cpu", **kind)
+        assert grid.voxels().tolist() == plain.voxels().tolist()
+        assert "encoding" in kind or grid.to_bytes() == plain.to_bytes()
+
+    def test_read_points(self, backend, tmp_path):
+        columns = xyz_columns(self.XYZ) | {"heat": self.HEAT}
+        paths = [write_ply(tmp_path / name, columns) for name in ("a.ply", "b.ply")]
+        poses = [backend.asarray(np.eye(4) + np.eye(4, k=3) * shift) for shift in (0, 3)]
+        cloud = vdbtool.read_points(paths, poses=poses, **self.options(backend))
+        parts = [self.expected(self.XYZ + np.array([shift, 0, 0])) for shift in (0, 3)]
+        assert cloud.xyz.tolist() == np.vstack([xyz[kept] for xyz, kept in parts]).tolist()
+
+
 class TestWithChannel:
     @pytest.fixture
     def grid(self, device):

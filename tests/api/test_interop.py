@@ -32,7 +32,8 @@ def answers(make, device):
     grid = vdbtool.build(make(XYZ), 2, origin=make(XYZ[0]), attributes=attributes, **options)
     columns = {axis: make(XYZ[:, i].copy()) for i, axis in enumerate("xyz")}
     marked = grid.with_channel("mark", make(HEAT[: grid.active_voxels]))
-    points = vdbtool.build(vdbtool.PointCloud(make(XYZ), attributes), 2, device=device)
+    chosen = dict(crop=make(np.float32([-3, -3, 3, 3])), transform=make(np.eye(4, dtype="f4")))
+    points = vdbtool.build(vdbtool.PointCloud(make(XYZ), attributes), 2, device=device, **chosen)
     table = vdbtool.build(columns | attributes, make(np.float32([1, 2, 4])), **options)
     return {
         "grids": [each.to_bytes() for each in (marked, points, table)],
@@ -73,7 +74,7 @@ def test_a_refusal_is_our_error():
 def test_warp(warp, backend):
     def make(rows):
         vector = {"f": warp.vec3, "u": warp.vec3ub}[rows.dtype.kind]
-        return warp.array(rows, vector if rows.ndim == 2 else float, device="cpu")
+        return warp.array(rows, vector if rows.shape[1:] == (3,) else float, device="cpu")
 
     check(make, backend.name, False)
     xyz = make(XYZ)

@@ -29,6 +29,7 @@ CALLS = {
     "attributes": lambda grid, xyz: vdbtool.build(
         XYZ, 1, attributes={"a": xyz}, channels="a", device=grid.device
     ),
+    "where": lambda grid, xyz: vdbtool.build(xyz, 1, where="z > 9", device=grid.device),
     "with_channel": lambda grid, xyz: grid.with_channel("a", xyz),
     "probe": lambda grid, xyz: grid.probe(xyz, world=True, sample="linear").channels["count"],
     "index": lambda grid, xyz: grid.index(xyz, world=True),

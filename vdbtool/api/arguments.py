@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from vdbtool.api.interop import adopt
 from vdbtool.arrays import Array, host_array, on_gpu, to_host
 from vdbtool.builder.cloud import PointCloud
+from vdbtool.builder.selection import Selection, selection_of
 from vdbtool.errors import UsageError, warn
 from vdbtool.formats.clouds import names
 from vdbtool.kernels.device import backend_of
@@ -94,6 +96,23 @@ def picture_size(given: Any) -> tuple[int | None, ...] | None:
     """A width and a height. One number is both."""
     sides = numbers("size", (given, given) if isinstance(given, Real) else given, 2)
     return sides and tuple(whole("size", side) for side in sides)
+
+
+def selection(
+    where: Any, crop: Any, transform: Any, poses: Any = None, text_encoding: str | None = None
+) -> Selection:
+    """A condition treats points that are not finite as NumPy's comparisons would."""
+    placing = _matrices("transform", transform), _matrices("poses", poses)
+    chosen = selection_of(where, on_host("crop", crop), *placing, text_encoding)
+    return replace(chosen, keeps_non_finite=False)
+
+
+def _matrices(option: str, given: Any) -> Any:
+    if isinstance(given, str | os.PathLike):
+        return path_of(given)
+    if isinstance(given, list | tuple):
+        return [on_host(option, part) for part in given]
+    return on_host(option, given)
 
 
 def columns_of(table: Any) -> dict[Any, Any] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vdbtool.api import arguments
 from vdbtool.api.grid import Grid
@@ -10,7 +11,8 @@ from vdbtool.api.interop import working_on
 from vdbtool.arrays import Array
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
-from vdbtool.builder.cloud import PointCloud, on_backend
+from vdbtool.builder.choosing import select_points
+from vdbtool.builder.cloud import PointCloud, attribute_dtypes, on_backend
 from vdbtool.builder.limits import warn_of_degrees, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.formats.clouds.options import read_options, texts
@@ -27,11 +29,19 @@ def read_points(
     text_encoding: str | None = None,
     no_comments: bool = False,
     include: str | Sequence[str] | None = None,
+    where: str | None = None,
+    crop: str | ArrayLike | None = None,
+    transform: StrPath | ArrayLike | None = None,
+    poses: StrPath | ArrayLike | None = None,
 ) -> PointCloud:
-    """Read point files, or folders of them, as one cloud. Non-finite points stay in place."""
+    """Read point files, or folders of them, as one cloud. Non-finite points stay in place.
+
+    The points are posed, transformed, cropped and tested by ``where``, in that order.
+    """
     no_comments = arguments.switch("no_comments", no_comments)
     backend, options = select(device), read_options(columns, text_encoding, no_comments, include)
-    inputs = Inputs(arguments.paths_of(paths), options)
+    selection = arguments.selection(where, crop, transform, poses, text_encoding)
+    inputs = Inputs(arguments.paths_of(paths), options, selection)
 
     def read() -> PointCloud:
         inputs.warn_of_partial()
@@ -56,6 +66,9 @@ def build(
     sort_threshold: int | None = None,
     name: str | None = None,
     device: str | None = None,
+    where: str | None = None,
+    crop: str | ArrayLike | None = None,
+    transform: StrPath | ArrayLike | None = None,
 ) -> Grid:
     """Build a grid from a cloud, an (n, 3) array or a data frame, as ``vdbtool build`` does.
 
@@ -76,14 +89,19 @@ def build(
     )
     backend = select(device, like=given.xyz)
     with working_on(backend):
-        cloud = on_backend(given, backend)
+        cloud, filtered, blanked = on_backend(given, backend), 0, 0
+        if where is not None or crop is not None or transform is not None:
+            selection = arguments.selection(where, crop, transform).for_encoding(options.encoding)
+            wanted = options.wanted(cloud.xyz.dtype, attribute_dtypes(cloud))
+            cloud, filtered = select_points(cloud, selection, wanted, backend)
+            blanked = filtered * selection.keeps_rows  # which the build takes for non-finite
         built = build_grid(cloud, options, backend)
         if cloud.xyz.dtype == np.float64 and built.totals.points:
             warn_of_narrowing(options, built.grid.header["world_box"], built.voxel_size)
         if cloud.crs or cloud.las:
             box = built.grid.header["world_box"]
             warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las)
-    warn_of_points("", built.totals.points, built.dropped)
+    warn_of_points("", built.totals.points, built.dropped - blanked, filtered)
     return Grid(built.grid, _as_built=True)
 
 
