@@ -11,6 +11,8 @@ from plyfile import PlyData, PlyElement
 GROUND, TREE, BUILDING, WATER = 2, 5, 6, 9  # the classes of the LAS specification
 SIDE = 170.0  # metres
 CORNER = np.array([512_300.0, 5_412_300.0, 420.0])
+ROOM = (0, 0, 0), (12, 8, 3)  # its least corner and its greatest, in metres
+FURNITURE = [((3, 5.5, 0), (6, 7, 0.8)), ((9, 5, 0), (9.6, 5.6, 3)), ((11.4, 1, 0), (12, 4, 2))]
 HOUSES = [(112, 38, 7, 4.5), (133, 44, 4.5, 7), (121, 58, 8, 4.5), (143, 25, 6, 4), (98, 20, 5, 4)]
 UTM_32N = (
     'PROJCS["WGS 84 / UTM zone 32N",GEOGCS["WGS 84",DATUM["WGS_1984",'
@@ -140,6 +142,32 @@ def paint(xyz: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return np.select([classes[:, None] == number for number in colors], list(colors.values()))
 
 
+def room_scan(step: int) -> tuple[np.ndarray, np.ndarray]:
+    """A lidar's x, y, z and intensity in a furnished room that someone crosses; and its pose."""
+    place, turn = np.array([2 + 1.9 * step, 3 + 0.4 * step, 1.2]), 0.5 * step
+    c, s = np.cos(turn), np.sin(turn)
+    pose = np.column_stack([[[c, -s, 0], [s, c, 0], [0, 0, 1]], place]).round(9)
+    up, around = np.meshgrid(np.linspace(-1.1, 1.1, 32), np.arange(180) * np.pi / 90, indexing="ij")
+    beams = np.stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)], -1)
+    beams = beams.reshape(-1, 3)
+    walker = ((9 - 2 * step, 1, 0), (9.5 - 2 * step, 1.5, 1.8))
+    with np.errstate(divide="ignore"):
+        faces = (np.array([ROOM, *FURNITURE, walker])[:, :, None] - place) / (beams @ pose[:, :3].T)
+    enter, leave = faces.min(axis=1).max(axis=2), faces.max(axis=1).min(axis=2)
+    reach = np.where((enter > 0) & (enter < leave), enter, leave[0])
+    intensity = 0.2 + 0.15 * reach.argmin(axis=0)
+    return np.column_stack([(beams * reach.min(axis=0)[:, None]).round(3), intensity]), pose
+
+
+def write_room(folder: Path, scans: int = 4) -> None:
+    """As KITTI lays a sequence out: a file of floats for each scan, and a line for each pose."""
+    folder.mkdir(exist_ok=True)
+    points, poses = zip(*map(room_scan, range(scans)), strict=True)
+    for step, scan in enumerate(points):
+        (scan + 0.0).astype("<f4").tofile(folder / f"{step:06}.bin")
+    np.savetxt(folder / "poses.txt", np.reshape(poses, (-1, 12)) + 0.0, "%.9g")
+
+
 def write_ply(path: Path, columns: dict[str, np.ndarray], comment: str) -> None:
     vertices = np.rec.fromarrays(list(columns.values()), names=list(columns))
     PlyData([PlyElement.describe(vertices, "vertex")], byte_order="<", comments=[comment]).write(
@@ -166,3 +194,4 @@ if __name__ == "__main__":
     terrain = {k: v for k, v in valley(1.0).items() if k not in ("red", "green", "blue")}
     write_ply(folder / "terrain.ply", terrain, "An imaginary valley in UTM zone 32N, in metres")
     write_laz(folder / "survey.laz", valley(0.4))
+    write_room(folder / "room")

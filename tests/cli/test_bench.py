@@ -125,3 +125,12 @@ def test_io_builds_a_survey_in_parts(cli, tmp_path):
 def test_questions_are_checked_and_timed(backend, shared):
     voxels, stats = measure_questions("dragon-4t", shared / "dragon", backend)
     assert (voxels["case"], stats["case"], stats["voxels"]) == ("voxels", "stats", 68_547)
+
+
+def test_choose_checks_and_times_each_case(cli_here, monkeypatch):
+    from vdbtool.bench import workloads
+
+    monkeypatch.setitem(workloads.WORKLOADS, "corridor-50m", workloads.Workload(50, 20.0, (), ()))
+    done = cli_here("bench", "choose", "--files", 0, "--json")
+    cases = [json.loads(line)["case"] for line in done.stdout.splitlines()]
+    assert cases == ["as it is", "where", "pose", "pose and where"]

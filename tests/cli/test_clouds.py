@@ -90,19 +90,19 @@ WARNED = {
 
 
 @each_entry("awkward")
-def test_awkward_files(entry, shared, cli, tmp_path):
+def test_awkward_files(entry, shared, cli_here, tmp_path):
     name, expected, command = entry["file"], entry["expected"], entry.get("command", "build")
     arguments = [command, shared / "clouds/awkward" / name, *entry.get("args", [])]
     if command == "build":
         arguments += ["--type", "index", "-s", entry["voxel_size"], "-o", "out.nvdb", "--json"]
-    result = cli(*arguments)
+    result = cli_here(*arguments)
     said = [line for line in result.stderr.decode().splitlines() if "not numbers" not in line]
     assert len(said) == (name in REFUSED | WARNED) and result.returncode == (name in REFUSED)
     assert all(re.search((REFUSED | WARNED)[name], line) for line in said)
     if name in REFUSED and ("voxels" not in expected or "--columns" not in said[0]):
         return
     if name in REFUSED:  # the first remedy is the right one
-        result = cli(*arguments, *re.search(r"--columns \S+", said[0])[0].split())
+        result = cli_here(*arguments, *re.search(r"--columns \S+", said[0])[0].split())
     if command == "export":
         assert result.stdout.count(b"\n") == 1 + len(expected["voxels"])
         return

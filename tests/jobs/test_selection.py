@@ -184,6 +184,14 @@ def test_a_warning_gives_the_option_that_cures_it(tmp_path, backend, content, se
     assert len(read([path], backend, **cured)[0]) == content[1]
 
 
+def test_so_does_the_warning_of_poses_in_a_folder(tmp_path, backend, write_ply):
+    write_ply(tmp_path / "a.ply", np.zeros((1, 3)))
+    np.savetxt(tmp_path / "poses.txt", [QUARTER_TURN.ravel()])
+    [message] = cautions(lambda: read([tmp_path], backend))
+    assert cautions(lambda: read([tmp_path], backend, **_cure(message))) == []
+    assert read([tmp_path], backend, **_cure(message))[0].tolist() == [[10, 0, -0.5]]
+
+
 def test_stored_poses_are_each_files_own(tmp_path, backend, write_ply):
     (posed := tmp_path / "a.pcd").write_bytes(_viewpoint()[0])
     plain = write_ply(tmp_path / "b.ply", np.eye(3, dtype="f4"))

@@ -46,12 +46,12 @@ class Inputs:
         options: ReadOptions = USUAL,
         selection: Selection = EVERYTHING,
     ) -> None:
-        self.paths = find_clouds(paths, options)
+        will_pose = selection.poses is not None
+        self.options = replace(options, will_filter=selection.filters, will_pose=will_pose)
+        self.paths = find_clouds(paths, self.options)
         if not self.paths or self.paths.count("-") > 1:
             raise UsageError("give at least one input, and - at most once")
         check_poses(selection, self.paths)
-        will_pose = selection.poses is not None
-        self.options = replace(options, will_filter=selection.filters, will_pose=will_pose)
         self.selection, self.filtered = selection, 0
         self.stream: Stream | None = None  #: the only input, if that is a pipe and open already
         self.progress: Advance = ignore

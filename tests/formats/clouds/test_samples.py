@@ -27,3 +27,11 @@ def test_a_sample_is_what_its_generator_makes(name, recipe, attributes, samples,
     assert_allclose(cloud.xyz, np.column_stack([columns[a] for a in "xyz"]), rtol=0, atol=step)
     assert attributes <= set(cloud.attributes)
     assert cloud.source.crs == (generator["UTM_32N"] if name == "survey.laz" else None)
+
+
+def test_the_room_is_what_its_generator_makes(samples, generator):
+    poses = np.loadtxt(samples / "room/poses.txt")
+    for step, pose in enumerate(poses):
+        points, own = generator["room_scan"](step)
+        assert_allclose(read_path(samples / f"room/{step:06}.bin").xyz, points[:, :3], atol=0.0011)
+        assert_allclose(pose, own.ravel(), atol=1e-8)

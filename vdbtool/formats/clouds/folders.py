@@ -26,6 +26,7 @@ _SIDE_FILE = re.compile(
     r"|readme|licen[sc]e|calib|calibration|times|groundtruth|imu|cameras|images"
 )
 _SIDE_FOLDER = re.compile(r"calib|oxts|poses?|label_\d|intrinsics?|extrinsics?")
+_POSES = re.compile(r"pose|traj|odometry|groundtruth")
 _MATRIX_BYTES = 256  # a 4 x 4 matrix of doubles, as NPY
 
 
@@ -65,9 +66,14 @@ def _point_files(folder: str, options: ReadOptions) -> list[str]:
     if scans := not options.include and [path for path in found if extension(path) != ".obj"]:
         skipped += [path for path in found if extension(path) == ".obj"]  # a mesh of those scans
         found = scans
+    poses = [path for path in skipped if _POSES.search(os.path.basename(path).lower())]
+    if options.will_pose:
+        skipped, poses = [path for path in skipped if path not in poses], []
     if skipped:
         names = some_of([os.path.relpath(path, folder) for path in sorted(skipped)])
         remedy = "choose the files with `include=`"
+        if len(poses) == 1:
+            remedy += f", or place them with `poses='{poses[0]}'`"
         warn(printable(f"{folder}: skipped what does not seem to be points: {names}; {remedy}"))
     if not found:
         sought = f"looked for {' '.join(options.include or EXTENSIONS)}"
