@@ -88,6 +88,19 @@ def test_warp_reads_vector_channels(warp, saved):
     assert grid.feature_array(1).numpy()[1:].tolist() == color[last].tolist()
 
 
+@pytest.mark.parametrize(("width", "dtype"), [(2, "f8"), (4, "u1"), (5, "u2"), (32, "f4")])
+def test_warp_reads_wide_rows_as_numbers_of_a_type_that_nanovdb_has(warp, saved, width, dtype):
+    rows = (np.arange(len(XYZ) * width) % 251).astype(dtype).reshape(-1, width)
+    grid = volume(warp, saved(attributes={"f": rows}, channels="f:last"))
+    channel = grid.feature_array(0)
+    last = [run[-1] for run in RUNS.values()]
+    assert channel.reshape((-1, width)).numpy().tolist() == [[0] * width, *rows[last].tolist()]
+    grid = volume(warp, saved(attributes={"f": rows}))
+    attribute = grid.feature_array(1)
+    order = np.concatenate(list(RUNS.values()))
+    assert attribute.reshape((-1, width)).numpy().tolist() == rows[order].tolist()
+
+
 @pytest.mark.parametrize("codec", ["none", "zip"])
 def test_nanovdb_validates_the_float_grid(tool, saved, codec):
     def verdict(path):  # it exits with 0 whatever it finds

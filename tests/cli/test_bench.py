@@ -28,7 +28,7 @@ def rows(done):
 
 
 def test_build_takes_a_cloud_of_the_user(cli, samples):
-    cases = "--case", "points", "--case", "channels-crowded"
+    cases = "--case", "points", "--case", "channels-crowded", "--case", "features"
     found = rows(cli("bench", "build", samples / "knot.ply", "-s", 0.02, *cases, "--json"))
     assert [(row["case"], row["points"]) for row in found] == [(c, 36_750) for c in cases[1::2]]
     assert {"ms", "floor_ms", "unique_ms", "peak_bytes", "hardware"} <= set(found[0])

@@ -85,7 +85,6 @@ WARNED = {
     "no_returns_at_zero.pcd": "80 points are exactly 0,0,0.*drop them with --where",
     "kitti_sequence": "skipped .*calib.txt, poses.txt.*--include",
     "comma_three_digits.csv": "decimal mark, and could mark thousands",
-    "fvdb_tensor.nvdb.gz": "left out .*fvdb_jdata",
 }
 
 

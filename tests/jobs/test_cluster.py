@@ -48,6 +48,8 @@ def test_local_workers_admit_only_those_with_their_key(tmp_path):
     [
         {"voxel_size": 1.0, "encoding": "id"},
         {"voxel_size": 1.0, "channels": ["heat:sum", "label", "count"], "codec": "zip"},
+        {"voxel_size": 1.0, "channels": ["color,heat:std", "z:p95"]},
+        {"voxel_size": 1.0, "thin": "nearest"},
         {"type": "float", "resolution": 50},
     ],
     ids=str,

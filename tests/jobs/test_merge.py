@@ -40,7 +40,9 @@ def merge(tmp_path):
         {"encoding": "voxel16"},
         {"encoding": "id"},
         {"type": "index"},
-        {"channels": [*EXACT, "label:min"]},
+        {"thin": "first", "encoding": "voxel8"},
+        {"thin": "nearest"},
+        {"channels": [*EXACT, "label:min", "heat,normal:max", "color,intensity:sum"]},
         {"type": "float"},
         {"type": "float", "channels": ["heat:max"]},
         {"type": "float", "channels": ["red:sum:int64"]},
@@ -66,6 +68,9 @@ def test_an_empty_grid_adds_nothing(build, merge, survey, write_ply, tmp_path):
     [
         ("heat:mean", "the mean of all the points does not follow"),
         ("heat:median", "the median of all"),
+        ("heat:p95.0", "the p95 of all"),
+        ("heat,position:std", "the std of all"),
+        ("label,z:sum:int64", "a sum of floats has been rounded"),
         ("label:mode", "the mode of all"),
         ("heat:sum", "a sum of floats has been rounded"),
         ("z:sum:int64", "a sum of floats has been rounded"),
@@ -90,6 +95,7 @@ def test_inexact_channels_merge_only_if_apart(build, merge, survey, tmp_path, ch
         ({}, {"voxel_size": 1.0000001}, r"is voxel size 1\.0000001 at origin 0\.0,0\.0,0\.0, and"),
         ({}, {"origin": (0, 0, 1)}, r"at origin 0\.0,0\.0,1\.0, and"),
         ({}, {"encoding": "voxel8"}, "its encoding is voxel8, and that of .*a is world32"),
+        ({}, {"thin": "first"}, "its thinning is first, and that of .*a is none"),
         ({"channels": ["count"]}, {"type": "index"}, "its channel 'count' is absent"),
         ({"channels": ["z:max"]}, {"channels": ["z:min"]}, "is z:min:float32, and .* z:max"),
         ({"type": "float"}, {"type": "float", "channels": ["z:max"]}, "its value is z:max"),
@@ -101,6 +107,16 @@ def test_grids_that_differ(build, merge, survey, tmp_path, first, second, messag
     with pytest.raises(VdbtoolError, match=f"b: .*{message}"):
         merge("a", "b")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("voxel8", "does not say exactly which point is nearest"), ("id", "thinned grid of ids")],
+)
+def test_thinned_grids_that_have_lost_too_much(build, merge, survey, encoding, message):
+    build(survey[:1], 1.0, out="a", thin="nearest", encoding=encoding)
+    with pytest.raises(VdbtoolError, match=message):
+        merge("a", "a")
 
 
 @pytest.fixture

@@ -39,7 +39,13 @@ def terrain(write_ply, tmp_path_factory):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"encoding": "id"}, {"type": "index"}, {"channels": ["heat:sum", "last=heat:last"]}],
+    [
+        {},
+        {"encoding": "id"},
+        {"encoding": "id", "thin": "nearest"},
+        {"type": "index"},
+        {"channels": ["heat:sum", "last=heat:last"]},
+    ],
     ids=str,
 )
 def test_the_same_bytes(same_in_parts, terrain, device, options):

@@ -28,6 +28,7 @@ from vdbtool.output import StrPath
 from vdbtool.progress import Stopwatch, ignore
 
 _THREE_CHANNELS = {"channels": ("count", "color:mean", "class:mode")}
+_FEATURES, _FEATURE_WIDTH = {"channels": ("features:mean",)}, 32
 
 #: The arguments of each case. A crowded one moves every tenth point into one voxel.
 CASES: dict[str, dict[str, Any]] = {
@@ -36,13 +37,16 @@ CASES: dict[str, dict[str, Any]] = {
     "count": {"channels": ("count",)},
     "top": {"channels": ("z:max",)},
     "channels": _THREE_CHANNELS,
+    "features": _FEATURES,
     "count-crowded": {"channels": ("count",)},
     "channels-crowded": _THREE_CHANNELS,
+    "features-crowded": _FEATURES,
     **{f"index-{order}": {"type": "index"} for order in ORDERS},
 }
 _USUAL = ("index", "points")
 _USUAL_FOR = {
-    "surface-100m": tuple(CASES),
+    "surface-10m": (*_USUAL, "features", "features-crowded"),
+    "surface-100m": tuple(case for case in CASES if CASES[case] is not _FEATURES),
     "corridor-50m": (*_USUAL, *(f"index-{order}" for order in ORDERS)),
 }
 SCALING_POINTS = (10**7, 10**8, 10**9)
@@ -121,7 +125,7 @@ class BuildBench:
         # numpy.unique hashes, which is many times slower here than the sort that CuPy's does.
         unique = backend.xp.unique if backend.is_gpu else lambda keys: distinct(np.sort(keys))
         unique_ms = median_ms(partial(unique, keys), backend, 0.3)
-        size, (nodes, voxels, points), sort = len(built.grid.data), built.totals, built.sort
+        size, (nodes, voxels, points, _), sort = len(built.grid.data), built.totals, built.sort
         del built, keys
         ms = median_ms(build, backend)
         moved = size + cloud.xyz.nbytes + sum(rows.nbytes for rows in cloud.attributes.values())
@@ -153,13 +157,18 @@ class BuildBench:
 
 
 def _dressed(xyz: Array, case: str, voxel_size: float, backend: Backend) -> PointCloud:
-    """The points as a case wants them: reordered, crowded, or with colours and 8 classes."""
+    """The points as a case wants them: reordered, crowded, or with attributes."""
     xp, order = backend.xp, case.removeprefix("index-")
     if order in ORDERS:
         xyz = reordered(xyz, order, voxel_size, backend)
     if case.endswith("crowded"):
         xyz = xyz.copy()
         xyz[::10] = xyz[0].copy()
+    if case.startswith("features"):  # in 256ths, whose sums are exact in any order
+        features = xp.empty((len(xyz), _FEATURE_WIDTH), np.float32)
+        for k in range(_FEATURE_WIDTH):
+            features[:, k] = xp.floor(workloads.uniform(len(xyz), 30 + k, xp) * 256) / 256
+        return PointCloud(xyz, {"features": features})
     if not case.startswith("channels"):
         return PointCloud(xyz)
     draws = [(workloads.uniform(len(xyz), 20 + k, xp) * 256).astype(np.uint8) for k in range(4)]
@@ -195,6 +204,11 @@ def check_build(
             expect("points counted", int(rows.sum(dtype=np.uint64)), len(cloud))
         elif array.name == "z":
             expect("highest point", float(rows[1:].max()), float(cloud.xyz[:, 2].max()))
+        elif array.name == "features":
+            voxel_of = xp.unique(keys, return_inverse=True)[1]
+            sums = xp.bincount(voxel_of, cloud.attributes["features"][:, -1].astype(np.float64))
+            means = (sums / xp.bincount(voxel_of)).astype(np.float32)
+            expect("sum of the last feature's bits", _bit_sum(rows[:, -1].copy()), _bit_sum(means))
         elif array.name == "position":
             grouped = packed_keys(rows, built.voxel_size, backend)
             expect("runs of points", _changes(grouped) + 1, found[-1])

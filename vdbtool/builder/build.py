@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from vdbtool.arrays import Array, put_bytes
-from vdbtool.builder.channel_specs import COUNT, Channel
+from vdbtool.builder.channel_specs import COUNT, Channel, Source
 from vdbtool.builder.channels import as_floats, fill_channel, source_rows
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.contents import Contents, Totals, contents_of
@@ -67,6 +67,8 @@ def build_grid(
             options=options,
             voxelizer=voxelizer,
         )
+        if options.thin:
+            voxels.thin(options.thin, cloud.xyz)
         try:
             grid = _pack(contents, cloud, voxels, budget)
         except LeafOverflowError as overflow:
@@ -126,8 +128,11 @@ def _fill_channels(
     for channel, out in sorted(
         zip(channels, outs, strict=True), key=lambda c: c[0].source == COUNT
     ):
-        rows = source_rows(cloud, channel.attribute, None, voxels.backend)
-        fill_channel(channel, rows, voxels, out, channel.column)
+        parts, column = channel.parts, None
+        if len(parts) == 1:  # a component is read where it is
+            parts, column = (Source(parts[0].attribute),), parts[0].column
+        rows = source_rows(cloud, parts, voxels.backend) if parts else cloud.xyz
+        fill_channel(channel, rows, voxels, out, column)
         voxels.lap("channels")
 
 

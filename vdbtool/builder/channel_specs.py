@@ -1,5 +1,6 @@
 """``[NAME=]SOURCE[:REDUCE[:DTYPE]]``: what a channel holds, and the defaults that suit a source."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -9,12 +10,14 @@ import numpy as np
 from vdbtool.arrays import DTypes
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
 from vdbtool.formats.clouds.names import is_id
-from vdbtool.grid.blind import check_channel_name
+from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
 
-REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode")
+REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode", "std")
 DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64")
 COUNT, POSITION = "count", "position"
 
+_PERCENTILE = re.compile(r"p([0-9]+(?:\.[0-9]+)?)")
+_NUMBERED = re.compile(r"(.+)_(0|[1-9][0-9]{0,3})")  # a vector's component, as an export names it
 _STORED_AS = {"int8": "int16", "uint64": "int64", "float16": "float32"}
 _COMPONENTS = {
     part: (vector, column)
@@ -38,6 +41,13 @@ class ChannelSpec(NamedTuple):
     dtype: np.dtype | None = None
 
 
+class Source(NamedTuple):
+    """Where a value of each point is."""
+
+    attribute: str | None  #: None for the position
+    column: int | None = None  #: of a vector, if only one of its components is meant
+
+
 class Channel(NamedTuple):
     """A channel of a particular cloud, with nothing left open."""
 
@@ -45,9 +55,17 @@ class Channel(NamedTuple):
     source: str
     reduce: str
     dtype: np.dtype  #: of a row, so a vector's has a shape
-    attribute: str | None  #: where the values are; None for a count or a position
-    column: int | None  #: of a vector, if the source is only one of its components
+    parts: tuple[Source, ...]  #: what is reduced, side by side; nothing for a count
     is_label: bool = False
+
+    @property
+    def attributes(self) -> list[str]:
+        return [part.attribute for part in self.parts if part.attribute is not None]
+
+
+def fraction_of(reduce: str) -> float | None:
+    """How far along the ascending values a percentile such as ``p95`` is, from 0 to 1."""
+    return float(found[1]) / 100 if (found := _PERCENTILE.fullmatch(reduce)) else None
 
 
 def parse_channels(texts: Sequence[str]) -> tuple[ChannelSpec, ...]:
@@ -68,13 +86,24 @@ def _parse(text: str) -> ChannelSpec:
         raise UsageError(f"channel {text!r}: write it as [NAME=]SOURCE[:REDUCE[:DTYPE]]")
     reduce, dtype = [*words, "", ""][:2]
     with naming(f"channel {text!r}"):
-        check_choice("reduction", reduce or "mean", REDUCTIONS)
+        reduce = reduce and _checked_reduction(reduce)
         check_choice("type", dtype or "float32", DTYPES)
     if source == COUNT and reduce not in ("", "sum"):
         raise UsageError(f"channel {text!r}: a count has no {reduce}", "write count or count:DTYPE")
     name = name if named else source
     check_channel_name(name)
     return ChannelSpec(name, source, reduce or None, np.dtype(dtype) if dtype else None)
+
+
+def _checked_reduction(text: str) -> str:
+    """A percentile has one spelling, so that a merge knows ``p95.0`` for ``p95``."""
+    found = _PERCENTILE.fullmatch(text)
+    if found and float(found[1]) <= 100:
+        return "p" + np.format_float_positional(float(found[1]), trim="-")
+    if text not in REDUCTIONS:
+        remedy = f"use {', '.join(REDUCTIONS)}, or a percentile from p0 to p100"
+        raise UsageError(f"unknown reduction {text!r}", remedy)
+    return text
 
 
 def resolve_channel(
@@ -84,13 +113,22 @@ def resolve_channel(
     if spec.source == COUNT:
         if COUNT in attributes:
             warn(f"channel {spec.name!r} counts the points; for their attribute count, write COUNT")
-        return Channel(spec.name, COUNT, "sum", spec.dtype or np.dtype(np.uint32), None, None)
-    attribute, column = _locate(spec.source, attributes)
-    rows = np.dtype((position_dtype, 3)) if attribute is None else attributes[attribute]
-    subject = (attribute or POSITION).lower()
-    named_label = not rows.shape and bool(_LABEL.search(subject) or is_id(attribute or ""))
+        return Channel(spec.name, COUNT, "sum", spec.dtype or np.dtype(np.uint32), ())
+    parts = _parts_of(spec.source, attributes)
+    position = np.dtype((position_dtype, 3))
+    types = [position if name is None else attributes[name] for name, _ in parts]
+    rows = _joined_dtype(
+        [t if p.column is None else t.base for t, p in zip(types, parts, strict=True)]
+    )
+    if math.prod(rows.shape) > MAX_COMPONENTS:
+        cause = f"channel {spec.name!r} has {rows.shape[0]:,} components"
+        raise UsageError(cause, f"use at most {MAX_COMPONENTS:,}")
+    names = {part.attribute for part in parts}
+    subject = (parts[0].attribute or POSITION).lower() if len(names) == 1 else ""
+    of_scalars = not any(each.shape for each in types)
+    named_label = of_scalars and all(_names_a_label(name or "") for name in names)
     # Whole numbers are taken for labels unless their name says that they measure something.
-    is_whole = not rows.shape and (rows.kind != "f" or attribute in whole)
+    is_whole = of_scalars and not rows.shape and (rows.kind != "f" or parts[0].attribute in whole)
     reduce = spec.reduce or (
         "mode" if named_label or (is_whole and not _MEASURE.search(subject)) else "mean"
     )
@@ -100,37 +138,70 @@ def resolve_channel(
             f"channel {spec.name!r}: colours are rounded to {base} and not rescaled, so fractions "
             "up to 1 become 0 or 1; leave the type out to keep them"
         )
-    dtype = np.dtype((base, rows.shape if column is None else ()))
-    return Channel(spec.name, spec.source, reduce, dtype, attribute, column, named_label)
+    return Channel(spec.name, spec.source, reduce, np.dtype((base, rows.shape)), parts, named_label)
 
 
-def _locate(source: str, attributes: DTypes) -> tuple[str | None, int | None]:
+def _joined_dtype(types: Sequence[np.dtype]) -> np.dtype:
+    """The type of a row that holds rows of these types side by side."""
+    width = sum(math.prod(each.shape) for each in types)
+    base = np.result_type(*{each.base for each in types})
+    return np.dtype((base, (width,) if width > 1 else ()))
+
+
+def _names_a_label(name: str) -> bool:
+    return bool(_LABEL.search(name.lower()) or is_id(name))
+
+
+def _parts_of(source: str, attributes: DTypes) -> tuple[Source, ...]:
+    """Commas divide a source, unless they are in an attribute's own name."""
+    if "," not in source or any(name.lower() == source.lower() for name in attributes):
+        return (_locate(source, attributes),)
+    names = [name if name in attributes else name.strip() for name in source.split(",")]
+    if COUNT in names:
+        raise UsageError(f"a count cannot be part of {source!r}", "give it a channel of its own")
+    return tuple(_locate(name, attributes) for name in names)
+
+
+def _locate(source: str, attributes: DTypes) -> Source:
     vector, column = _COMPONENTS.get(source.lower(), (source, None))
     if source == POSITION.upper() and POSITION in attributes:
-        return None, None
+        return Source(None)
     if source in attributes and vector == POSITION:
         other = f"for the coordinate, write {source.swapcase()}"
         warn(f"channel source {source} is the points' attribute of that name; {other}")
     elif vector == POSITION:
-        return None, column
+        return Source(None, column)
     if source in attributes:
-        return source, None
-    if column is not None and vector in attributes and attributes[vector].shape:
-        return vector, column
+        return Source(source)
+    if column is not None and _has_column(attributes, vector, column):
+        return Source(vector, column)
     alike = [name for name in attributes if name.lower() == source.lower()]
     if len(alike) == 1:
-        return alike[0], None
+        return Source(alike[0])
+    numbered = _NUMBERED.fullmatch(source)
+    if numbered and _has_column(attributes, numbered[1], int(numbered[2])):
+        return Source(numbered[1], int(numbered[2]))
     known = [COUNT, "x", "y", "z", POSITION]
     for name, dtype in attributes.items():
-        known += [name, *(p for p, (v, _) in _COMPONENTS.items() if v == name and dtype.shape)]
+        own = [
+            p for p, (v, c) in _COMPONENTS.items() if v == name and _has_column(attributes, v, c)
+        ]
+        if dtype.shape and not own:
+            own = [f"{name}_0 to {name}_{dtype.shape[0] - 1}"]
+        known += [name, *own]
     remedy = f"the channel sources here are {', '.join(known)}"
     raise VdbtoolError(f"no attribute {source!r}", remedy)
+
+
+def _has_column(attributes: DTypes, name: str, column: int) -> bool:
+    return name in attributes and any(column < width for width in attributes[name].shape)
 
 
 def _default_dtype(source: np.dtype, reduce: str, subject: str, is_label: bool) -> np.dtype:
     if reduce == "sum":
         return np.dtype(np.float64 if source.kind == "f" else np.int64)
     averaged = reduce == "mean" or (reduce == "median" and not is_label)
-    if averaged and subject not in ("color", "alpha"):
+    averaged |= fraction_of(reduce) is not None
+    if reduce == "std" or (averaged and subject not in ("color", "alpha")):
         return np.promote_types(source, np.float32)
     return np.dtype(_STORED_AS.get(source.name, source.name))

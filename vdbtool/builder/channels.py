@@ -1,28 +1,54 @@
 """Work out a channel: one value for each voxel, from the points in it."""
 
+import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from vdbtool.arrays import Array, Pair
-from vdbtool.builder.channel_specs import COUNT, Channel
+from vdbtool.builder.channel_specs import COUNT, Channel, Source, fraction_of
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.reductions import Pick
+from vdbtool.kernels.reductions import POOLINGS, Pick, wide_dtype
 from vdbtool.ops.convert import store
 
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
+_ARITHMETIC = ("sum", "mean", "std")  # the other reductions choose among a voxel's values
 
 
-def source_rows(
-    cloud: PointCloud, attribute: str | None, column: int | None, backend: Backend
-) -> Array:
-    """The values of each point that a channel is reduced from."""
-    rows = cloud.xyz if attribute is None else cloud.attributes[attribute]
-    return rows if column is None else backend.asarray(rows[:, column])
+def source_rows(cloud: PointCloud, parts: Sequence[Source], backend: Backend) -> Array:
+    """The values of each point that a channel is reduced from: its ``parts``, side by side."""
+    columns = []
+    for name, column in parts:
+        rows = cloud.xyz if name is None else cloud.attributes[name]
+        columns.append(rows if column is None else backend.asarray(rows[:, column]))
+    if len(parts) == 1:
+        return columns[0]
+    columns = [_without_halves(rows if rows.ndim > 1 else rows[:, None]) for rows in columns]
+    base = np.result_type(*{rows.dtype for rows in columns})
+    widened = [_exactly(c, base, p.attribute, backend) for c, p in zip(columns, parts, strict=True)]
+    return backend.xp.concatenate(widened, axis=1)
+
+
+def _without_halves(rows: Array) -> Array:
+    """No kernel does arithmetic on half floats."""
+    return rows.astype(np.float32) if rows.dtype == np.float16 else rows
+
+
+def _exactly(rows: Array, dtype: np.dtype, name: str | None, backend: Backend) -> Array:
+    """Rows in a wider type. Only 64-bit integers that become doubles may not fit."""
+    if rows.dtype == dtype:
+        return rows
+    widened = backend.xp.empty(rows.shape, dtype)
+    limits = None if rows.dtype.kind == "f" else (-(2**53), 2**53)
+    if backend.rows.store(rows, limits, widened) is not None:
+        cause = f"{name!r} has integers beyond 2^53, which a vector of floats would round"
+        raise VdbtoolError(cause, "give it a channel of its own")
+    return widened
 
 
 def fill_channel(
@@ -31,12 +57,21 @@ def fill_channel(
     """Reduce ``rows``, or one ``column`` of them, into ``out``: a stored row for each voxel."""
     if not voxels.count:
         return
-    if rows.dtype == np.float16:  # no kernel does arithmetic on halves
-        rows = rows.astype(np.float32)
-    with np.errstate(all="ignore"):
-        values = _reduce(channel, rows.reshape(len(rows), -1), column, voxels)
-    what = f"channel {channel.name!r}"
-    store(values.reshape(out.shape), channel.dtype, out, what, voxels.backend)
+    backend, rows = voxels.backend, _without_halves(rows).reshape(len(rows), -1)
+    if column is not None and channel.reduce in _ARITHMETIC:
+        rows, column = backend.asarray(rows[:, column : column + 1]), None
+    if _is_pooled(channel, rows):
+        is_direct = _holds_any_result(channel, rows.dtype)
+        wide = _FLOAT if channel.reduce in _ARITHMETIC else wide_dtype(rows.dtype)
+        values = out if is_direct else backend.xp.empty(out.shape, wide)
+        pooled = values.reshape(voxels.count, -1)
+        backend.reduce.pool(rows, voxels.order, voxels.starts, channel.reduce, pooled)
+        if is_direct:
+            return
+    else:
+        with np.errstate(all="ignore"):
+            values = _reduce(channel, rows, column, voxels).reshape(out.shape)
+    store(values, channel.dtype, out, f"channel {channel.name!r}", backend)
 
 
 def as_floats(channel: Channel, values: Array, backend: Backend) -> Array:
@@ -48,18 +83,34 @@ def as_floats(channel: Channel, values: Array, backend: Backend) -> Array:
     return floats
 
 
+def _is_pooled(channel: Channel, rows: Array) -> bool:
+    """Wide rows are reduced where they are. Narrow ones are quicker to put in order first."""
+    if channel.reduce == "sum" and rows.dtype.kind != "f":  # which is exact, and may overflow
+        return False
+    is_wide = math.prod(channel.dtype.shape) > 3
+    return channel.reduce == "std" or (is_wide and channel.reduce in POOLINGS)
+
+
+def _holds_any_result(channel: Channel, source: np.dtype) -> bool:
+    """Whether a pooled channel needs no rounding to whole numbers, and no check of its range."""
+    dtype = channel.dtype.base
+    if channel.reduce == "sum":
+        return dtype == _FLOAT
+    if channel.reduce in _ARITHMETIC:
+        return dtype == _FLOAT or (dtype.kind == "f" and source != _FLOAT)
+    return bool(np.can_cast(source, dtype))
+
+
 def _reduce(channel: Channel, rows: Array, column: int | None, voxels: Grouping) -> Array:
     """(voxels, width) results in a 64-bit type. A voxel with only NaN gives NaN, or a sum of 0."""
     if channel.source == COUNT:
         return voxels.counts
-    if column is not None and channel.reduce not in ("sum", "mean"):
-        return _select(channel, rows, column, voxels)
     if column is not None:
-        rows = voxels.backend.asarray(rows[:, column : column + 1])
+        return _select(channel, rows, column, voxels)
     if channel.reduce == "sum":
         return voxels.map_runs(rows, partial(_sums, channel, voxels.backend))
     if channel.reduce == "mean":
-        unit = channel.attribute == "normal" and rows.shape[1] == 3
+        unit = channel.parts == (Source("normal"),) and rows.shape[1] == 3
         return voxels.map_runs(rows, partial(_means, unit, voxels.backend))
     columns = [_select(channel, rows, number, voxels) for number in range(rows.shape[1])]
     return columns[0] if len(columns) == 1 else voxels.backend.xp.stack(columns, axis=1)
@@ -98,17 +149,28 @@ def _select(channel: Channel, rows: Array, column: int, voxels: Grouping) -> Arr
     """The reductions that choose among a voxel's values."""
     backend, dtype = voxels.backend, rows.dtype
     reduce, keys = backend.reduce, backend.reduce.to_keys(rows, column)
-    if channel.reduce not in ("mode", "median"):
+    if channel.reduce in POOLINGS:
         pick = partial(reduce.pick_runs, pick=Pick[channel.reduce.upper()], dtype=dtype)
         return reduce.from_keys(voxels.map_runs(keys, pick), dtype)
     numbers, keys = _ascending_in_voxels(keys, 8 * dtype.itemsize, voxels)
     if channel.reduce == "mode":
         return reduce.from_keys(reduce.modes(keys, numbers, voxels.count, dtype), dtype)
-    middles = reduce.middles(keys, backend.sort.run_starts(numbers, voxels.count), dtype)
-    lower, upper = (reduce.from_keys(middle, dtype) for middle in middles)
+    starts, fraction = backend.sort.run_starts(numbers, voxels.count), fraction_of(channel.reduce)
+    *sides, weights = reduce.quantiles(keys, starts, 0.5 if fraction is None else fraction, dtype)
+    lower, upper = (reduce.from_keys(side, dtype) for side in sides)
+    if fraction is not None:
+        return _interpolated(lower.astype(_FLOAT), upper.astype(_FLOAT), weights, backend)
     if channel.is_label:  # halfway between two classes is a third
         return lower
     return backend.xp.where(lower == upper, lower, lower * 0.5 + upper * 0.5)
+
+
+def _interpolated(lower: Array, upper: Array, weights: Array, backend: Backend) -> Array:
+    """From the nearer end, as NumPy does it. Across an infinite gap that would give NaN."""
+    where, gap, rest = backend.xp.where, upper - lower, 1 - weights
+    between = where(weights < 0.5, lower + gap * weights, upper - gap * rest)
+    between = where(gap == np.inf, lower * rest + upper * weights, between)
+    return where(lower == upper, lower, between)
 
 
 def _ascending_in_voxels(keys: Array, bits: int, voxels: Grouping) -> Pair:

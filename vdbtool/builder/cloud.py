@@ -14,7 +14,7 @@ from vdbtool.ops.convert import as_rows
 
 @dataclass(frozen=True)
 class PointCloud:
-    """Positions, (n, 3), and attributes, (n,) or (n, 3), as NumPy or CuPy arrays.
+    """Positions, (n, 3), and attributes, (n,) or (n, k), as NumPy or CuPy arrays.
 
     Colour and normal are the attributes ``color`` and ``normal``. ``crs`` is the coordinate
     system, as WKT or ``EPSG:n``. ``las`` is what LAS files said of these points, for an export to

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.channel_specs import COUNT, POSITION, Channel
+from vdbtool.builder.channel_specs import POSITION, Channel, Source
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
 from vdbtool.formats.las.notes import LasNotes, no_data_of, notes_for
 from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.encodings import Encoding
-from vdbtool.grid.layout import BlindClass, GridClass, GridType
+from vdbtool.grid.layout import BlindClass, GridClass, GridType, Semantic
 from vdbtool.grid.plan import GridPlan, NodeCounts
 from vdbtool.grid.transform import INDEX_SPACE, Transform
 from vdbtool.grid.volume import GridInfo
@@ -20,6 +20,10 @@ class Totals(NamedTuple):
     nodes: NodeCounts
     voxels: int
     points: int
+    thinned: int = 0  #: the points that ``thin`` has left out, which ``points`` does not count
+
+    def with_one_point_a_voxel(self) -> "Totals":
+        return self._replace(points=self.voxels, thinned=self.points - self.voxels)
 
     @property
     def known_points(self) -> int | None:
@@ -40,9 +44,14 @@ class Contents(NamedTuple):
         return self.encoding is not None and self.encoding.is_id
 
     @property
-    def sources(self) -> list[tuple[str | None, int | None]]:
-        """The distinct values that the channels are reduced from: an attribute, and its column."""
-        return list({(c.attribute, c.column): None for c in self.channels if c.source != COUNT})
+    def thin(self) -> str | None:
+        """How a point grid chooses the one point of each voxel, if it keeps only one."""
+        return (self.info.notes or {}).get("thin") if self.encoding else None
+
+    @property
+    def sources(self) -> list[tuple[Source, ...]]:
+        """The distinct values that the channels are reduced from."""
+        return list({channel.parts: None for channel in self.channels if channel.parts})
 
     @property
     def needs_counts(self) -> bool:
@@ -89,11 +98,14 @@ def contents_of(
         grid_class, first = encoding.grid_class, "id" if encoding.is_id else POSITION
         arrays = [new_array(first, encoding.dtype, 0, encoding.blind_class, encoding.space)]
         arrays += [new_array(*column, 0, BlindClass.ATTRIBUTE) for column in attributes.items()]
+        if options.thin:
+            notes["thin"] = options.thin
     elif options.grid_type == "index":
         grid_class = GridClass.INDEX_GRID
         for c in channels:
             how = {"source": c.source, "reduce": c.reduce}
-            arrays.append(new_array(c.name, c.dtype, 0, BlindClass.CHANNEL, None, **how))
+            semantic = Semantic.UNKNOWN if c.reduce == "std" else None
+            arrays.append(new_array(c.name, c.dtype, 0, BlindClass.CHANNEL, semantic, **how))
     else:
         grid_class, [c] = GridClass.FOG_VOLUME, channels
         notes["value"] = dict(name=c.name, source=c.source, reduce=c.reduce, dtype=c.dtype.name)
@@ -111,4 +123,4 @@ def _las_notes(
     if encoding:
         return notes_for(las, attributes, positions=encoding.name == "world64")
     picks = any(c.source == POSITION and c.reduce in ("first", "last") for c in channels)
-    return notes_for(las, [channel.attribute for channel in channels], positions=picks)
+    return notes_for(las, [name for c in channels for name in c.attributes], positions=picks)

@@ -15,6 +15,7 @@ from vdbtool.grid.transform import VoxelSize, edges
 
 TYPES = ("auto", "points", "index", "float")
 SORTS = ("auto", "per-tile", "segmented")
+THINNINGS = ("first", "nearest")
 _ENCODINGS = ("auto", *ENCODINGS)
 DEFAULT_NAMES = {"points": "points", "index": "index", "float": "density"}
 COUNT_CHANNEL = ChannelSpec(COUNT, COUNT)
@@ -37,6 +38,7 @@ class BuildOptions:
     sort: str = "auto"
     sort_threshold: int | None = None
     name: str | None = None
+    thin: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("type", self.type, TYPES)
@@ -51,6 +53,11 @@ class BuildOptions:
             raise UsageError("a float grid holds one channel", "use `type='index'` for several")
         if self.encoding != "auto" and self.grid_type != "points":
             raise UsageError("`encoding=` is for point grids", "omit it, or use `type='points'`")
+        if self.thin is not None:
+            check_choice("thinning", self.thin, THINNINGS)
+            if self.grid_type != "points":
+                remedy = "omit `channel=` and `type=`, or reduce a channel with :first"
+                raise UsageError("`thin=` makes a point grid, with all the attributes", remedy)
         if self.name is not None:
             encode_name(self.name)
 
@@ -92,8 +99,9 @@ class BuildOptions:
         [spec] = self.channels or [COUNT_CHANNEL]
         spec = spec._replace(dtype=spec.dtype or np.dtype(np.float32))
         channel = resolve_channel(spec, position_dtype, attributes, whole)
-        if channel.dtype.shape:
-            cause = f"a float grid holds one number for each voxel, and {spec.source} has three"
+        if shape := channel.dtype.shape:
+            width = "three" if shape == (3,) else f"{shape[0]:,}"
+            cause = f"a float grid holds one number for each voxel, and {spec.source} has {width}"
             raise UsageError(cause, "name one of them, or use `type='index'`")
         return [channel]
 
@@ -102,4 +110,4 @@ class BuildOptions:
         if self.grid_type == "points":
             return set(attributes)
         channels = self.resolve_channels(position_dtype, attributes)
-        return {channel.attribute for channel in channels if channel.attribute is not None}
+        return {name for channel in channels for name in channel.attributes}

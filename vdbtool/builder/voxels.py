@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair, distinct
+from vdbtool.arrays import Array, Pair
 from vdbtool.builder.contents import Totals
 from vdbtool.builder.limits import out_of_range
 from vdbtool.builder.options import BuildOptions
@@ -14,8 +13,9 @@ from vdbtool.builder.ordering import SortChoice, choose_sort, sort_by_voxel
 from vdbtool.grid.plan import NodeCheck
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.backend import Backend, TreeBuilder, VoxelRangeError
+from vdbtool.kernels.reductions import run_blocks, take_runs
 from vdbtool.progress import Lap, ignore
-from vdbtool.threads import BLOCK_ROWS, in_threads
+from vdbtool.threads import in_threads
 
 _CARRIED_BYTES = 12  # of a row, at most: a wider one costs a sort more than a gather costs
 _SMALL_BYTES = 256 << 20  # of all rows: to ask if a gather is better costs what it could save
@@ -56,14 +56,19 @@ class Grouping:
         if self.backend.is_gpu:
             return reduce(self.in_order(rows), self.starts)
         order, starts = self.order, self.starts
-        firsts = starts.searchsorted(np.arange(0, self.kept, BLOCK_ROWS, dtype=np.uint32))
 
-        def reduce_some(voxels: tuple[int, int]) -> Array:
-            some = starts[voxels[0] : voxels[1] + 1]
-            return reduce(rows.take(order[some[0] : some[-1]], axis=0), some - some[0])
+        def reduce_some(voxels: slice) -> Array:
+            return reduce(*take_runs(rows, order, starts, voxels))
 
-        edges = distinct(np.append(firsts, self.count))
-        return np.concatenate(in_threads(reduce_some, pairwise(edges)))
+        return np.concatenate(in_threads(reduce_some, run_blocks(starts, rows.size // len(rows))))
+
+    def first_points(self) -> Array:
+        """The row of each voxel's first point."""
+        return self.backend.rows.gather(self.order, self.starts[:-1])
+
+    def nearest_points(self, xyz: Array, transform: Transform) -> Array:
+        """The row of the point that is nearest to each voxel's centre, or of the first of those."""
+        return self.backend.reduce.nearest(xyz, self.order, self.starts, transform)
 
     def by_voxel(self, numbers: Array, values: Array | None = None) -> Pair:
         """Sort a pair for each point by its voxel number, stably."""
@@ -113,6 +118,14 @@ class Voxels(Grouping):
         self._sort_options = (options.sort, options.sort_threshold) if options else ()
         self.sort: SortChoice | None = None  #: set once something has needed a sort
 
+    def thin(self, how: str, xyz: Array) -> None:
+        """Keep one point of each voxel, in ``order`` and in the totals."""
+        is_first = how == "first"
+        self.order = self.first_points() if is_first else self.nearest_points(xyz, self.transform)
+        self.starts = self.backend.xp.arange(self.count + 1, dtype=np.uint32)
+        self.kept, self.totals = self.count, self.totals.with_one_point_a_voxel()
+        self.lap("thin")
+
     @cached_property
     def numbers(self) -> Array:  # type: ignore[override]
         numbers = self._voxelizer.number_points()
@@ -129,6 +142,8 @@ class Voxels(Grouping):
 
         After the ``last`` rows nothing more is sorted, so the points' numbers are room to work in.
         """
+        if self.totals.thinned:  # the numbers are still those of all the points
+            return super().in_order(rows, out)
         is_alone = last and self.sort is None and rows.nbytes <= _SMALL_BYTES
         fits = rows.nbytes <= _CARRIED_BYTES * len(rows) and (
             out is None or out.dtype == rows.dtype

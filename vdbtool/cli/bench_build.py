@@ -28,7 +28,7 @@ def command(
     workload: list[str] | None = options.WORKLOADS,
     case: list[str] | None = option(
         "--case NAME",
-        "index[-shuffled|-scanned|-sorted], points, top, count or channels[-crowded].",
+        "index[-shuffled|-scanned|-sorted], points, top, or count, channels or features[-crowded].",
     ),
     scaling: bool = flag("--scaling", "10 M, 100 M and 1 billion points instead."),
     device: str | None = options.DEVICE,

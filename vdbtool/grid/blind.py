@@ -1,9 +1,12 @@
 """Blind arrays: the per-point and per-voxel columns that follow the tree, and our notes on them.
 
 What NanoVDB has no field for goes in a last array named ``vdbtool``, as JSON (docs/format.md).
+NanoVDB's items are scalars or 3-vectors. A *flat* array has rows of another width: its record
+counts single numbers, and its notes say how many of them make a row.
 """
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,7 +16,8 @@ from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.layout import MAX_NAME_BYTES, VALUE_DTYPES, BlindClass, Semantic
 
 NOTES_NAME = "vdbtool"
-NOTES_VERSION = 1
+NOTES_VERSION = 2  # only for a grid with a flat array, which a reader of version 1 would misread
+MAX_COMPONENTS = 1024  # in a row
 _JSON = json.JSONEncoder(sort_keys=True)
 
 _ITEM_TYPES = {dtype: item_type for item_type, dtype in VALUE_DTYPES.items()}
@@ -43,6 +47,13 @@ class BlindArray(NamedTuple):
     def nbytes(self) -> int:
         return self.length * self.stored.itemsize
 
+    @property
+    def items(self) -> tuple[int, int]:
+        """How many items its record states, and the bytes of each."""
+        if "components" in self.notes:
+            return self.length * self.stored.shape[0], self.stored.base.itemsize
+        return self.length, self.stored.itemsize
+
     def placed(self, length: int, offset: int = 0) -> "BlindArray":
         """Three times as quick as ``_replace``, which a small build would notice."""
         name, dtype, stored, _, blind_class, semantic, item_type, notes, _ = self
@@ -59,24 +70,35 @@ def new_array(
     semantic: Semantic | None = None,
     **notes: Any,
 ) -> BlindArray:
-    """Describe an array of scalars or 3-vectors that is about to be written."""
+    """Describe an array that is about to be written."""
     encode_name(name)
     stored = storage_dtype(dtype)
     if semantic is None:
-        meaning = notes.get("source", name) if dtype.shape else None
+        meaning = notes.get("source", name) if dtype.shape == (3,) else None
         semantic = _SEMANTICS.get(meaning or "", Semantic.UNKNOWN)
     if stored != dtype:
         notes["dtype"] = dtype.base.name
-    return BlindArray(name, dtype, stored, count, blind_class, semantic, _ITEM_TYPES[stored], notes)
+    item = stored
+    if stored.shape not in ((), (3,)):
+        item, notes["components"] = stored.base, str(stored.shape[0])
+    return BlindArray(name, dtype, stored, count, blind_class, semantic, _ITEM_TYPES[item], notes)
 
 
 def storage_dtype(dtype: np.dtype) -> np.dtype:
+    """The type in which a grid holds rows of ``dtype``."""
     if dtype in _ITEM_TYPES:
         return dtype
-    wider = _WIDER_VECTOR if dtype.shape else _WIDER_SCALAR
-    if dtype.shape not in ((), (3,)) or dtype.base.name not in wider:
-        raise VdbtoolError(f"a grid cannot store {dtype}", "use numbers, one or three to a row")
-    return np.dtype((wider[dtype.base.name], dtype.shape))
+    name = _wider(dtype).get(dtype.base.name, dtype.base.name)
+    stored = np.dtype((name, dtype.shape))
+    is_item = (stored if dtype.shape == (3,) else stored.base) in _ITEM_TYPES
+    if not is_item or len(dtype.shape) > 1 or math.prod(dtype.shape) > MAX_COMPONENTS:
+        remedy = f"use numbers, at most {MAX_COMPONENTS:,} to a row"
+        raise VdbtoolError(f"a grid cannot store {dtype}", remedy)
+    return stored
+
+
+def _wider(dtype: np.dtype) -> dict[str, str]:
+    return _WIDER_VECTOR if dtype.shape == (3,) else _WIDER_SCALAR
 
 
 def exact_range(dtype: np.dtype) -> tuple[int, int]:
@@ -106,7 +128,8 @@ def decode_name(raw: bytes) -> str:
 
 def encode_notes(notes: Mapping[str, Any], arrays: list[Mapping[str, Any]]) -> bytes:
     """``arrays`` has an entry for each blind array before the notes, in their order."""
-    return _JSON.encode({**notes, "version": NOTES_VERSION, "arrays": arrays}).encode()
+    version = NOTES_VERSION if any("components" in array for array in arrays) else 1
+    return _JSON.encode({**notes, "version": version, "arrays": arrays}).encode()
 
 
 def decode_notes(raw: bytes) -> dict[str, Any]:
@@ -119,7 +142,7 @@ def decode_notes(raw: bytes) -> dict[str, Any]:
         raise ValueError("no version")
     if notes["version"] > NOTES_VERSION:
         raise ValueError(f"version {notes['version']} needs a newer vdbtool")
-    for key, kind in {"arrays": list, "value": dict, "crs": str, "points": int}.items():
+    for key, kind in dict(arrays=list, value=dict, crs=str, points=int, thin=str).items():
         if not isinstance(notes.get(key, kind()), kind):
             raise ValueError(f"{key!r} is not a {kind.__name__}")
     for entry in (*notes.get("arrays", ()), notes.get("value", {})):
@@ -128,8 +151,18 @@ def decode_notes(raw: bytes) -> dict[str, Any]:
     return notes
 
 
-def noted_dtype(stored: np.dtype, notes: Mapping[str, Any]) -> np.dtype:
-    """An array's true type, if its notes name one that is widened to ``stored``."""
-    wider = _WIDER_VECTOR if stored.shape else _WIDER_SCALAR
+def with_notes(record: BlindArray, notes: Mapping[str, Any]) -> BlindArray:
+    """An array with the width and the true type that its notes give it.
+
+    Raises ``ValueError`` if its items do not make rows of that width.
+    """
+    stored, length = record.stored, record.length
+    if (text := notes.get("components")) is not None:
+        width = int(text) if text.isdecimal() and len(text) < 9 else 0
+        if stored.shape or not 2 <= width <= MAX_COMPONENTS or length % width:
+            raise ValueError(f"is not made of rows of {text[:20]!r} numbers")
+        stored, length = np.dtype((stored, (width,))), length // width
     name = notes.get("dtype", "")
-    return np.dtype((name, stored.shape)) if wider.get(name) == stored.base.name else stored
+    is_widened = _wider(stored).get(name) == stored.base.name
+    dtype = np.dtype((name, stored.shape)) if is_widened else stored
+    return record._replace(dtype=dtype, stored=stored, length=length, notes=notes)

@@ -4,7 +4,8 @@ No count or offset in a buffer is trusted: each is held against the buffer's siz
 Nothing is parsed until it is asked for, so a mapped file is touched only where it is read.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ import numpy as np
 from vdbtool.arrays import Array, to_host, view_rows
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid import layout
-from vdbtool.grid.blind import NOTES_NAME, BlindArray, decode_name, decode_notes, noted_dtype
+from vdbtool.grid.blind import NOTES_NAME, BlindArray, decode_name, decode_notes, with_notes
+from vdbtool.grid.fvdb import Features, features_in
 from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridClass, GridFlag, GridType
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
@@ -227,24 +229,56 @@ class GridBuffer:
         records, described = self.records[:-1], self.notes.get("arrays", [])
         if len(records) != len(described):
             raise self.fault(f"it has {len(records)} arrays and notes on {len(described)}")
-        return [
-            array._replace(notes=notes, dtype=noted_dtype(array.stored, notes))
-            for array, notes in zip(records, described, strict=True)
-        ]
+        arrays = []
+        for record, notes in zip(records, described, strict=True):
+            with self._reading(record):
+                arrays.append(with_notes(record, notes))
+        return arrays
 
     @property
     def channels(self) -> list[BlindArray]:
-        return [array for array in self.arrays if array.blind_class == BlindClass.CHANNEL]
+        """The arrays with a row for each index value. fVDB's features are given one for 0."""
+        own = [array for array in self.arrays if array.blind_class == BlindClass.CHANNEL]
+        return [self._features.channel, *own] if self._features else own
 
     def rows(self, array: BlindArray) -> Array:
         """A view of an array's rows, in their stored type, wherever the grid is."""
-        return view_rows(self.data, array.offset, array.stored, array.length)
+        return view_rows(self.array_bytes(array), 0, array.stored, array.length)
+
+    def array_bytes(self, array: BlindArray) -> Array:
+        """The bytes of an array's rows. They last as long as the grid does."""
+        is_channel = array.blind_class == BlindClass.CHANNEL
+        if is_channel and self._features and array.offset == self._features.channel.offset:
+            return self._feature_bytes
+        return self.data[array.offset : array.offset + array.nbytes]
+
+    @cached_property
+    def _features(self) -> Features | None:
+        for array in self.records if self.grid_type == GridType.INDEX else ():
+            with self._reading(array):
+                if found := features_in(array, int(self.header["active_voxels"]), self.read):
+                    return found
+        return None
+
+    @cached_property
+    def _feature_bytes(self) -> Array:
+        assert self._features
+        return np.asarray(
+            self._features.with_background(self.read).ravel().view("u1"), like=self.data
+        )
+
+    @contextmanager
+    def _reading(self, array: BlindArray) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise self.fault(f"array {array.name!r} {error}") from None
 
     def missing_row(self, array: BlindArray) -> VdbtoolError:
         return self.fault(f"a voxel refers past the {array.length:,} rows of {array.name!r}")
 
     def _bytes_of(self, array: BlindArray) -> bytes:
-        return to_host(self.data[array.offset : array.offset + array.nbytes]).tobytes()
+        return to_host(self.array_bytes(array)).tobytes()
 
     @cached_property
     def records(self) -> list[BlindArray]:

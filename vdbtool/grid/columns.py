@@ -8,7 +8,7 @@ from vdbtool.arrays import Array
 from vdbtool.errors import warn
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import INDEX_TYPES, BlindClass, GridClass, GridType, Semantic
+from vdbtool.grid.layout import INDEX_TYPES, VALUE_DTYPES, BlindClass, GridClass, GridType, Semantic
 from vdbtool.grid.values import has_points
 from vdbtool.threads import blocks
 from vdbtool.wording import some_of
@@ -35,7 +35,7 @@ def named_arrays(grid: GridBuffer) -> dict[str, BlindArray]:
         arrays = grid.channels if grid.grid_type in INDEX_TYPES else []
     named: dict[str, BlindArray] = {}
     for number, array in enumerate(arrays):
-        if array.stored.itemsize > _WIDEST_ROW:
+        if array.stored.itemsize > _WIDEST_ROW and array.item_type not in VALUE_DTYPES:
             continue  # its items are of no known type
         name = array.name
         while name in named:
@@ -53,9 +53,14 @@ def warn_of_unused(grid: GridBuffer, used: Iterable[BlindArray]) -> None:
         warn(f"{grid.source}: left out these arrays: {some_of(left_out, 40)}{remedy}")
 
 
+def keeps_meaning(array: BlindArray) -> bool:
+    """Whether a channel is still a colour or a position if its source is: a spread is not."""
+    return array.notes.get("reduce") not in ("sum", "std")
+
+
 def is_color(array: BlindArray) -> bool:
     meant = array.semantic == Semantic.COLOR or array.name == "color"
-    return meant and array.dtype.shape in ((3,), (4,)) and array.notes.get("reduce") != "sum"
+    return meant and array.dtype.shape in ((3,), (4,)) and keeps_meaning(array)
 
 
 def white_of(grid: GridBuffer, array: BlindArray) -> int:

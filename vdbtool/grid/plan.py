@@ -98,7 +98,7 @@ class GridPlan:
         """(offset, bytes) of what follows the tree but is no row: records, padding and notes."""
         offset, patch = self.tree_end, b""
         for array in self._placed:
-            sizes = array.offset - offset - len(patch), array.length, array.stored.itemsize
+            sizes = array.offset - offset - len(patch), *array.items
             kinds = array.semantic, array.blind_class, array.item_type
             patch += _RECORD.pack(*sizes, *kinds, encode_name(array.name))
         for array in self.arrays:

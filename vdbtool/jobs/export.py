@@ -60,13 +60,13 @@ class ExportOptions:
         for name, (formats, words) in _OPTIONS.items():
             if (value := getattr(self, name)) is None:
                 continue
-            flag = "--" + name.replace("_", "-")
+            flag = f"`{name}=`"
             if words and value not in words:
                 raise UsageError(f"{flag} takes {' or '.join(map(str, words))}, not {value!r}")
             if self.format not in formats and (self.format, name, value) not in _ALWAYS_SO:
                 raise UsageError(f"{flag} is for {', '.join(formats)}, not for {self.format}")
         if self.scale is not None and not 0 < self.scale < math.inf:
-            raise UsageError(f"--scale must be a positive number, not {self.scale:g}")
+            raise UsageError(f"`scale=` must be a positive number, not {self.scale:g}")
 
 
 def format_of(path: StrPath, given: str | None = None) -> str:
@@ -78,7 +78,7 @@ def format_of(path: StrPath, given: str | None = None) -> str:
         return given.lower()
     ending = "csv" if is_stdout(path) else os.path.splitext(path)[1][1:].lower()
     if ending not in FORMATS:
-        remedy = f"end the name with one of .{', .'.join(FORMATS)}, or give --format"
+        remedy = f"end the name with one of .{', .'.join(FORMATS)}, or give `format=`"
         raise UsageError(f"{path}: cannot tell the format", remedy)
     return ending
 
@@ -133,7 +133,7 @@ def _table(walk: Walk, options: ExportOptions) -> Table:
 def _with_color_depth(table: Table, dtype: np.dtype) -> Table:
     """Colours scaled so that their white is the type's greatest number."""
     if "color" not in table.columns or not table.columns["color"].shape:
-        warn(f"{table.source}: has no colours, so --color-depth changes nothing")
+        warn(f"{table.source}: has no colours, so `color_depth=` changes nothing")
         return table
     stored, top = table.columns["color"], np.iinfo(dtype).max
     whites = table.map(["color"], lambda rows: table.white_of(rows["color"]))

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
+from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel, Source
 from vdbtool.builder.contents import Contents
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.grid.blind import BlindArray, encode_name
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, label
+from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, Semantic, label
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import GridInfo
 from vdbtool.jobs.headers import Stated, common_statement
@@ -63,7 +63,7 @@ class MergeRules:
         channels = []
         for name, (how, dtype) in self._values().items():
             reduce = "first" if _obstacle(how, dtype) else how["reduce"]
-            channels.append(Channel(name, "", reduce, dtype, attribute=name, column=None))
+            channels.append(Channel(name, "", reduce, dtype, (Source(name),)))
         notes, is_float = dict(self._notes), self.grid_type == GridType.FLOAT
         if self.leaves:
             crs, las = common_statement(self._stated, has_time=True)
@@ -75,6 +75,12 @@ class MergeRules:
 
     def check_combining(self) -> None:
         """For grids that share voxels."""
+        if self.contents.thin == "nearest" and self.arrays[0].semantic != Semantic.WORLD:
+            raise VdbtoolError(
+                f"{self.source}: the grids share voxels, and their encoding does not say exactly "
+                "which point is nearest to a centre",
+                "build from all the point files, or with a world encoding",
+            )
         for name, (notes, dtype) in self._values().items():
             obstacle = _obstacle(notes, dtype)
             if not obstacle and name in self.rounded:
@@ -107,7 +113,8 @@ def _obstacle(notes: Mapping[str, Any], dtype: np.dtype) -> str | None:
     if reduce in _CHOICES or (reduce == "sum" and source == COUNT):
         return None
     if reduce == "sum":
-        is_whole = dtype.base.kind != "f" and source not in ("x", "y", "z", POSITION)
+        parts = map(str.strip, source.split(","))
+        is_whole = dtype.base.kind != "f" and {"x", "y", "z", POSITION}.isdisjoint(parts)
         return None if is_whole else "a sum of floats has been rounded already"
     if reduce is None:
         return "the grid does not say how its values were made"
@@ -128,6 +135,11 @@ def _check_kind(grid: GridBuffer) -> None:
     if kind == GridType.POINTS:
         arrays = PointArrays(grid)
         known = [arrays.positions, *arrays.attributes]
+        if arrays.encoding.is_id and "thin" in grid.notes:
+            cause = (
+                "a thinned grid of ids cannot be merged, as it does not say how many rows it had"
+            )
+            raise VdbtoolError(f"{grid.source}: {cause}", "build from all the point files")
     else:
         known = grid.channels if kind == GridType.INDEX else []
     names = [array.name for array in grid.arrays]
@@ -147,6 +159,7 @@ def _traits(grid: GridBuffer) -> dict[str, str]:
     arrays = grid.arrays
     if grid.grid_type == GridType.POINTS:
         traits, arrays = {"encoding": PointArrays(grid).encoding.name, **traits}, arrays[1:]
+        traits["thinning"] = grid.notes.get("thin", "none")
     if value := grid.notes.get("value"):
         traits["value"] = ":".join(value.get(key, "") for key in ("source", "reduce", "dtype"))
     for array in arrays:

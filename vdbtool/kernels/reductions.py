@@ -1,12 +1,14 @@
 """What the two back ends' reductions agree on."""
 
 from enum import IntEnum
-from typing import Protocol
+from itertools import pairwise
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair
+from vdbtool.arrays import Array, Pair, distinct
 from vdbtool.grid.transform import Transform
+from vdbtool.threads import BLOCK_ROWS
 
 #: A float sum adds this many values one after another, then those sums likewise, and so on.
 #: That fixes every rounding, yet spreads a voxel of millions of points over many threads.
@@ -24,6 +26,18 @@ class Pick(IntEnum):
     LAST = 3
 
 
+#: The reductions that ``pool`` does, in one pass over the rows or, for ``std``, two.
+POOLINGS = ("min", "max", "first", "last", "sum", "mean", "std")
+
+
+class Between(NamedTuple):
+    """For each run, a place ``weights`` of the way from the ``lower`` key to the ``upper``."""
+
+    lower: Array
+    upper: Array
+    weights: Array
+
+
 class RowsStage(Protocol):
     def gather(self, rows: Array, order: Array, out: Array | None = None) -> Array: ...
     def store(self, rows: Array, limits: tuple[int, int] | None, out: Array) -> int | None: ...
@@ -37,8 +51,25 @@ class ReduceStage(Protocol):
     def from_keys(self, keys: Array, dtype: np.dtype) -> Array: ...
     def sum_runs(self, rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> Array: ...
     def pick_runs(self, keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array: ...
-    def middles(self, keys: Array, starts: Array, dtype: np.dtype) -> Pair: ...
+    def quantiles(
+        self, keys: Array, starts: Array, fraction: float, dtype: np.dtype
+    ) -> Between: ...
     def modes(self, keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array: ...
+    def pool(self, rows: Array, order: Array, starts: Array, how: str, out: Array) -> None: ...
+    def nearest(self, xyz: Array, order: Array, starts: Array, transform: Transform) -> Array: ...
+
+
+def run_blocks(starts: np.ndarray, width: int = 1) -> list[slice]:
+    """All the runs, a few at a time, so that their rows of ``width`` stay in a core's cache."""
+    rows = BLOCK_ROWS * 3 // max(width, 3)
+    firsts = starts.searchsorted(np.arange(0, starts[-1], rows, dtype=starts.dtype))
+    return [slice(*ends) for ends in pairwise(distinct(np.append(firsts, len(starts) - 1)))]
+
+
+def take_runs(rows: np.ndarray, order: np.ndarray, starts: np.ndarray, runs: slice) -> Pair:
+    """The rows of some runs in order, and where each run begins among them."""
+    own = starts[runs.start : runs.stop + 1]
+    return rows.take(order[own[0] : own[-1]], axis=0), own - own[0]
 
 
 def key_dtype(dtype: np.dtype) -> np.dtype:

@@ -34,8 +34,8 @@ def with_channel(grid: GridBuffer, name: str, values: Array, backend: Backend) -
         store(values, row_dtype(values), out[length - len(values) :], f"channel {name!r}", backend)
 
     added = Column(new_array(name, row_dtype(values), length, BlindClass.CHANNEL), fill)
-    volume, replaced = unpack(grid, backend), [c for c in grid.channels if c.name == name]
-    columns = [added if column.array in replaced else column for column in volume.columns]
+    volume, replaced = unpack(grid, backend), {c.offset for c in grid.channels if c.name == name}
+    columns = [added if column.array.offset in replaced else column for column in volume.columns]
     if not replaced:
         columns.append(added)
     info = volume.info._replace(notes=grid.notes)

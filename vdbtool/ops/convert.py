@@ -6,12 +6,12 @@ import numpy as np
 
 from vdbtool.arrays import Array, host_array, on_gpu, to_host
 from vdbtool.errors import UsageError, VdbtoolError
-from vdbtool.grid.blind import exact_range, storage_dtype
+from vdbtool.grid.blind import MAX_COMPONENTS, exact_range, storage_dtype
 from vdbtool.kernels.backend import Backend
 
 
 def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None) -> Array:
-    """``rows`` as a contiguous (n,) or (n, 3) array. Booleans and half floats are widened."""
+    """``rows`` as a contiguous (n,) or (n, k) array. Booleans and half floats are widened."""
     if not on_gpu(rows):
         if isinstance(rows, np.ma.MaskedArray) and np.ma.is_masked(rows):
             if rows.dtype.kind != "f":
@@ -23,9 +23,12 @@ def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None)
         raise UsageError(f"{what} must hold real numbers of at most 64 bits, not {rows.dtype}")
     if rows.shape[1:] == (1,) and what != "points":
         rows = rows[:, 0]
-    if not rows.ndim or rows.shape[1:] not in ((), (3,)) or length not in (None, len(rows)):
+    widths = (3,) if what == "points" else range(1, MAX_COMPONENTS + 1)
+    is_rows = rows.ndim == 1 or (rows.ndim == 2 and rows.shape[1] in widths)
+    if not is_rows or length not in (None, len(rows)):
         n = "n" if length is None else length
-        shapes = "(n, 3)" if what == "points" else f"({n},) or ({n}, 3)"
+        shapes = f"({n},) or ({n}, k) with k from 1 to {MAX_COMPONENTS:,}"
+        shapes = "(n, 3)" if what == "points" else shapes
         raise UsageError(f"{what} must have shape {shapes}, not {rows.shape}")
     return backend.asarray(rows, _kernel_dtype(rows.dtype))
 

@@ -16,6 +16,9 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.reductions import HISTOGRAM_BINS
 from vdbtool.kernels.walk import Walk
+from vdbtool.threads import blocks
+
+_BATCH_BYTES = 256 << 20  # of a channel's rows, which are copied to be measured
 
 
 class PointCounts(NamedTuple):
@@ -71,9 +74,12 @@ def value_range(walk: Walk) -> np.ndarray:
 def channel_range(walk: Walk, channel: BlindArray) -> np.ndarray:
     """By component, over the active voxels and tiles."""
     grid, take = walk.grid, walk.backend.lookup.take_rows
+    most = _BATCH_BYTES // channel.stored.itemsize + 1
     if _is_plain(walk, channel):
-        return narrow(_range_of([grid.rows(channel)[1:]], walk.backend), channel)
-    return _range_of((take(grid, channel, index) for index in _active_values(walk)), walk.backend)
+        rows = grid.rows(channel)[1:]
+        return narrow(_range_of((rows[s] for s in blocks(len(rows), most)), walk.backend), channel)
+    indices = (index[span] for index in _active_values(walk) for span in blocks(len(index), most))
+    return _range_of((take(grid, channel, index) for index in indices), walk.backend)
 
 
 def _is_plain(walk: Walk, channel: BlindArray) -> bool:

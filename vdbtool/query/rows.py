@@ -13,7 +13,7 @@ from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.formats.table import Table, TableBatch, TableRows, free_name
 from vdbtool.grid.access import Depth, voxels_covered
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.columns import named_arrays, value_name, warn_of_unused
+from vdbtool.grid.columns import keeps_meaning, named_arrays, value_name, warn_of_unused
 from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
 from vdbtool.kernels.walk import Cells, Walk
@@ -133,8 +133,8 @@ def _batch_rows(walk: Walk, columns: DTypes) -> int:
 def _holds_positions(name: str, array: BlindArray) -> bool:
     """Whether this is the channel that says where in its voxel each voxel's points lie."""
     is_vector = array.dtype.shape == (3,) and array.dtype.base.kind == "f"
-    source, reduce = array.notes.get("source", name), array.notes.get("reduce")
-    return name == source == "position" and is_vector and reduce != "sum"
+    source = array.notes.get("source", name)
+    return name == source == "position" and is_vector and keeps_meaning(array)
 
 
 def _centres(walk: Walk, cubes: _Cubes) -> Array:

@@ -11,7 +11,7 @@ from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.table import first_changed, free_name
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
-from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.buffer import GridBuffer, narrow
 from vdbtool.grid.columns import (
     is_color,
     is_level_set,
@@ -22,11 +22,12 @@ from vdbtool.grid.columns import (
 )
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType
 from vdbtool.grid.values import Places, has_points, places_of, point_counts, read_values
-from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.wording import printable
 
 Read = Callable[[Places], np.ndarray]
+ReadPart = Callable[[int | slice, Places], np.ndarray]  #: some components of a vector, or all
+_ALL = slice(None)
 
 
 class VdbGrid(NamedTuple):
@@ -60,7 +61,8 @@ def _values(walk: Walk) -> list[VdbGrid]:
     grid = walk.grid
     name, dtype, read = value_name(grid), grid.value_dtype, partial(read_values, grid)
     if dtype.shape or _too_large(walk, dtype, read):
-        parts = _split(walk, name, dtype, read, 255 if grid.grid_type == GridType.RGBA8 else None)
+        white = 255 if grid.grid_type == GridType.RGBA8 else None
+        parts = _split(walk, name, dtype, lambda part, at: read(at)[..., part], white)
         return [volume._replace(keeps_inactive=True) for volume in parts]
     is_fog = grid.header["grid_class"] == GridClass.FOG_VOLUME
     kind = "level set" if is_level_set(grid) else "fog volume" if is_fog else "unknown"
@@ -72,13 +74,19 @@ def _channels(walk: Walk) -> list[VdbGrid]:
 
     def parts(name: str, array: BlindArray) -> list[VdbGrid]:
         white = white_of(grid, array) if is_color(array) else None
-        return _split(walk, name, array.dtype, partial(_channel_rows, grid, array), white)
+        return _split(walk, name, array.dtype, partial(_channel_part, grid, array), white)
 
     return [volume for name, array in named_arrays(grid).items() for volume in parts(name, array)]
 
 
-def _channel_rows(grid: GridBuffer, array: BlindArray, places: Places) -> np.ndarray:
-    return CPU.lookup.take_rows(grid, array, read_values(grid, places))
+def _channel_part(
+    grid: GridBuffer, array: BlindArray, components: int | slice, places: Places
+) -> np.ndarray:
+    """Reads no other components, since each of a wide channel's is a grid of its own."""
+    index = read_values(grid, places)
+    if index.max(initial=0) >= array.length:
+        raise grid.missing_row(array)
+    return narrow(grid.rows(array)[..., components][index], array)
 
 
 def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:
@@ -89,21 +97,23 @@ def _too_large(walk: Walk, dtype: np.dtype, read: Read) -> bool:
     return any(first_changed(values, np.dtype("f4")) is not None for values in batches)
 
 
-def _split(walk: Walk, name: str, dtype: np.dtype, read: Read, white: int | None) -> list[VdbGrid]:
+def _split(
+    walk: Walk, name: str, dtype: np.dtype, read: ReadPart, white: int | None
+) -> list[VdbGrid]:
     """One volume for a scalar or three components, and one more for each other component.
 
     Colours come with their ``white``, which becomes 1.
     """
-    if _too_large(walk, dtype, read):
+    if _too_large(walk, dtype, partial(read, _ALL)):
         stored = np.int32 if dtype == np.int32 else np.int64
-        return [VdbGrid(name, lambda places: read(places).astype(stored))]
+        return [VdbGrid(name, lambda places: read(_ALL, places).astype(stored))]
     top = white or 1
 
     def part(name: str, components: int | slice) -> VdbGrid:
-        return VdbGrid(name, _AsFloat(walk.grid, name, lambda at: read(at)[..., components], top))
+        return VdbGrid(name, _AsFloat(walk.grid, name, partial(read, components), top))
 
     if not dtype.shape or (dtype.shape == (3,) and name != "density"):
-        return [part(name, slice(None))]
+        return [part(name, _ALL)]
     if white and dtype.shape == (4,):
         return [part(name, slice(3)), part("alpha", 3)]
     return [part(f"{name}_{n}", n) for n in range(dtype.shape[0])]

@@ -1,11 +1,12 @@
 """The two tasks of a part: count its leaves and voxels, then write them at their final places."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, unpack_bits
 from vdbtool.builder.channel_specs import COUNT
 from vdbtool.builder.channels import as_floats, fill_channel
 from vdbtool.builder.contents import Contents, Totals
@@ -32,6 +33,10 @@ class PartCounts(NamedTuple):
     fullest_leaf: int  #: its points, or 0 if none can be too full
     shared: bool  #: whether any voxel is in more than one run
 
+    def thinned(self) -> "PartCounts":
+        """With one point in each voxel."""
+        return self._replace(totals=self.totals.with_one_point_a_voxel(), fullest_leaf=0)
+
 
 class PartOutput(NamedTuple):
     """Where a part's leaves and rows go."""
@@ -39,6 +44,14 @@ class PartOutput(NamedTuple):
     leaves: StoredLevel
     arrays: list[Stored]  #: without an index grid's background row
     first_row: int  #: the points before these in a point grid; otherwise, the voxels
+
+
+class _Joined(NamedTuple):
+    """A part's points."""
+
+    totals: Array  #: each leaf's running totals
+    order: Array  #: their rows among the runs'
+    leaf_points: np.ndarray
 
 
 def fill_costs(contents: Contents, run: Run) -> Costs:
@@ -50,7 +63,9 @@ def fill_costs(contents: Contents, run: Run) -> Costs:
     if contents.encoding:
         return Costs(leaf + 4 * LEAF.slots, 64, 16 + 2 * widest)
     values = sum(storage_dtype(channel.dtype).itemsize for channel in contents.channels)
-    return Costs(leaf + LEAF.slots, 128 + values, 64 + 3 * widest if contents.sources else 0)
+    doubles = 16 * max(math.prod(channel.dtype.shape) for channel in contents.channels)
+    point = 64 + 3 * widest if contents.sources else 0
+    return Costs(leaf + LEAF.slots, 112 + values + doubles, point)
 
 
 def count_part(part: Part) -> PartCounts:
@@ -79,7 +94,9 @@ class Filler:
             origins, masks, starts, count, _ = overlay.leaves
             origins, masks, starts = map(backend.asarray, (origins, masks, starts))
             if self.contents.encoding:
-                values, points = self._join_points(overlay, output, backend), overlay.leaf_points()
+                join = self._thin_points if self.contents.thin else self._join_points
+                values, order, points = join(overlay, backend)
+                self._write_points(overlay, order, output, backend)
                 firsts = backend.asarray(output.first_row + points.cumsum() - points)
             elif info.grid_type == GridType.FLOAT:
                 [rows] = self._channels(overlay, backend)
@@ -94,10 +111,27 @@ class Filler:
             out = backend.nodes.allocate(len(origins) * output.leaves.nodes.dtype.itemsize, 0)
             output.leaves.write(out, backend.nodes.write_leaves(out, volume))
 
-    def _join_points(self, overlay: Overlay, output: PartOutput, backend: Backend) -> Array:
-        """Write the points' rows, and give the leaves' running totals."""
+    def _join_points(self, overlay: Overlay, backend: Backend) -> _Joined:
         runs = overlay.run_leaves, overlay.leaf_of, overlay.run_points, overlay.run_counts
-        totals, order = backend.leaves.join_points(*runs)
+        return _Joined(*backend.leaves.join_points(*runs), overlay.leaf_points())
+
+    def _thin_points(self, overlay: Overlay, backend: Backend) -> _Joined:
+        """Each run offers one point for a voxel. For ``nearest`` its last column says where."""
+        leaves, thin = overlay.leaves, self.contents.thin
+        if (overlay.run_counts != 1).any():
+            raise VdbtoolError("a grid is said to be thinned, and a voxel of it has several points")
+        offers = Grouping(overlay.voxel_of.astype(np.uint32), leaves.voxel_count, backend)
+        if thin == "nearest" and len(overlay.voxel_of) > leaves.voxel_count:
+            xyz = backend.asarray(overlay.read_column(-1))
+            order = offers.nearest_points(xyz, self.contents.info.transform)
+        else:
+            order = offers.first_points()
+        totals = unpack_bits(leaves.masks).cumsum(axis=1, dtype=np.uint16)
+        return _Joined(backend.asarray(totals), order, np.diff(leaves.starts))
+
+    def _write_points(
+        self, overlay: Overlay, order: Array, output: PartOutput, backend: Backend
+    ) -> None:
         for column, array in enumerate(output.arrays):
             rows = overlay.read_column(column)
             if column == 0 and self.contents.has_ids:
@@ -106,7 +140,6 @@ class Filler:
             if len(overlay.part) > 1:
                 rows = backend.rows.gather(backend.asarray(rows), order)
             array.write(rows)
-        return totals
 
     def _channels(self, overlay: Overlay, backend: Backend) -> list[Array]:
         """Each channel's rows, as they are stored."""
@@ -120,7 +153,7 @@ class Filler:
             voxels = Grouping(group.numbers, group.voxels.stop - group.voxels.start, backend)
             for channel, out in zip(channels, values, strict=True):
                 if channel.source != COUNT:
-                    column = sources.index((channel.attribute, channel.column))
+                    column = sources.index(channel.parts)
                     rows = backend.asarray(overlay.read_column(column, group.rows))
                     fill_channel(channel, rows, voxels, out[group.voxels])
         return values

@@ -17,7 +17,7 @@ from vdbtool.jobs.out_of_core.runs import Run, write_run
 from vdbtool.kernels.device import CPU
 from vdbtool.threads import blocks
 
-_ROW_BYTES = 96  # of working memory: a row's number, its count, and its widest column twice
+_ROW_BYTES = 48  # of working memory, for a row's number and its count
 
 
 class GridRuns:
@@ -26,6 +26,8 @@ class GridRuns:
     def __init__(self, grid: GridBuffer, rules: MergeRules, folder: str) -> None:
         self._grid, self._rules, self._contents, self._folder = grid, rules, rules.contents, folder
         self._is_points = grid.grid_type == GridType.POINTS
+        widest = max((array.stored.itemsize for array in grid.arrays), default=8)
+        self._row_bytes = _ROW_BYTES + 2 * widest
         #: How many rows of input the ``id`` encoding has numbered, as far as the grid shows.
         self.ids = 0
 
@@ -38,7 +40,7 @@ class GridRuns:
             counts = np.bitwise_count(some["mask"]).sum(axis=1)
             rows = some["totals"][:, -1] if self._is_points else counts
             voxels, points = voxels + int(counts.sum()), points + int(rows.sum())
-            heads = np.flatnonzero(run_heads(starts_of(rows)[:-1] * _ROW_BYTES // memory))
+            heads = np.flatnonzero(run_heads(starts_of(rows)[:-1] * self._row_bytes // memory))
             for start, stop in pairwise([*heads.tolist(), len(some)]):
                 yield self._write(some[start:stop])
         if voxels != grid.header["active_voxels"]:
@@ -95,6 +97,8 @@ class GridRuns:
         for array in self._contents.arrays[1:]:
             own = by_name[array.name]
             yield CPU.lookup.take_rows(self._grid, own._replace(dtype=own.stored), rows)
+        if self._contents.thin == "nearest":
+            yield stored
 
     def _value_columns(self, leaves: np.ndarray, active: np.ndarray) -> Iterator[np.ndarray]:
         for channel in self._contents.channels:

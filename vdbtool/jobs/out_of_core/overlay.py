@@ -55,7 +55,7 @@ class Overlay:
 
     @cached_property
     def voxel_points(self) -> np.ndarray:
-        return np.bincount(self._voxel_of, self.run_counts).astype(np.int64)
+        return np.bincount(self.voxel_of, self.run_counts).astype(np.int64)
 
     def read_column(self, column: int, rows: list[slice] | None = None) -> np.ndarray:
         """A column of all the points, or of a group's, run by run."""
@@ -64,7 +64,7 @@ class Overlay:
 
     def groups(self, most: int) -> Iterator[VoxelGroup]:
         """All the voxels, in groups of at most ``most`` points. No voxel may have more."""
-        numbers, firsts = self._voxel_of, starts_of(self.run_counts)
+        numbers, firsts = self.voxel_of, starts_of(self.run_counts)
         edges = starts_of(np.array([span.sizes[1] for span in self.part])).tolist()
         begin, starts = 0, starts_of(self.voxel_points)
         while begin < self.leaves.voxel_count:
@@ -79,5 +79,6 @@ class Overlay:
             begin = end
 
     @cached_property
-    def _voxel_of(self) -> np.ndarray:
+    def voxel_of(self) -> np.ndarray:
+        """The voxel that each voxel of ``run_leaves`` is."""
         return CPU.leaves.voxel_map(self.run_leaves, self.leaves)

@@ -63,6 +63,8 @@ class Scanner:
         """Raises ``MemoryError`` if the nodes do not fit."""
         contents, transform, counts = self.contents, self.contents.info.transform, None
         voxels = Voxels(cloud.xyz, transform, backend, check=self._check, options=self.options)
+        if contents.thin:
+            voxels.thin(contents.thin, cloud.xyz)
         if contents.needs_order:
             counts = np.diff(to_host(voxels.starts))
         elif contents.needs_counts:
@@ -98,8 +100,10 @@ class Scanner:
             fill_points(self.contents, number, cloud, voxels, out)
             is_moved = number == 0 and INPUT_ROWS in cloud.attributes
             yield backend.rows.gather(cloud.attributes[INPUT_ROWS], out) if is_moved else out
-        for source in self.contents.sources:
-            yield voxels.in_order(source_rows(cloud, *source, backend))
+        if self.contents.thin == "nearest":
+            yield voxels.in_order(cloud.xyz)  # for the choice among runs, which an encoding blurs
+        for parts in self.contents.sources:
+            yield voxels.in_order(source_rows(cloud, parts, backend))
 
 
 def batch_room(memory: int, point_bytes: int) -> tuple[int, int]:

@@ -41,13 +41,15 @@ class RunUnion:
         self.counts: list[PartCounts] = []
         with job.executor.map(count_part, self.parts) as counted:
             for counts in counted:
-                self.counts.append(counts)
+                self.counts.append(counts.thinned() if contents.thin else counts)
                 job.progress.advance(1)
         self.fullest_leaf = max((counts.fullest_leaf for counts in self.counts), default=0)
         job.lap("count")
 
     def totals(self, points: int) -> Totals:
-        return Totals(*_add_up(self.counts), points)
+        """``points`` are the input's, of which a thinned grid keeps one for each voxel."""
+        totals = Totals(*_add_up(self.counts), points)
+        return totals.with_one_point_a_voxel() if self._contents.thin else totals
 
     def write(
         self, destination: Destination, points: int, backgrounds: Sequence[np.ndarray] = ()
@@ -96,7 +98,7 @@ class RunUnion:
     def _fill(self, leaves: StoredLevel, arrays: list[Stored]) -> None:
         job, executor = self._job, self._job.executor
         tasks, sizes, leaf, row = [], [], 0, 0
-        for part, ((nodes, voxels, points), *_) in zip(self.parts, self.counts, strict=True):
+        for part, ((nodes, voxels, points, _), *_) in zip(self.parts, self.counts, strict=True):
             rows = points if self._contents.encoding else voxels
             own = leaves.part(slice(leaf, leaf + nodes.leaf)), [a[row : row + rows] for a in arrays]
             tasks.append((part, PartOutput(*own, first_row=row)))

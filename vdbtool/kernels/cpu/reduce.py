@@ -5,10 +5,14 @@ Functions that take keys also take the ``dtype`` of the values that the keys sta
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair, run_heads
-from vdbtool.kernels.reductions import SUM_GROUP, Pick
+from vdbtool.arrays import Array, run_heads
+from vdbtool.grid.transform import Transform, nearest_voxel
+from vdbtool.kernels.reductions import SUM_GROUP, Between, Pick, run_blocks, take_runs
 from vdbtool.kernels.reductions import from_keys as from_keys
 from vdbtool.kernels.reductions import to_keys as to_keys
+from vdbtool.threads import in_threads
+
+_FLOAT = np.dtype(np.float64)
 
 
 def sum_runs(rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> Array:
@@ -51,11 +55,12 @@ def pick_runs(keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array:
     return keys[np.maximum(places[np.searchsorted(places, starts[1:]) - 1], begins)]
 
 
-def middles(keys: Array, starts: Array, dtype: np.dtype) -> Pair:
-    """The two middle keys of each ascending run, which are one if its length is odd."""
+def quantiles(keys: Array, starts: Array, fraction: float, dtype: np.dtype) -> Between:
+    """The place that is ``fraction`` of the way from each ascending run's first key to its last."""
     present = sum_runs(_present(keys, dtype)[:, None], starts, np.dtype(np.int64))
-    count = np.maximum(present[:, 0], 1)
-    return keys[starts[:-1] + (count - 1) // 2], keys[starts[:-1] + count // 2]
+    place = (np.maximum(present[:, 0], 1) - 1) * fraction
+    below, above = np.floor(place).astype(np.int64), np.ceil(place).astype(np.int64)
+    return Between(keys[starts[:-1] + below], keys[starts[:-1] + above], place - below)
 
 
 def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
@@ -67,6 +72,60 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
     votes = lengths.astype(np.uint64) << 32 | ~streaks.astype(np.uint32)
     best = np.maximum.reduceat(votes, np.flatnonzero(run_heads(run_of[streaks])))
     return keys[~best.astype(np.uint32)]
+
+
+def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None:
+    """Reduce each column of the runs of ``rows[order]`` into ``out``, whose type holds any result.
+
+    ``how`` is one of ``POOLINGS``. All sums are of doubles.
+    """
+    width = rows.shape[1]
+
+    def pool_some(runs: slice) -> None:
+        taken, own = take_runs(rows, order, starts, runs)
+        # The columns are laid end to end, as one column with that many more runs.
+        begins = np.arange(width)[:, None] * len(taken) + own[:-1]
+        pooled = _pooled(taken.T.reshape(-1, 1), np.append(begins, taken.size), how)
+        out[runs] = pooled.reshape(width, -1).T
+        if out.dtype.kind == "f":
+            out[runs][np.isnan(out[runs])] = np.nan  # one bit pattern
+
+    in_threads(pool_some, run_blocks(starts, width))
+
+
+@np.errstate(all="ignore")
+def _pooled(values: Array, starts: Array, how: str) -> Array:
+    if how.upper() in Pick.__members__:
+        keys = pick_runs(to_keys(values, 0), starts, Pick[how.upper()], values.dtype)
+        return from_keys(keys, values.dtype)
+    sums = sum_runs(values, starts, _FLOAT)
+    if how == "sum":
+        return sums
+    counts = sum_runs(values, starts, _FLOAT, ones=True)
+    means = sums / counts
+    if how == "mean":
+        return means
+    deviations = values - means.repeat(np.diff(starts), axis=0)
+    variances = sum_runs(deviations * deviations, starts, _FLOAT) / counts
+    # An infinite value's deviation is a NaN that must not be left out.
+    spoiled = np.logical_or.reduceat(np.isnan(deviations) & (values == values), starts[:-1])
+    return np.where(spoiled, np.nan, np.sqrt(variances))
+
+
+def nearest(xyz: Array, order: Array, starts: Array, transform: Transform) -> Array:
+    """Of each run of ``order``, the first row that is nearest to the centre of its voxel."""
+    chosen = np.empty(len(starts) - 1, np.uint32)
+
+    def choose_some(runs: slice) -> None:
+        points, own = take_runs(xyz, order, starts, runs)
+        x, y, z = (points - transform.to_world(nearest_voxel(transform.to_index(points)))).T
+        squared = x * x + y * y + z * z
+        least = np.minimum.reduceat(squared, own[:-1]).repeat(np.diff(own))
+        places = np.flatnonzero(squared == least)
+        chosen[runs] = order[starts[runs.start] + places[places.searchsorted(own[:-1])]]
+
+    in_threads(choose_some, run_blocks(starts))
+    return chosen
 
 
 def _present(keys: Array, dtype: np.dtype) -> Array:

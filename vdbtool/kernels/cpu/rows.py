@@ -1,4 +1,4 @@
-"""Reorder, encode and convert columns of (n,) or (n, 3) numbers."""
+"""Reorder, encode and convert columns of (n,) or (n, k) numbers."""
 
 import numpy as np
 

@@ -80,16 +80,20 @@ KERNEL pick_runs(const Key* __restrict__ keys, const u32* __restrict__ starts, i
 
 // From here on, each run's keys are ascending.
 
-KERNEL find_middles(const Key* __restrict__ keys, const u32* __restrict__ starts, i64 runs,
-                    Key* lower, Key* upper) {
+// The keys on either side of the place that is `fraction` of the way along each run, and how far
+// that place is from the lower towards the upper.
+KERNEL find_quantiles(const Key* __restrict__ keys, const u32* __restrict__ starts, i64 runs,
+                      f64 fraction, Key* lower, Key* upper, f64* weights) {
     const i64 run = thread_index();
     if (run >= runs) return;
     const i64 begin = starts[run];
     const i64 end = partition_point(begin + 1, starts[run + 1], [&](i64 i) {
         return !is_absent(keys[i]);
     });
-    lower[run] = keys[(begin + end - 1) / 2];
-    upper[run] = keys[(begin + end) / 2];
+    const f64 place = f64(end - begin - 1) * fraction, below = floor(place);
+    lower[run] = keys[begin + i64(below)];
+    upper[run] = keys[begin + i64(below) + (place > below)];
+    weights[run] = place - below;
 }
 
 // A thread owns a key. The first of equal keys measures their streak by doubling, and offers

@@ -4,6 +4,7 @@
 // Reordering is bound by scattered reads, so each thread keeps several of them in flight.
 //
 // variants: FROM=f32|f64|u8|i8|u16|i64|u64|f64|u32 TO=f32|u16|u8|i16|u32|f64|i64|f32|f32 WIDTH=3|1
+#include "nan.cuh"
 #include "transform.cuh"
 
 constexpr int ITEMS = 4;
@@ -54,10 +55,8 @@ __device__ inline bool fit(f64 value, Limits range, TO& out) {
         out = TO(value);
         return value >= f64(range.low) && value < f64(u64(range.high) + 1);
     }
-    if constexpr (IS_FLOAT<TO>) {  // NaNs get one bit pattern, and only infinity may stay infinite
-        out = value == value   ? TO(value)
-              : sizeof(TO) > 4 ? TO(__longlong_as_double(0x7FF8000000000000))
-                               : TO(__uint_as_float(0x7FC00000));
+    if constexpr (IS_FLOAT<TO>) {  // only infinity may stay infinite
+        out = with_plain_nan<TO>(value);
         return out - out == 0 || value - value != 0;
     }
     return false;

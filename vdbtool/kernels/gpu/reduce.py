@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/reduce.cu``."""
+"""Launchers for ``cuda/reduce.cu``, ``cuda/pool.cu`` and ``cuda/thin.cu``."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,13 +6,17 @@ from typing import Any
 import cupy
 import numpy as np
 
-from vdbtool.arrays import Array, Pair
-from vdbtool.kernels.gpu.launch import c_type, launch, zeros
+from vdbtool.arrays import Array
+from vdbtool.grid.transform import Transform
+from vdbtool.kernels.gpu.accessor import LATTICE, lattice
+from vdbtool.kernels.gpu.launch import address, by_value, c_type, launch, zeros
 from vdbtool.kernels.gpu.sort import longest_run
-from vdbtool.kernels.reductions import SUM_GROUP, Pick, key_dtype, wide_dtype
+from vdbtool.kernels.reductions import SUM_GROUP, Between, Pick, key_dtype, wide_dtype
 
 _NUMBERS, _ONES, _SUBTOTALS = range(3)
 _LONGEST_WALK = 16 * SUM_GROUP
+_PACK = 4  # the columns that a thread pools, if rows are aligned for it
+_TALLY_BYTES = 16
 
 
 def to_keys(rows: Array, column: int) -> Array:
@@ -46,11 +50,11 @@ def pick_runs(keys: Array, starts: Array, pick: Pick, dtype: np.dtype) -> Array:
     return keys
 
 
-def middles(keys: Array, starts: Array, dtype: np.dtype) -> Pair:
+def quantiles(keys: Array, starts: Array, fraction: float, dtype: np.dtype) -> Between:
     runs = len(starts) - 1
-    lower, upper = cupy.empty(runs, keys.dtype), cupy.empty(runs, keys.dtype)
-    _launch("find_middles", runs, dtype, keys, starts, runs, lower, upper)
-    return lower, upper
+    found = Between(*(cupy.empty(runs, each) for each in (keys.dtype, keys.dtype, np.float64)))
+    _launch("find_quantiles", runs, dtype, keys, starts, runs, fraction, *found)
+    return found
 
 
 def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
@@ -58,6 +62,47 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
     _launch("vote_modes", len(keys), dtype, keys, run_of, len(keys), votes)
     _launch("elect_modes", runs, dtype, keys, votes, runs, elected)
     return elected
+
+
+def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None:
+    levels, means = [*_levels(starts, len(order), rows.dtype, None)], None
+    if how == "std":
+        means = cupy.empty(out.shape, np.float64)
+        _pool(rows, order, levels, "mean", None, means)
+        if len(levels) > 1:  # each group has its run's
+            means = means[starts[1:-1].searchsorted(levels[0][:-1], "right")]
+    _pool(rows, order, levels, how, means, out)
+
+
+def _pool(
+    rows: Array, order: Array, levels: list[Array], how: str, means: Array | None, out: Array
+) -> None:
+    width = rows.shape[1]
+    is_aligned = all(address(each) % min(_PACK * each.itemsize, 16) == 0 for each in (rows, out))
+    columns = _PACK if is_aligned and width % _PACK == 0 else 1
+    defines: dict[str, Any] = {"VALUE": c_type(rows.dtype), "TO": c_type(out.dtype)}
+    defines |= {"HOW": how.upper(), "COLUMNS": columns, "PACKS": width // columns}
+    tallies = None
+    for level in levels:
+        runs, below = len(level) - 1, tallies
+        tallies = None if level is levels[-1] else cupy.empty(runs * width * _TALLY_BYTES, np.uint8)
+        threads = runs * width // columns
+        if below is None:
+            launch(
+                "pool.pool_rows", threads, rows, order, level, runs, means, tallies, out, **defines
+            )
+        else:
+            launch("pool.pool_tallies", threads, below, level, runs, tallies, out, **defines)
+
+
+def nearest(xyz: Array, order: Array, starts: Array, transform: Transform) -> Array:
+    space = by_value(LATTICE, *lattice(transform)), *transform.matrix.diagonal().tolist()
+    for level in _levels(starts, len(order), xyz.dtype, None):
+        chosen = cupy.empty(len(level) - 1, np.uint32)
+        args = xyz, order, level, len(chosen), *space, chosen
+        launch("thin.choose_nearest", len(chosen), *args, REAL=c_type(xyz.dtype))
+        order = chosen
+    return order
 
 
 def _levels(starts: Array, n: int, dtype: np.dtype, wide: np.dtype | None) -> Iterator[Array]:

@@ -1,4 +1,4 @@
-"""Launchers for rows.cu: reorder, encode and convert columns of (n,) or (n, 3) numbers."""
+"""Launchers for rows.cu: reorder, encode and convert columns of (n,) or (n, k) numbers."""
 
 from typing import Any
 
