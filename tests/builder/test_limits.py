@@ -66,7 +66,7 @@ def test_dropped_points_and_empty_clouds_are_cautions(device):
         ({"type": "index", "encoding": "voxel8"}, "is for point grids"),
         ({"name": "n" * 256}, "at most 255 bytes"),
         ({"device": "tpu"}, "unknown device"),
-        ({"attributes": {"a": [1, 2]}}, r"shape \(1,\) or \(1, 3\)"),
+        ({"attributes": {"a": [1, 2]}}, r"shape \(1,\) or \(1, k\)"),
         ({"attributes": {"a": ["text"]}}, "real numbers"),
         ({"attributes": {"a": np.array([2**63], np.uint64)}}, "does not fit"),
     ],

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from vdbtool.arrays import Array, put_bytes
-from vdbtool.builder.channel_specs import COUNT, Channel, Source
+from vdbtool.builder.channel_specs import COUNT, Channel
 from vdbtool.builder.channels import as_floats, fill_channel, source_rows
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.contents import Contents, Totals, contents_of
@@ -14,6 +14,7 @@ from vdbtool.builder.limits import LeafOverflowError, MemoryBudget, check_leaf_p
 from vdbtool.builder.options import COUNT_CHANNEL, BuildOptions
 from vdbtool.builder.ordering import SortChoice
 from vdbtool.builder.sizing import choose_voxel_size
+from vdbtool.builder.sources import Source
 from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, warn
 from vdbtool.grid.buffer import GridBuffer

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import DTypes
+from vdbtool.builder.sources import COORDINATES, Source, component_names, find_component
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
 from vdbtool.formats.clouds.names import is_id
 from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
@@ -17,17 +18,8 @@ DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "fl
 COUNT, POSITION = "count", "position"
 
 _PERCENTILE = re.compile(r"p([0-9]+(?:\.[0-9]+)?)")
-_NUMBERED = re.compile(r"(.+)_(0|[1-9][0-9]{0,3})")  # a vector's component, as an export names it
 _STORED_AS = {"int8": "int16", "uint64": "int64", "float16": "float32"}
-_COMPONENTS = {
-    part: (vector, column)
-    for vector, parts in (
-        (POSITION, ("x", "y", "z")),
-        ("color", ("red", "green", "blue")),
-        ("normal", ("nx", "ny", "nz")),
-    )
-    for column, part in enumerate(parts)
-}
+_POSITIONS = {**COORDINATES, POSITION: Source(None)}
 _LABEL = re.compile(r"class(?!ic)|label|categor|instance|segment|semantic|return|flag")
 _MEASURE = re.compile(r"^(color|alpha|nir|z|range|time)$|intens|reflect|amplitude|angle|height")
 
@@ -39,13 +31,6 @@ class ChannelSpec(NamedTuple):
     source: str
     reduce: str | None = None
     dtype: np.dtype | None = None
-
-
-class Source(NamedTuple):
-    """Where a value of each point is."""
-
-    attribute: str | None  #: None for the position
-    column: int | None = None  #: of a vector, if only one of its components is meant
 
 
 class Channel(NamedTuple):
@@ -117,9 +102,7 @@ def resolve_channel(
     parts = _parts_of(spec.source, attributes)
     position = np.dtype((position_dtype, 3))
     types = [position if name is None else attributes[name] for name, _ in parts]
-    rows = _joined_dtype(
-        [t if p.column is None else t.base for t, p in zip(types, parts, strict=True)]
-    )
+    rows = _joined_dtype(parts, types)
     if math.prod(rows.shape) > MAX_COMPONENTS:
         cause = f"channel {spec.name!r} has {rows.shape[0]:,} components"
         raise UsageError(cause, f"use at most {MAX_COMPONENTS:,}")
@@ -141,9 +124,10 @@ def resolve_channel(
     return Channel(spec.name, spec.source, reduce, np.dtype((base, rows.shape)), parts, named_label)
 
 
-def _joined_dtype(types: Sequence[np.dtype]) -> np.dtype:
-    """The type of a row that holds rows of these types side by side."""
-    width = sum(math.prod(each.shape) for each in types)
+def _joined_dtype(parts: Sequence[Source], types: Sequence[np.dtype]) -> np.dtype:
+    """The type of a row of ``parts`` side by side. ``types`` are those of their attributes."""
+    pairs = zip(parts, types, strict=True)
+    width = sum(math.prod(whole.shape) if part.column is None else 1 for part, whole in pairs)
     base = np.result_type(*{each.base for each in types})
     return np.dtype((base, (width,) if width > 1 else ()))
 
@@ -163,38 +147,26 @@ def _parts_of(source: str, attributes: DTypes) -> tuple[Source, ...]:
 
 
 def _locate(source: str, attributes: DTypes) -> Source:
-    vector, column = _COMPONENTS.get(source.lower(), (source, None))
-    if source == POSITION.upper() and POSITION in attributes:
-        return Source(None)
-    if source in attributes and vector == POSITION:
-        other = f"for the coordinate, write {source.swapcase()}"
-        warn(f"channel source {source} is the points' attribute of that name; {other}")
-    elif vector == POSITION:
-        return Source(None, column)
+    coordinate = _POSITIONS.get(source.lower())
+    is_escaped = source == POSITION.upper() and POSITION in attributes
+    if coordinate and (source not in attributes or is_escaped):
+        return coordinate
     if source in attributes:
+        if coordinate:
+            other = f"for the coordinate, write {source.swapcase()}"
+            warn(f"channel source {source} is the points' attribute of that name; {other}")
         return Source(source)
-    if column is not None and _has_column(attributes, vector, column):
-        return Source(vector, column)
+    if component := find_component(source, attributes):
+        return component
     alike = [name for name in attributes if name.lower() == source.lower()]
     if len(alike) == 1:
         return Source(alike[0])
-    numbered = _NUMBERED.fullmatch(source)
-    if numbered and _has_column(attributes, numbered[1], int(numbered[2])):
-        return Source(numbered[1], int(numbered[2]))
-    known = [COUNT, "x", "y", "z", POSITION]
+    known = [COUNT, *_POSITIONS]
     for name, dtype in attributes.items():
-        own = [
-            p for p, (v, c) in _COMPONENTS.items() if v == name and _has_column(attributes, v, c)
-        ]
-        if dtype.shape and not own:
-            own = [f"{name}_0 to {name}_{dtype.shape[0] - 1}"]
-        known += [name, *own]
+        own = component_names(name, dtype)
+        known += [name, *(own if len(own) <= 4 else [f"{own[0]} to {own[-1]}"])]
     remedy = f"the channel sources here are {', '.join(known)}"
     raise VdbtoolError(f"no attribute {source!r}", remedy)
-
-
-def _has_column(attributes: DTypes, name: str, column: int) -> bool:
-    return name in attributes and any(column < width for width in attributes[name].shape)
 
 
 def _default_dtype(source: np.dtype, reduce: str, subject: str, is_label: bool) -> np.dtype:

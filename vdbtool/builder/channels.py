@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 
 from vdbtool.arrays import Array, Pair
-from vdbtool.builder.channel_specs import COUNT, Channel, Source, fraction_of
+from vdbtool.builder.channel_specs import COUNT, Channel, fraction_of
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
+from vdbtool.builder.sources import Source
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.backend import Backend

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.channel_specs import POSITION, Channel, Source
+from vdbtool.builder.channel_specs import POSITION, Channel
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
+from vdbtool.builder.sources import Source
 from vdbtool.formats.las.notes import LasNotes, no_data_of, notes_for
 from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.encodings import Encoding

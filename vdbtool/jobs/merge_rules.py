@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel, Source
+from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
 from vdbtool.builder.contents import Contents
+from vdbtool.builder.sources import Source
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.grid.blind import BlindArray, encode_name

@@ -17,8 +17,7 @@ def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None)
             if rows.dtype.kind != "f":
                 raise UsageError(f"{what} has masked integers", "fill them, or make them floats")
             rows = rows.filled(np.nan)
-        on_device = backend.is_gpu and hasattr(rows, "__cuda_array_interface__")
-        rows = backend.xp.asarray(rows) if on_device else host_array(rows)
+        rows = host_array(rows)
     if rows.dtype.kind not in "biuf" or rows.dtype.itemsize > 8:
         raise UsageError(f"{what} must hold real numbers of at most 64 bits, not {rows.dtype}")
     if rows.shape[1:] == (1,) and what != "points":

@@ -274,8 +274,8 @@ def test_a_wrong_point_count_writes_nothing(exported, tmp_path, change):
     ("options", "message"),
     [
         ({"format": "obj"}, "unknown format"),
-        ({"format": "ply", "codec": "zip"}, "--codec is for nvdb"),
-        ({"format": "vdb", "what": "points"}, "--what is for ply"),
+        ({"format": "ply", "codec": "zip"}, "`codec=` is for nvdb"),
+        ({"format": "vdb", "what": "points"}, "`what=` is for ply"),
         ({"format": "csv", "what": "leaves"}, "voxels or points"),
         ({"format": "las", "scale": 0}, "positive"),
     ],
@@ -287,7 +287,7 @@ def test_options_are_checked_against_the_format(options, message):
 
 def test_the_format_comes_from_the_name():
     assert [format_of(name) for name in ("a.b.LAZ", "-")] == ["laz", "csv"]
-    with pytest.raises(UsageError, match="--format"):
+    with pytest.raises(UsageError, match="`format=`"):
         format_of("cloud")
 
 
