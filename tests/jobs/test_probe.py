@@ -11,7 +11,7 @@ import pyproj
 import pytest
 from plyfile import PlyData
 
-from tests.grids import build, cloud, own, probe, save
+from tests.grids import build, cloud, own, probe, save, with_channels
 from tests.helpers import write_ply, xyz_columns
 from vdbtool import threads
 from vdbtool.formats import spool
@@ -203,3 +203,35 @@ def test_a_fault_leaves_every_file_as_it_was(answer, tmp_path, options, code, ca
         1,
     ) and cause in done.stderr.decode()
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_wide_channels_come_through_whole(answer, device):
+    random, xyz = np.random.default_rng(0), np.array([[0.0, 0, 0], [1, 0, 0], [5, 5, 5]])
+    features = random.random((2, 1024), np.float32)
+    save(with_channels(build(xyz[:2], type="index"), f=features), "grid.nvdb")
+    np.savez("in.npz", points=xyz, mine=(mine := random.integers(0, 99, (3, 5), np.int16)))
+    wanted = np.vstack([features, np.zeros(1024, np.float32)])
+
+    def probed(*options):
+        return answer("in.npz", "--device", device, *options)
+
+    for sample in ("nearest", "linear"):
+        assert probed("-o", "out.npz", "--sample", sample).returncode == 0
+        with np.load("out.npz") as written:
+            assert np.array_equal(written["f"], wanted) and np.array_equal(written["mine"], mine)
+    for name in ("out.ply", "out.csv"):
+        assert probed("-o", name).returncode == 0
+        written = columns_of(name)
+        assert np.array_equal([written[f"f_{n}"] for n in range(1024)], wanted.T)
+    lines = probed("--json").stdout.splitlines()
+    assert [json.loads(line)["channels"]["f"] for line in lines] == wanted.tolist()
+    cells = [line.split()[-1].split(b",") for line in probed("--no-header").stdout.splitlines()]
+    assert np.array_equal(np.array(cells).astype(np.float32), wanted)
+    assert b"LAS holds 341 extra fields, not 1,024" in probed("-o", "out.las").stderr
+
+
+def test_printed_batches_keep_their_order_up_to_a_fault(answer):
+    np.save("in.npy", [*([n, 0, 0] for n in range(600)), [0.5, 0, 0]])
+    done = answer("in.npy", "--no-header")
+    assert [int(line.split()[0]) for line in done.stdout.splitlines()] == list(range(600))
+    assert b"point 601: " in done.stderr

@@ -51,6 +51,6 @@ def take_rows(grid: GridBuffer, array: BlindArray, index: Array) -> Array:
     if len(index) and index.max() >= array.length:
         raise grid.missing_row(array)
     # As opaque items, since take would first copy all of an array that a file leaves unaligned.
-    items = grid.data[array.offset : array.offset + array.nbytes].view(f"V{array.stored.itemsize}")
+    items = grid.array_bytes(array).view(f"V{array.stored.itemsize}")
     taken = items.take(index.astype(np.intp, copy=False)).view(np.uint8)
     return narrow(view_rows(taken, 0, array.stored, len(index)), array)

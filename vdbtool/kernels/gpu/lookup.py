@@ -50,7 +50,7 @@ def points_in(grid: GridBuffer, ijk: Array) -> Pair:
 def take_rows(grid: GridBuffer, array: BlindArray, index: Array) -> Array:
     count, stored, fault = len(index), array.stored, Fault()
     taken = cupy.empty((count, *stored.shape), stored.base)
-    rows = grid.data[array.offset :], array.length, math.prod(stored.shape), taken.itemsize
+    rows = grid.array_bytes(array), array.length, math.prod(stored.shape), taken.itemsize
     launch("lookup.take_rows", taken.size, *rows, index, count, taken, fault.word, CACHE=0)
     if fault.row() is not None:
         raise grid.missing_row(array)

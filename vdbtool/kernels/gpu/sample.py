@@ -40,6 +40,6 @@ def linear(
 
 
 def _samples(grid: GridBuffer, channel: BlindArray | None) -> np.ndarray:
-    rows = (address(grid.data) + channel.offset, channel.length) if channel else (0, 0)
+    rows = (address(grid.array_bytes(channel)), channel.length) if channel else (0, 0)
     stored = channel.stored if channel else grid.value_dtype
     return by_value(SAMPLES, *rows, *accessor.scalar_argument(stored), math.prod(stored.shape))
