@@ -11,8 +11,10 @@ from tests.render.scenes import block, draw, grid_of, march, reference_grids, sh
 from vdbtool.errors import UsageError, VdbtoolError, VdbtoolWarning
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.buffer import GridBuffer
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.pixels import FAR
 from vdbtool.ops.sphere import make_sphere
+from vdbtool.render.coloring import choose
 from vdbtool.render.frame import RenderOptions
 from vdbtool.render.legend import legend_width
 from vdbtool.render.scene import Scene
@@ -262,3 +264,36 @@ def test_a_damaged_grid_is_drawn_or_refused(device, fog):
             except VdbtoolError as error:
                 assert str(error).startswith("grid: ")
     assert 10 < drawn < 40
+
+
+def test_voxels_that_are_not_cubes_keep_their_shape(device):
+    sizes = (1, 4, 0.5)
+    seen = draw(grid_of(block(16, 4, 1) * sizes, sizes), device, **SMALL)[..., 3] > 127
+    assert seen.any(axis=0).sum() == seen.any(axis=1).sum() == 58
+
+
+def test_thin_rods_do_not_fall_between_the_rays(device):
+    rods = grid_of(block(3, 3, 1) * 10, (0.01, 0.01, 5), type="index")
+    seen = draw(rods, device, size=(63, 63), view="top", up="z")[..., 3] > 0
+    assert seen.reshape(3, 21, 3, 21).any(axis=(1, 3)).all()
+
+
+@pytest.mark.parametrize(
+    "kind", [{}, {"channels": ["class_scores", "one"]}], ids=["points", "index"]
+)
+def test_a_wide_array_is_drawn_a_component_at_a_time(device, kind):
+    scores = np.random.default_rng(0).random((len(WALL), 12), "f4")
+    grid = grid_of(WALL, attributes={"class_scores": scores, "one": scores[:, 11]}, **kind)
+    assert_array_equal(*(draw(grid, device, color=c, **SMALL) for c in ("class_scores_11", "one")))
+    assert_array_equal(*(draw(grid, device, color=c, **SMALL) for c in ("auto", "height")))
+    with pytest.raises(UsageError, match="class_scores_0 to class_scores_11"):
+        draw(grid, device, color="class_scores", **SMALL)
+    with pytest.raises(UsageError, match="cannot colour by 'class_scores_12'"):
+        draw(grid, device, color="class_scores_12", **SMALL)
+
+
+@pytest.mark.parametrize("channel", ["label:std", "label:p50", "normal:std"])
+def test_a_spread_is_neither_a_class_nor_a_direction(channel):
+    attributes = {"label": WALL[:, 0].astype("u1"), "normal": np.ones((len(WALL), 3))}
+    grid = grid_of(WALL, 4, attributes=attributes, channels=[channel])
+    assert choose(grid, CPU, channel.partition(":")[0], "height").colormap == "viridis"

@@ -136,3 +136,17 @@ def test_a_picture_at_a_fractional_scale_shows_its_last_cells(rows):
         up, across = np.nonzero(picture[..., 3] == 255)
         assert np.ptp(across) + 1 == plane_room((width, 200), legend=False)[0]
         assert abs(np.ptp(up) + 1 - (np.ptp(across) + 1) * rows / 64) <= 0.5
+
+
+@pytest.mark.parametrize("sizes", [(0.5, 1, 4), (4, 1, 0.02)])
+def test_a_picture_has_the_proportions_of_the_world(sizes):
+    square = block(round(32 / sizes[0]), 1, round(32 / sizes[2])) * sizes
+    plane = plane_of(grid_of(square, sizes, type="index"), plane_room((200, 200), False), axis="y")
+    opaque = np.array(draw_plane(plane, (200, 200), THEMES["none"], False))[..., 3] == 255
+    assert opaque.any(axis=0).sum() == pytest.approx(opaque.any(axis=1).sum(), abs=2)
+    assert opaque.any(axis=0).sum() > 150
+
+
+def test_a_wide_channel_is_passed_over_unless_a_component_is_named():
+    grid = grid_of(block(2, 2, 1), attributes={"f": np.eye(4, 9)}, channels=["f", "count"])
+    assert [plane_of(grid, color=c).palette.title for c in ("auto", "f_3")] == ["count", "f_3"]

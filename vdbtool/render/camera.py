@@ -39,8 +39,8 @@ class Camera(NamedTuple):
 
     @property
     def voxel_pixels(self) -> float:
-        """The length of a voxel's longest edge."""
-        return float(np.linalg.norm(self.matrix, axis=0).max())
+        """A voxel's width: its middle edge, since a plate looks wide and a rod narrow."""
+        return float(np.median(np.linalg.norm(self.matrix, axis=0)))
 
 
 def usable_transform(grid: GridBuffer) -> Transform:

@@ -9,6 +9,7 @@ import numpy as np
 
 from vdbtool.arrays import are_whole
 from vdbtool.errors import UsageError, check_choice
+from vdbtool.formats.las.classes import CLASS_NAMES
 from vdbtool.kernels.pixels import Swatches
 
 Rgb: TypeAlias = tuple[int, int, int]
@@ -29,26 +30,27 @@ _STEPS = 256
 _CLIPPED = 0.5  # percent at each end, so that a few wild values do not take the whole ramp
 _DISTINCT = "4f9be0 f59a3c 5fc163 e8595a a889dd 4fcfc9 f2d24b f08fc0 b0845f b5d95c 7d88a8 d9d2c3"
 
-#: The classes of the LAS specification, in the colours that maps give them.
-LAS_CLASSES = {
-    0: ("never classified", "a9adb5"),
-    1: ("unclassified", "c9c9c4"),
-    2: ("ground", "cfae7c"),
-    3: ("low vegetation", "b5d970"),
-    4: ("medium vegetation", "7fc45c"),
-    5: ("high vegetation", "4ba352"),
-    6: ("building", "ea6a4f"),
-    7: ("low noise", "e255c8"),
-    9: ("water", "4b9be6"),
-    10: ("rail", "9b7bd0"),
-    11: ("road", "7c8190"),
-    13: ("guard wire", "f5e9a0"),
-    14: ("conductor wire", "f7d338"),
-    15: ("tower", "f59a3c"),
-    16: ("wire connector", "f7b9a0"),
-    17: ("bridge", "5fd0c9"),
-    18: ("high noise", "f58fd8"),
+#: The colours that maps give the classes of the LAS specification.
+_LAS_COLORS = {
+    0: "a9adb5",
+    1: "c9c9c4",
+    2: "cfae7c",
+    3: "b5d970",
+    4: "7fc45c",
+    5: "4ba352",
+    6: "ea6a4f",
+    7: "e255c8",
+    9: "4b9be6",
+    10: "9b7bd0",
+    11: "7c8190",
+    13: "f5e9a0",
+    14: "f7d338",
+    15: "f59a3c",
+    16: "f7b9a0",
+    17: "5fd0c9",
+    18: "f58fd8",
 }
+LAS_CLASSES = {number: (CLASS_NAMES[number], color) for number, color in _LAS_COLORS.items()}
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ _ACROSS_AND_UP = {"x": (1, 2), "y": (0, 2), "z": (0, 1)}
 _NODE_SPANS = np.array([max(depth.span, LEAF.span) for depth in Depth])
 _SMALLEST_OUTLINE = 6  # pixels
 _FILL = 0.88
+_THINNEST = 1e-6  # the shorter edge of a voxel, as a share of the longer
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,12 @@ class SliceOptions:
 
 @dataclass(frozen=True)
 class Plane:
-    """Rows run from the top. A cell is one voxel, or stands for a square of them."""
+    """Rows run from the top. A cell is one voxel, or stands for a block of them."""
 
     caption: str
     across: np.ndarray  #: each column's least voxel
     up: np.ndarray  #: each row's
+    cell_size: np.ndarray  #: across and up, in the world, as shares of the longer
     rgb: np.ndarray  #: (rows, columns, 3)
     shown: np.ndarray  #: the cells that have a colour
     node_span: np.ndarray | None  #: of the leaf or the tile at each cell, if they are outlined
@@ -69,21 +71,33 @@ def cut(
     box = scene.box.astype(np.int64) if len(scene.boxes) else np.zeros((2, 3), np.int64)
     at, axes = _position(grid, options, box), _ACROSS_AND_UP[options.axis]
     low, high = box[0, axes] & -LEAF.span, box[1, axes] | LEAF.span - 1
-    step = int(((high - low) // room).max()) + 1
-    across, up = (np.arange(first, last + 1, step) for first, last in zip(low, high, strict=True))
+    edges = _proportions(grid, axes)
+    step = (((high - low) * edges / room).max() / edges).astype(np.int64) + 1
+    across, up = map(np.arange, low, high + 1, step)
     ijk = np.full((len(up), len(across), 3), at, np.int32)
     ijk[..., axes[0]], ijk[..., axes[1]] = across, up[:, None]
-    if step > 1:
+    if step.max() > 1:
         voxels = _active_in_plane(scene.walk, "xyz".index(options.axis), at)
         voxels = voxels[((voxels[:, axes] >= low) & (voxels[:, axes] <= high)).all(axis=1)]
         column, row = ((voxels[:, axes] - low) // step).T
         ijk[row, column] = voxels
     ranges = (f"{'xyz'[n]} {a:,} to {b:,}" for n, a, b in zip(axes, low, high, strict=True))
     caption = f"{options.axis} = {at:,};  {',  '.join(ranges)}"
-    caption += f";  {step:,} voxels to a cell" * (step > 1)
+    if step.max() > 1:
+        caption += f";  {' by '.join(f'{n:,}' for n in dict.fromkeys(step))} voxels to a cell"
+    cell_size = step * edges / (step * edges).max()
     with backend.active():
         local = grid.moved(backend.asarray)
-        return Plane(caption, across, up[::-1], *_paint(local, backend, ijk[::-1], options))
+        painted = _paint(local, backend, ijk[::-1], options)
+    return Plane(caption, across, up[::-1], cell_size, *painted)
+
+
+def _proportions(grid: GridBuffer, axes: tuple[int, int]) -> np.ndarray:
+    """A voxel's edges on two axes, as shares of the longer. Ones, if they cannot be drawn so."""
+    edges = grid.transform.voxel_size[list(axes)]
+    with np.errstate(all="ignore"):
+        shares = np.round(edges / edges.max(), 12)  # a rotation leaves equal edges slightly unequal
+    return shares if shares.min() > _THINNEST else np.ones(2)
 
 
 def _position(grid: GridBuffer, options: SliceOptions, box: np.ndarray) -> int:
@@ -118,8 +132,9 @@ def _paint(
     shape, voxels = ijk.shape[:2], ijk.reshape(-1, 3)
     found = backend.lookup.lookup(grid, backend.asarray(voxels))
     depth, active = to_host(found.depth), to_host(found.active)
-    channels = list(named_arrays(grid)) if grid.grid_type in INDEX_TYPES else []
-    fallback = next((name for name in channels if name != "position"), "value")
+    channels = named_arrays(grid) if grid.grid_type in INDEX_TYPES else {}
+    drawable = (name for name, array in channels.items() if coloring.is_drawable(array.dtype))
+    fallback = next((name for name in drawable if name != "position"), "value")
     chosen = coloring.choose(grid, backend, options.color, fallback)
     by_level = chosen.class_names is coloring.LEVEL_COLORS
     shown = active | by_level | is_level_set(grid)
@@ -152,18 +167,21 @@ def plane_room(size: tuple[int, int], legend: bool) -> tuple[int, int]:
 
 
 def draw_plane(plane: Plane, size: tuple[int, int], theme: Theme, legend: bool) -> Image.Image:
-    """``plane`` must fit in ``plane_room``."""
-    scale = min(np.divide(plane_room(size, legend), plane.shown.shape[::-1]))
-    scale = math.floor(scale) if scale >= 3 else scale
-    cells = np.ix_(*(_cells_under(max(round(n * scale), 1), n) for n in plane.shown.shape))
+    """``plane`` must fit in ``plane_room``. It is drawn in the world's proportions."""
+    counts = np.array(plane.shown.shape[::-1])
+    scale = min(plane_room(size, legend) / (counts * plane.cell_size))
+    cell_pixels = (math.floor(scale) if scale >= 3 else scale) * plane.cell_size
+    sides = np.maximum(np.rint(counts * cell_pixels), 1).astype(int)
+    cells = np.ix_(*map(_cells_under, sides[::-1], counts[::-1]))
     rgba = np.dstack([plane.rgb, plane.shown * np.uint8(255)])
     rgba[~plane.shown] = *theme.ink, 14
     pixels = rgba[cells]
     if plane.node_span is not None:
         up, across = plane.up[cells[0]], plane.across[cells[1]]
         moved = (up ^ np.roll(up, 1, 0)) | (across ^ np.roll(across, 1, 1))
-        span, step = plane.node_span[cells], np.ptp(plane.across[:2]) or 1
-        edges = (moved.view(np.uint64) >= span) & (span * scale >= _SMALLEST_OUTLINE * step)
+        steps = [np.ptp(voxels[:2]) or 1 for voxels in (plane.across, plane.up)]
+        span, voxel_pixels = plane.node_span[cells], min(cell_pixels / steps)
+        edges = (moved.view(np.uint64) >= span) & (span * voxel_pixels >= _SMALLEST_OUTLINE)
         pixels[edges, :3] = pixels[edges, :3] * 0.62
     picture = backdrop(size, theme)
     with_legend = legend and not isinstance(plane.palette, palettes.Unexplained)
