@@ -152,3 +152,48 @@ def test_bench_access_objects_only_when_few_lookups_reach_a_leaf(
         ["Random", "all", "restart"],
     ]
     assert rows[0][5:7] == (["0%", "100%"] if said else ["100%", "0%"])
+
+
+def test_point_files_are_reported_as_one_cloud(cli_here, tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z,classification,heat,t\n1,1,1,2,nan,1\n2,2,2,6,4,1\n")
+    (tmp_path / "b.csv").write_text(
+        "x,y,z,classification,heat\n3,3,3,2,-1\n4,4,4,99,0\n5,5,5,7,0\n"
+    )
+    (tmp_path / "c.xyz").write_text("9 9 9\n")
+    done = cli_here("stats", ".", "--include", "*.csv", "--where", "classification != 7")
+    report = words(output(done))
+    assert report[:3] == ["point cloud: text (2 files)", "points 4", "filtered out 1"]
+    for line in ("left out t (not in ./b.csv)", "heat float64 -1 to 4 (1 NaN)"):
+        assert line in report
+    table = report[report.index("classification count share") :]
+    assert table[1:4] == ["2 ground 2 50.0%", "6 building 1 25.0%", "99 1 25.0%"]
+
+
+def test_the_rarest_of_many_classes_share_a_row(cli_here, tmp_path):
+    labels = [*range(40), 39]
+    (tmp_path / "a.csv").write_text("x,y,z,label\n" + "".join(f"{n},1,1,{n}\n" for n in labels))
+    report = words(output(cli_here("stats", "a.csv")))
+    assert report[report.index("label count share") + 32 :][:2] == ["39 2 4.9%", "8 others 8 19.5%"]
+
+
+def test_unequal_edges_and_a_wide_channel_are_reported_briefly():
+    features = {"f": np.arange(64.0).reshape(2, 32)}
+    grid = build([[0, 0, 0], [5, 5, 5]], (1, 2, 0.5), attributes=features, channels=["f"])
+    report = words(grid_report(grid_stats(grid) | {"codec": "none"}, bars=False))
+    assert {"voxel size 1,2,0.5", "f float64 x 32 0 to 63 (mean of f)"} <= set(report)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["a.csv", "a.nvdb"], "a.nvdb: a grid cannot be one of several inputs"),
+        (["a.nvdb", "--where", "z > 0"], "a.nvdb: is a grid, and --where is for point files"),
+        (["a.csv", "a.csv", "--list", "tiles"], "--list and --grid are for grids"),
+    ],
+)
+def test_grids_and_points_do_not_mix(cli_here, tmp_path, arguments, said):
+    save(own("index"), tmp_path / "a.nvdb")
+    (tmp_path / "a.csv").write_text("1,2,3\n")
+    done = cli_here("stats", *arguments)
+    assert (done.returncode, done.stdout, done.stderr.count(b"\n")) == (2, b"", 1)
+    assert said in done.stderr.decode()

@@ -1,18 +1,21 @@
-"""What ``stats`` prints of grids, of their nodes, and of a point file."""
+"""What ``stats`` prints of grids, of their nodes, and of point files."""
 
+import os
 import sys
+from typing import TYPE_CHECKING
 
 from vdbtool.cli import console, rows
 from vdbtool.cli.report import cloud_report, grid_report
-from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.nvdb.reader import StoredGrid
-from vdbtool.formats.stream import Stream
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import label
 from vdbtool.kernels.backend import Backend
 from vdbtool.query.listing import list_active_tiles, list_nodes
 from vdbtool.query.stats import grid_stats, walking
+
+if TYPE_CHECKING:
+    from vdbtool.jobs.inputs import Inputs
 
 
 def print_grids(stored: list[StoredGrid], device: str | None, as_json: bool) -> None:
@@ -38,14 +41,13 @@ def print_rows(
             sys.stdout.write(rows.format_rows(table, as_json))
 
 
-def print_cloud(stream: Stream, reading: ReadOptions, backend: Backend, as_json: bool) -> None:
-    from vdbtool.formats.clouds.opening import read_cloud
+def print_cloud(inputs: "Inputs", backend: Backend, as_json: bool) -> None:
     from vdbtool.jobs.describe import describe_cloud
 
-    with backend.active():
-        cloud = describe_cloud(read_cloud(stream, reading), backend)
-    stream.skip(0 if stream.size else sys.maxsize)  # so that a pipe's writer is not cut off
+    size = sum(map(os.path.getsize, inputs.paths)) if inputs.rereadable else None
+    with console.progress("reading", size) as inputs.progress:
+        cloud = describe_cloud(inputs, backend)
     if as_json:
         console.print_json({"cloud": cloud})
     else:
-        print(cloud_report(cloud))
+        print(cloud_report(cloud, bars=sys.stdout.isatty()))

@@ -1,12 +1,13 @@
 """``vdbtool render``."""
 
 from vdbtool.cli import console, options, picture_options
-from vdbtool.cli.options import flag, option
+from vdbtool.cli.options import argument, flag, option
+from vdbtool.errors import UsageError
 from vdbtool.kernels.driver import start_cuda
 
 
 def command(
-    path: str = options.GRID,
+    paths: list[str] = argument("GRID|CLOUD...", "A .nvdb file; point files or folders; or -."),
     output: str = option("-o --output OUT.png", "The picture, or - for stdout.", ...),
     size: str = picture_options.SIZE("1280x720"),
     view: str | None = option(
@@ -27,17 +28,32 @@ def command(
     background: str = picture_options.BACKGROUND,
     supersample: int = option("--supersample N", "N by N rays for each pixel.", 1, min=1, max=4),
     grid: str | None = options.GRID_NAME,
+    voxel_size: str | None = option(
+        "-s --voxel-size S", "For points: one number, or SX,SY,SZ.  [default: from their spacing]"
+    ),
+    where: str | None = options.WHERE,
+    crop: str | None = options.CROP,
+    transform: str | None = options.TRANSFORM,
+    poses: str | None = options.POSES,
+    include: list[str] | None = options.INCLUDE,
+    columns: str | None = options.COLUMNS,
+    text_encoding: str | None = options.TEXT_ENCODING,
+    no_comments: bool = options.NO_COMMENTS,
     device: str | None = options.DEVICE,
     quiet: bool = options.QUIET,
 ) -> None:
-    """Draw a shaded picture of a grid.
+    """Draw a shaded picture of a grid, or of point files.
 
     \b
+    vdbtool render samples/survey.laz -o survey.png --color classification
     vdbtool build samples/terrain.ply -o - | vdbtool render - -o terrain.png --color height
     """
     start_cuda(device)
 
-    from vdbtool.formats.nvdb.reader import read_grid
+    from vdbtool.cli.sources import open_grid_or_points, refuse_for_grid
+    from vdbtool.formats.clouds.options import read_options
+    from vdbtool.formats.nvdb.reader import GridFile
+    from vdbtool.progress import WHOLE, Progress
     from vdbtool.render.canvas import check_png_name, save_png
     from vdbtool.render.frame import RenderOptions
     from vdbtool.render.picture import render
@@ -56,6 +72,22 @@ def command(
         background=background,
         supersample=supersample,
     )
+    reading = read_options(columns, text_encoding, no_comments, include)
     check_png_name(output)
-    console.check_binary_output(output, [path])
-    save_png(render(read_grid(path, grid), chosen, device), output)
+    console.check_binary_output(output, paths)
+    with open_grid_or_points(
+        paths, reading, where=where, crop=crop, transform=transform, poses=poses
+    ) as source:
+        if isinstance(source, GridFile):
+            refuse_for_grid(source.source, voxel_size=voxel_size)
+            picture = render(source.one(grid), chosen, device)
+        elif grid is not None:
+            raise UsageError("--grid is for a file of grids, not for points")
+        else:
+            from vdbtool.jobs.preview import draw_points
+
+            console.check_binary_output(output, source.paths)
+            edges = options.parse_voxel_size(voxel_size)
+            with console.progress("building", WHOLE, "%") as advance:
+                picture = draw_points(source, edges, chosen, device, Progress(advance))
+    save_png(picture, output)

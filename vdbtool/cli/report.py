@@ -7,9 +7,12 @@ from collections.abc import Iterator, Sequence
 from itertools import permutations
 from typing import Any
 
-from vdbtool.wording import byte_size, printable
+from vdbtool.formats.las.classes import class_names
+from vdbtool.wording import byte_size, counted, printable, some_of
 
 _BAR_WIDTH = 40
+_MOST_CLASS_ROWS = 32
+_WIDEST_VECTOR = 4  # components whose ranges fit on a line
 _TILE_SIDES = {"root": 4096, "upper": 128, "lower": 8}
 
 
@@ -26,11 +29,14 @@ def grid_report(stats: dict[str, Any], bars: bool) -> str:
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
-def cloud_report(cloud: dict[str, Any]) -> str:
-    dropped = f" ({cloud['dropped']:,} more are not finite)" if cloud["dropped"] else ""
-    facts = [("points", f"{cloud['points']:,}{dropped}"), *_place(cloud["bbox"], cloud["crs"])]
-    sections = [[f"point cloud: {cloud['format']}", *_facts(facts)]]
-    sections.append(_arrays("attribute", cloud["attributes"]))
+def cloud_report(cloud: dict[str, Any], bars: bool) -> str:
+    files = f" ({cloud['files']:,} files)" * (cloud["files"] > 1)
+    attributes = cloud["attributes"]
+    sections = [
+        [f"point cloud: {cloud['format']}{files}", *_facts(_cloud_facts(cloud))],
+        _arrays("attribute", attributes),
+        *(_classes(a["name"], a["classes"], bars) for a in attributes if _has_classes(a)),
+    ]
     if grid := cloud["suggested"]:
         nodes = ", ".join(f"{count:,} {level}" for level, count in grid["nodes"].items())
         facts = [("active voxels", f"{grid['active_voxels']:,}"), ("nodes", nodes)]
@@ -85,6 +91,17 @@ def _grid_facts(stats: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "size", byte_size(stats["bytes"]["total"]) + per_voxel
 
 
+def _cloud_facts(cloud: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    dropped = f" ({cloud['dropped']:,} more are not finite)" if cloud["dropped"] else ""
+    yield "points", f"{cloud['points']:,}{dropped}"
+    if cloud["filtered"]:
+        yield "filtered out", f"{cloud['filtered']:,}"
+    yield from _place(cloud["bbox"], cloud["crs"])
+    for file in {attribute["not_in"]: None for attribute in cloud["left_out"]}:
+        names = [each["name"] for each in cloud["left_out"] if each["not_in"] == file]
+        yield "left out", f"{some_of(names)} (not in {file})"
+
+
 def _place(box: list[list[float]] | None, crs: str | None) -> Iterator[tuple[str, str]]:
     if box:
         largest = max(abs(c) for corner in box for c in corner)
@@ -106,31 +123,72 @@ def _levels(stats: dict[str, Any]) -> list[list[str]]:
 
 
 def _arrays(kind: str, arrays: list[dict[str, Any]]) -> list[str]:
-    rows = [[kind, "type", "range" if kind == "channel" else "", ""]]
+    has_ranges = any("min" in array for array in arrays)
+    rows = [[kind, "type", "range" * has_ranges, ""]]
     for array in arrays:
         dtype = array["dtype"] + f" x {array['components']}" * (array["components"] > 1)
-        values = "" if array.get("min") is None else _span(array["min"], array["max"])
-        rows.append([printable(array["name"]), dtype, values, printable(_meaning(array))])
+        note = f"({array['nan']:,} NaN)" if array.get("nan") else _meaning(array)
+        rows.append([printable(array["name"]), dtype, _range(array), printable(note)])
     return columns(rows, text=range(4)) if arrays else []
 
 
+def _range(array: dict[str, Any]) -> str:
+    """By component, or for a wide array over all of them."""
+    low, high = array.get("min"), array.get("max")
+    if low is None or high is None:
+        return ""
+    if array["components"] > _WIDEST_VECTOR:
+        low = min((end for end in low if end == end), default=math.nan)
+        high = max((end for end in high if end == end), default=math.nan)
+    # A time is large, and its range may lie in the last digits.
+    is_large = isinstance(high, float) and abs(high) >= 10_000 and array["dtype"] == "float64"
+    return _span(low, high, digits=13 if is_large and "reduce" not in array else 7)
+
+
 def _meaning(notes: dict[str, Any]) -> str:
-    source, reduce = notes.get("source"), notes.get("reduce")
+    source, reduce = notes.get("source") or "", notes.get("reduce")
+    if source.count(",") >= _WIDEST_VECTOR:
+        source = some_of(source.split(","), _WIDEST_VECTOR)
     if reduce and source != "count":
         return f"({reduce} of {source})"
     return f"({source})" if source else ""
 
 
 def _histogram(name: str, bins: list[dict[str, int]], bars: bool) -> list[str]:
-    counts = [row["count"] for row in bins]
+    def span(low: int, high: int) -> str:
+        return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+    rows = [(span(row["from"], row["to"]), row["count"]) for row in bins]
+    return columns(_shares(name.replace("_", " "), rows, bars), text=(3,))
+
+
+def _has_classes(attribute: dict[str, Any]) -> bool:
+    """A single class shows in the range already, unless it has a name."""
+    found = len(attribute["classes"] or ())
+    return found > 1 or (found == 1 and bool(class_names(attribute["name"])))
+
+
+def _classes(name: str, classes: list[dict[str, int]], bars: bool) -> list[str]:
+    """In ascending order. Of too many, the rarest share a row."""
+    by_count = sorted(classes, key=lambda row: -row["count"])
+    common, rare = by_count[:_MOST_CLASS_ROWS], by_count[_MOST_CLASS_ROWS:]
+    names, rows = class_names(name), []
+    for row in sorted(common, key=lambda row: row["value"]):
+        rows.append((f"{row['value']} {names.get(row['value'], '')}".rstrip(), row["count"]))
+    if rare:
+        rows.append((counted(len(rare), "other"), sum(row["count"] for row in rare)))
+    return columns(_shares(printable(name), rows, bars), text=(0, 3))
+
+
+def _shares(title: str, rows: list[tuple[str, int]], bars: bool) -> list[list[str]]:
+    """A table of counts, with each one's share and perhaps its bar."""
+    counts = [count for _, count in rows]
     block = "█" if "utf" in (sys.stdout.encoding or "").lower() else "#"
-    rows = [[name.replace("_", " "), "count", "share", ""]]
-    for row in bins:
-        low, high, count = row["from"], row["to"], row["count"]
+    table = [[title, "count", "share", ""]]
+    for label, count in rows:
         bar = block * math.ceil(count * _BAR_WIDTH / max(counts)) if bars else ""
-        span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-        rows.append([span, f"{count:,}", share(count, sum(counts)), bar])
-    return columns(rows, text=(3,))
+        table.append([label, f"{count:,}", share(count, sum(counts)), bar])
+    return table
 
 
 def _span(low: Any, high: Any, digits: int = 7) -> str:

@@ -1,74 +1,102 @@
-"""Describe a point file before any build: what it holds, and the grid that it would give."""
+"""Describe point files before any build: what they hold, and the grid that they would give."""
 
 from collections import deque
+from collections.abc import Collection
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
-from vdbtool.arrays import describe_column
+from vdbtool.arrays import to_host
 from vdbtool.builder.contents import Totals, contents_of
 from vdbtool.builder.limits import MemoryBudget, finite_bounds, join_bounds, warn_of_degrees
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
 from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import VdbtoolError, warn
-from vdbtool.formats.clouds.fields import CloudFile
-from vdbtool.formats.clouds.zeros import warn_of_zeros
+from vdbtool.formats.clouds.fields import CHUNK_POINTS
 from vdbtool.grid.layout import GridType
 from vdbtool.grid.transform import Transform
+from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
+from vdbtool.query.attributes import AttributeSummary
 
 _MOST_HELD = 1 << 21  # points; a cloud of more is counted in parts
+_BATCH_BYTES = 64 << 20
 
 
 class _Summary:
-    """Passes a file's positions on, and notes what they are."""
+    """Passes on the positions of the inputs, on the host, and notes what the points are."""
 
-    def __init__(self, source: CloudFile) -> None:
-        self._chunks = source.chunks(())
+    def __init__(self, inputs: Inputs, wanted: Collection[str], backend: Backend) -> None:
+        row_bytes = sum(inputs.attributes[name].itemsize for name in wanted)
+        size = min(CHUNK_POINTS, _BATCH_BYTES // max(row_bytes, 1))
+        self._batches, self._backend = inputs.batches(wanted, backend, size), backend
+        self.attributes = {name: AttributeSummary(name, t) for name, t in inputs.attributes.items()}
         self.bounds: np.ndarray | None = None
-        self.rows = self.points = self.zeros = 0
-        self.fault: VdbtoolError | None = None  #: the file's own, as against one of sizing its grid
+        self.rows = self.points = 0
+        self.fault: VdbtoolError | None = None  #: a file's own, as against one of sizing the grid
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> np.ndarray:
         try:
-            xyz = np.array(next(self._chunks).xyz, order="C")
+            cloud = next(self._batches)
         except VdbtoolError as error:
             self.fault = error
             raise
+        xyz, kept = to_host(cloud.xyz), None
+        if not (finite := np.isfinite(xyz)).all():
+            kept = self._backend.asarray(np.flatnonzero(finite.all(axis=1)))
+        for name, rows in cloud.attributes.items():
+            self.attributes[name].add(rows if kept is None else rows[kept], self._backend)
         self.bounds = join_bounds([self.bounds, finite_bounds(xyz, CPU)])
-        finite = np.isfinite(xyz)
-        self.points += len(xyz) if finite.all() else int(finite.all(axis=1).sum())
-        self.rows, self.zeros = self.rows + len(xyz), self.zeros + CPU.measure.count_zeros(xyz)
+        self.rows += len(xyz)
+        self.points += len(xyz if kept is None else kept)
         return xyz
 
 
-def describe_cloud(source: CloudFile, backend: Backend) -> dict[str, Any]:
-    """The keys of ``stats --json``. ``suggested`` is None for no points, or with a warning."""
-    seen, suggested = _Summary(source), None
+def describe_cloud(inputs: Inputs, backend: Backend) -> dict[str, Any]:
+    """The keys of ``stats --json``. ``suggested`` is None for no points, or with a warning.
+
+    Files whose positions are sound are described even if a value of an attribute cannot be read.
+    """
+    with backend.active():
+        try:
+            return inputs.run(lambda: _describe(inputs, inputs.attributes, backend))
+        except VdbtoolError as error:
+            if not inputs.rereadable:
+                raise
+            fault = str(error)
+        described = inputs.run(lambda: _describe(inputs, (), backend))
+    warn(f"{fault}; so no attribute is measured")
+    return described
+
+
+def _describe(inputs: Inputs, wanted: Collection[str], backend: Backend) -> dict[str, Any]:
+    seen, suggested = _Summary(inputs, wanted, backend), None
     try:
-        size, totals = _default_grid(seen, source.name, backend)
-        suggested = _suggestion(source, size, totals._replace(points=seen.points))
+        size, totals = _default_grid(seen, inputs.name, backend)
+        suggested = _suggestion(inputs, size, totals._replace(points=seen.points))
     except VdbtoolError as error:
         if seen.fault:
             raise
         deque(seen, maxlen=0)
-        warn(f"{source.name}: no voxel size is suggested: {error}")
-    warn_of_zeros(source.name, seen.zeros, seen.rows)
+        warn(f"{inputs.name}: no voxel size is suggested: {error}")
     if seen.bounds is not None:
-        warn_of_degrees(source.name, seen.points, seen.bounds, source.crs, source.las)
+        warn_of_degrees(inputs.name, seen.points, seen.bounds, inputs.crs, inputs.las)
     return {
-        "format": source.format,
+        "format": ", ".join({header.format: None for header in inputs.headers}),
+        "files": len(inputs.headers),
         "points": seen.points,
         "dropped": seen.rows - seen.points,
+        "filtered": inputs.filtered,
         "bbox": None if seen.bounds is None else seen.bounds.tolist(),
-        "attributes": [describe_column(*column) for column in source.attributes.items()],
-        "crs": source.crs,
+        "attributes": [attribute.describe() for attribute in seen.attributes.values()],
+        "left_out": [{"name": name, "not_in": file} for name, file in inputs.partial.items()],
+        "crs": inputs.crs,
         "suggested": suggested if seen.points else None,
     }
 
@@ -89,8 +117,8 @@ def _default_grid(seen: _Summary, name: str, backend: Backend) -> tuple[float, T
     return size, Voxels(xyz, Transform.aligned(size), backend, check=check).totals
 
 
-def _suggestion(source: CloudFile, size: float, totals: Totals) -> dict[str, Any]:
-    columns = source.position_dtype, source.attributes, source.crs, source.las
+def _suggestion(inputs: Inputs, size: float, totals: Totals) -> dict[str, Any]:
+    columns = inputs.position_dtype, inputs.attributes, inputs.crs, inputs.las
     contents = {t: contents_of(BuildOptions(type=t), *columns) for t in ("index", "points")}
     return {
         "voxel_size": size,
