@@ -71,9 +71,7 @@ class Table:
         fields: dict[str, Field] = {}
         for column, dtype in self.columns.items():
             parts = (
-                enumerate(component_names(column, *dtype.shape))
-                if dtype.shape
-                else [(None, column)]
+                enumerate(scalar_names(column, *dtype.shape)) if dtype.shape else [(None, column)]
             )
             for component, name in parts:
                 fields[free_name(name, fields, spell)] = Field(column, component, dtype.base)
@@ -121,7 +119,7 @@ class Field(NamedTuple):
         return values if self.component is None else values[:, self.component]
 
 
-def component_names(column: str, count: int) -> Iterable[str]:
+def scalar_names(column: str, count: int) -> Iterable[str]:
     """What a vector's components are called where each is a column of its own."""
     usual = _COMPONENTS.get(column, ())
     return usual[:count] if count <= len(usual) else (f"{column}_{n}" for n in range(count))

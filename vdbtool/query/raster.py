@@ -13,7 +13,7 @@ import numpy as np
 
 from vdbtool.arrays import Array, ceil_div
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, check_choice, warn
-from vdbtool.formats.table import component_names
+from vdbtool.formats.table import scalar_names
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
@@ -103,7 +103,7 @@ def _find_source(grid: GridBuffer, name: str) -> _Source:
     wholes, components = {}, {}
     for whole, array in arrays.items():
         dtype = grid.value_dtype if array is None else array.dtype
-        bands = tuple(component_names(whole, *dtype.shape)) if dtype.shape else (whole,)
+        bands = tuple(scalar_names(whole, *dtype.shape)) if dtype.shape else (whole,)
         wholes[whole] = _Source(bands, dtype.base, array, slice(None))
         for number, band in enumerate(bands):
             components[band] = _Source((band,), dtype.base, array, slice(number, number + 1))

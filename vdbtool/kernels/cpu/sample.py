@@ -1,6 +1,6 @@
 """Linear sampling in NumPy. ``cuda/sample.cu`` does the same arithmetic in the same order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
@@ -26,11 +26,10 @@ def linear(
     results = []
     for channel in channels:
         if channel is None:
-            results.append(_blend(weights, values))
+            results.append(_blend(weights, values, grid.value_dtype))
         else:
-            rows = np.where(weights > 0, values, 0).ravel()
-            taken = take_rows(grid, channel, rows).reshape(*weights.shape, *channel.dtype.shape)
-            results.append(_blend(weights, taken))
+            taken = (take_rows(grid, channel, rows) for rows in np.where(weights > 0, values, 0))
+            results.append(_blend(weights, taken, channel.dtype))
     return results
 
 
@@ -56,9 +55,9 @@ def _corners(grid: GridBuffer, index: Array, active_only: bool) -> Pair:
     return weights, values
 
 
-def _blend(weights: Array, values: Array) -> Array:
-    """A weighted mean that rounding cannot take outside its terms."""
-    shape = values.shape[1:]
+def _blend(weights: Array, values: Iterable[Array], dtype: np.dtype) -> Array:
+    """A weighted mean that rounding cannot take outside its terms, a corner's rows at a time."""
+    shape = weights.shape[1], *dtype.shape
     sums, totals = np.full(shape, -0.0), np.zeros(shape)
     low, high = np.full(shape, np.inf), np.full(shape, -np.inf)
     with np.errstate(all="ignore"):
@@ -71,4 +70,4 @@ def _blend(weights: Array, values: Array) -> Array:
             totals += weight
         mean = sums / totals
         mean = np.where(mean < low, low, np.where(mean > high, high, mean))
-        return np.where(np.isnan(mean), np.nan, mean).astype(sample_dtype(values.dtype))
+        return np.where(np.isnan(mean), np.nan, mean).astype(sample_dtype(dtype).base)
