@@ -9,6 +9,7 @@ import vdbtool
 from tests.helpers import assert_same_bytes, build, column, scattered, voxel_runs
 from vdbtool import VdbtoolError
 from vdbtool.builder.channel_specs import REDUCTIONS
+from vdbtool.grid.buffer import GridBuffer
 from vdbtool.query.validate import validate
 
 XYZ = scattered(300)
@@ -110,6 +111,13 @@ def test_a_vector_of_any_sources(device):
         np.testing.assert_allclose(column(grid, name)[1:], plainly(PLAIN[how], rows).squeeze())
 
 
+def test_a_files_wide_array_is_one_source(cli_here, tmp_path):
+    np.savez(tmp_path / "a.npz", xyz=XYZ, f=(rows := features(12, "f4")))
+    cli_here("build", tmp_path / "a.npz", "-s", 16, "--channel", "f:max", "-o", tmp_path / "a.nvdb")
+    cli_here("export", tmp_path / "a.nvdb", "-o", tmp_path / "b.npz")
+    np.testing.assert_array_equal(np.load(tmp_path / "b.npz")["f"], plainly(PLAIN["max"], rows))
+
+
 def test_labels_side_by_side_are_not_averaged():
     attributes = {"class": np.array([1, 1, 7]), "instance": np.array([2, 5, 5])}
     grid = build(np.zeros((3, 3)), 1, attributes=attributes, channels="ids=class,instance")
@@ -122,6 +130,7 @@ def test_labels_side_by_side_are_not_averaged():
         ({"channels": "x,nope"}, "no attribute 'nope'.*f, f_0 to f_1023"),
         ({"channels": "f_1024"}, "no attribute 'f_1024'"),
         ({"channels": "blue"}, "no attribute 'blue'.*color, red, green, big"),
+        ({"channels": "x," * 200 + "x"}, "needs a short name; write NAME=SOURCE"),
         ({"channels": "x,count"}, "a count cannot be part"),
         ({"channels": "f,x"}, "1,025 components; use at most 1,024"),
         ({"channels": "x,big"}, "'big' has integers beyond 2\\^53"),
@@ -148,6 +157,15 @@ def test_a_point_grid_and_with_channel_keep_wide_rows(device, width, dtype):
     added = index.with_channel("f", own).with_channel("g", own[:, 0]).to("cpu")
     np.testing.assert_array_equal(added.probe(added.voxels()).channels["f"], own, strict=True)
     assert validate(points) == validate(added._buffer)
+
+
+@pytest.mark.parametrize("width", [b"7", b"0", b"x"])
+def test_a_width_that_does_not_suit_its_array_is_damage(width):
+    grid = build(XYZ, 16, attributes={"f": features(4, "f4")}, device="cpu")
+    assert grid.notes["version"] == 2
+    data = grid.data.tobytes().replace(b'"components": "4', b'"components": "' + width)
+    with pytest.raises(VdbtoolError, match="damaged grid: array 'f' is not made of rows of"):
+        validate(GridBuffer(np.frombuffer(data, np.uint8)))
 
 
 @pytest.mark.parametrize("n", [700, 2049, 20_000])

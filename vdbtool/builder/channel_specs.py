@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.sources import COORDINATES, Source, component_names, find_component
+from vdbtool.builder.sources import COORDINATES, Source, component_names, find_component, numbered_attributes
+from vdbtool.wording import some_of
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
 from vdbtool.formats.clouds.names import is_id
 from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
+from vdbtool.grid.layout import MAX_NAME_BYTES
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode", "std")
 DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64")
@@ -75,6 +77,8 @@ def _parse(text: str) -> ChannelSpec:
         check_choice("type", dtype or "float32", DTYPES)
     if source == COUNT and reduce not in ("", "sum"):
         raise UsageError(f"channel {text!r}: a count has no {reduce}", "write count or count:DTYPE")
+    if not named and len(source.encode(errors="surrogateescape")) > MAX_NAME_BYTES:
+        raise UsageError(f"channel {text[:40]!r}... needs a short name", "write NAME=SOURCE")
     name = name if named else source
     check_channel_name(name)
     return ChannelSpec(name, source, reduce or None, np.dtype(dtype) if dtype else None)
@@ -139,33 +143,35 @@ def _names_a_label(name: str) -> bool:
 def _parts_of(source: str, attributes: DTypes) -> tuple[Source, ...]:
     """Commas divide a source, unless they are in an attribute's own name."""
     if "," not in source or any(name.lower() == source.lower() for name in attributes):
-        return (_locate(source, attributes),)
+        return _locate(source, attributes)
     names = [name if name in attributes else name.strip() for name in source.split(",")]
     if COUNT in names:
         raise UsageError(f"a count cannot be part of {source!r}", "give it a channel of its own")
-    return tuple(_locate(name, attributes) for name in names)
+    return tuple(part for name in names for part in _locate(name, attributes))
 
 
-def _locate(source: str, attributes: DTypes) -> Source:
+def _locate(source: str, attributes: DTypes) -> tuple[Source, ...]:
     coordinate = _POSITIONS.get(source.lower())
     is_escaped = source == POSITION.upper() and POSITION in attributes
     if coordinate and (source not in attributes or is_escaped):
-        return coordinate
+        return (coordinate,)
     if source in attributes:
         if coordinate:
             other = f"for the coordinate, write {source.swapcase()}"
             warn(f"channel source {source} is the points' attribute of that name; {other}")
-        return Source(source)
+        return (Source(source),)
     if component := find_component(source, attributes):
-        return component
+        return (component,)
     alike = [name for name in attributes if name.lower() == source.lower()]
     if len(alike) == 1:
-        return Source(alike[0])
+        return (Source(alike[0]),)
+    if columns := numbered_attributes(source, attributes):
+        return tuple(map(Source, columns))
     known = [COUNT, *_POSITIONS]
     for name, dtype in attributes.items():
         own = component_names(name, dtype)
         known += [name, *(own if len(own) <= 4 else [f"{own[0]} to {own[-1]}"])]
-    remedy = f"the channel sources here are {', '.join(known)}"
+    remedy = f"the channel sources here are {some_of(known, 60)}"
     raise VdbtoolError(f"no attribute {source!r}", remedy)
 
 

@@ -1,6 +1,7 @@
 """The names of a point's single numbers: its coordinates, its attributes and their components."""
 
 import re
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,11 @@ def find_component(name: str, attributes: DTypes) -> Source | None:
         if vector in attributes and any(column < width for width in attributes[vector].shape):
             return Source(vector, column)
     return None
+
+
+def numbered_attributes(name: str, attributes: DTypes) -> list[str]:
+    """``NAME_0``, ``NAME_1`` and so on: how the columns of a file's array are read."""
+    return [*takewhile(attributes.__contains__, (f"{name}_{column}" for column in count()))]
 
 
 def scalar_sources(attributes: DTypes) -> ScalarSources:

@@ -12,6 +12,7 @@ from vdbtool.kernels.device import CPU
 
 LEAST_LIMIT = 10**6
 _SURELY_FREE = 64 << 20  # asking takes longer than a build of this size
+_WIDE_ROW = 64  # bytes: a channel of so many attributes is joined in one more copy
 _SPARE = 0.8  # of what is free: the rest is for the page cache and for other programs
 
 
@@ -52,9 +53,10 @@ def point_bytes(row_bytes: int, options: BuildOptions, backend: Backend) -> int:
     """The working memory for each point of a batch: its row, a copy of that, and its keys."""
     ordered = options.grid_type == "points" or any(c.source != COUNT for c in options.channels)
     ordered |= options.points_per_voxel is not None
+    copies = 3 if options.channels and row_bytes > _WIDE_ROW else 2
     if backend.is_gpu:
-        return 2 * row_bytes + (32 if ordered else 12)
-    return 2 * row_bytes + (64 if ordered else 48)
+        return copies * row_bytes + (32 if ordered else 12)
+    return copies * row_bytes + (64 if ordered else 48)
 
 
 class MemoryLimits:

@@ -61,7 +61,7 @@ class ReduceStage(Protocol):
 
 def run_blocks(starts: np.ndarray, width: int = 1) -> list[slice]:
     """All the runs, a few at a time, so that their rows of ``width`` stay in a core's cache."""
-    rows = BLOCK_ROWS * 3 // max(width, 3)
+    rows = BLOCK_ROWS if width <= 3 else BLOCK_ROWS // width
     firsts = starts.searchsorted(np.arange(0, starts[-1], rows, dtype=starts.dtype))
     return [slice(*ends) for ends in pairwise(distinct(np.append(firsts, len(starts) - 1)))]
 

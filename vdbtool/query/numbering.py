@@ -66,6 +66,8 @@ def check_points(walk: Walk) -> None:
     for stored in (in_header, grid.notes.get("points", points)):
         if stored != points:
             raise grid.fault(f"it counts {stored:,} points and its leaves hold {points:,}")
+    if "thin" in grid.notes and points != walk.leaves.voxel_count:
+        raise grid.fault("it is said to be thinned, and a voxel has several points")
     attributes = [a for a in grid.arrays if a.blind_class == BlindClass.ATTRIBUTE]
     _check_lengths(walk, [*grid.arrays[:1], *attributes], points)
 

@@ -27,6 +27,8 @@ def sum_runs(rows: Array, starts: Array, wide: np.dtype, ones: bool = False) -> 
     elif has_nan:
         rows = np.where(np.isnan(rows), 0, rows)
     if wide.kind != "f" or rows.itemsize <= 2:  # exact, so in any order
+        if rows.shape[1] > 3:  # few columns are quicker one by one
+            return np.add.reduceat(rows, starts[:-1], dtype=wide)
         return np.stack([np.add.reduceat(c, starts[:-1], dtype=wide) for c in rows.T], axis=1)
     lengths = np.diff(starts).astype(np.int64)
     while True:  # bincount adds one value after another; reduceat would add pairwise

@@ -70,7 +70,7 @@ def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None
         means = cupy.empty(out.shape, np.float64)
         _pool(rows, order, levels, "mean", None, means)
         if len(levels) > 1:  # each group has its run's
-            means = means[starts[1:-1].searchsorted(levels[0][:-1], "right")]
+            means = means[starts[:-1].searchsorted(levels[0][:-1], "right") - 1]
     _pool(rows, order, levels, how, means, out)
 
 
