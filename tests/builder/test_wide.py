@@ -120,8 +120,11 @@ def test_a_files_wide_array_is_one_source(cli_here, tmp_path):
 
 def test_labels_side_by_side_are_not_averaged():
     attributes = {"class": np.array([1, 1, 7]), "instance": np.array([2, 5, 5])}
-    grid = build(np.zeros((3, 3)), 1, attributes=attributes, channels="ids=class,instance")
+    attributes |= {"class_score_0": attributes["class"], "class_score_1": attributes["instance"]}
+    channels = ["ids=class,instance", "class_score"]
+    grid = build(np.zeros((3, 3)), 1, attributes=attributes, channels=channels)
     assert column(grid, "ids")[1].tolist() == [1, 5]
+    assert column(grid, "class_score")[1].tolist() == [3, 4]
 
 
 @pytest.mark.parametrize(
@@ -193,3 +196,13 @@ def test_both_back_ends_give_the_same_bytes(crowd, width, dtype, shift):
     assert_same_bytes(
         found, build(xyz, 16, attributes={"f": rows}, channels=channels, device="cpu")
     )
+
+
+@pytest.mark.parametrize("ending", ["ply", "csv", "las"])
+@pytest.mark.parametrize("channels", [(), "f:first"])
+def test_an_export_has_every_column(device, tmp_path, ending, channels):
+    rows = np.arange(3 * 40, dtype="f4").reshape(3, 40)
+    grid = vdbtool.build(np.eye(3)[::-1], 1, attributes={"f": rows}, channels=channels)
+    grid.to(device).export(path := tmp_path / f"a.{ending}")
+    found = vdbtool.read_points(path).attributes
+    assert [found[f"f_{column}"].tolist() for column in range(40)] == rows.T.tolist()

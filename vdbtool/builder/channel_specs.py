@@ -8,12 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.sources import COORDINATES, Source, component_names, find_component, numbered_attributes
-from vdbtool.wording import some_of
+from vdbtool.builder.sources import (
+    COORDINATES,
+    Source,
+    component_names,
+    find_component,
+    numbered_attributes,
+)
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
 from vdbtool.formats.clouds.names import is_id
 from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
 from vdbtool.grid.layout import MAX_NAME_BYTES
+from vdbtool.wording import some_of
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode", "std")
 DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64")
@@ -112,7 +118,8 @@ def resolve_channel(
         raise UsageError(cause, f"use at most {MAX_COMPONENTS:,}")
     names = {part.attribute for part in parts}
     subject = (parts[0].attribute or POSITION).lower() if len(names) == 1 else ""
-    of_scalars = not any(each.shape for each in types)
+    is_joined_array = len(parts) > spec.source.count(",") + 1
+    of_scalars = not is_joined_array and not any(each.shape for each in types)
     named_label = of_scalars and all(_names_a_label(name or "") for name in names)
     # Whole numbers are taken for labels unless their name says that they measure something.
     is_whole = of_scalars and not rows.shape and (rows.kind != "f" or parts[0].attribute in whole)

@@ -39,6 +39,13 @@ def values(volume):
     return [value for value, _ in volume["probes"]]
 
 
+def test_each_column_of_a_wide_channel_is_a_grid(exported, openvdb):
+    ijk, rows = np.eye(3, dtype=int), np.arange(1, 37, dtype="u2").reshape(3, 12)
+    grid = grid_of(ijk, 1, attributes={"f": rows}, channels="f:max")
+    (found,) = openvdb((exported(grid, "vdb"), ijk))
+    assert [values(found[f"f_{column}"]) for column in range(12)] == rows.T.tolist()
+
+
 def test_each_channel_is_a_grid(exported, openvdb):
     """The voxels fill eight root tiles, and several batches of lower nodes and leaves."""
     ijk, random = np.unique(shell(1200, 9000).round().astype(int), axis=0), np.random.default_rng(1)
