@@ -92,11 +92,13 @@ def twinned_structs():
         dotted = ".".join(module.relative_to(SOURCES.parent).with_suffix("").parts)
         for twin in re.findall(r"^([A-Z]+) = (?:struct|np.dtype)\(", module.read_text(), re.M):
             pattern = rf"(?im)^struct (?:__align__\(\d+\) )?({twin}) {{"
-            [(file, name)] = [
+            places = [
                 (path.name, name)
                 for path in SOURCES.iterdir()
                 for name in re.findall(pattern, path.read_text())
             ]
+            own = [place for place in places if place[0] == f"{module.stem}.cu"]
+            [(file, name)] = own or places
             found[file][name] = dotted
     return dict(sorted(found.items()))
 
