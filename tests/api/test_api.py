@@ -86,6 +86,11 @@ def test_a_cupy_array_is_built_where_it_is(monkeypatch):
     assert grid.stats() == vdbtool.build(strided, 0.5, device="cpu").stats()
 
 
+def test_thinning_keeps_a_point_in_each_voxel(device):
+    grid = vdbtool.build([[0, 0, 0], [0.1, 0, 0], [5, 0, 0]], 1, thin="first", device=device)
+    assert (grid.type, grid.channels["count"].tolist()) == ("points", [1, 1])
+
+
 class TestChoosing:
     XYZ = np.random.default_rng(0).integers(-9, 9, (300, 3)).astype("f4")
     HEAT = np.arange(300, dtype="u2")
@@ -100,7 +105,9 @@ class TestChoosing:
         return dict(given, where="heat % 3 == 0", device=backend.name)
 
     @pytest.mark.filterwarnings("error")
-    @pytest.mark.parametrize("kind", [{}, {"channels": "z:max"}, {"encoding": "id"}])
+    @pytest.mark.parametrize(
+        "kind", [{}, {"channels": "z:max"}, {"thin": "nearest"}, {"encoding": "id"}]
+    )
     def test_build(self, backend, kind):
         moved, kept = self.expected(self.XYZ)
         grid = vdbtool.build(

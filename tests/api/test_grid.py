@@ -48,7 +48,7 @@ def test_raster(backend, device):
         (dict(type="points"), ["count"]),
         (dict(type="index"), []),
         (dict(type="float", channels="heat:max"), ["heat"]),
-        (dict(channels=["count", "heat:max", "position"]), ["count", "heat", "position"]),
+        (dict(channels=["count", "heat:max", "wide=x,y,z,heat"]), ["count", "heat", "wide"]),
     ],
 )
 def test_rows_of_our_own_grids(backend, device, tmp_path, options, names):
@@ -76,6 +76,12 @@ def test_rows_of_our_own_grids(backend, device, tmp_path, options, names):
 )
 def test_rows_of_other_writers_grids(shared, device, name):
     assert_rows_follow_voxels(vdbtool.load(shared / "grids" / name, device=device))
+
+
+def test_fvdb_s_features_are_a_channel(shared, device):
+    grid = vdbtool.load(shared / "clouds" / "awkward" / "fvdb_tensor.nvdb.gz", device=device)
+    assert len(grid.channels["features"]) == grid.active_voxels
+    assert_rows_follow_voxels(grid)
 
 
 def test_rows_follow_a_root_that_is_in_another_order(device):

@@ -13,6 +13,7 @@ RNG = np.random.default_rng(0)
 XYZ = RNG.integers(-20, 20, (300, 3)).astype("f4") / 4  # which bfloat16 holds exactly
 HEAT = RNG.integers(0, 100, 300).astype("f4")
 COLOR = RNG.integers(0, 256, (300, 3)).astype("u1")
+WIDE = RNG.integers(0, 100, (300, 8)).astype("f4")
 
 
 class OnlyDlpack:
@@ -27,11 +28,11 @@ class OnlyCudaInterface:
 
 def answers(make, device):
     """What each function that takes arrays gives for those that ``make`` makes of NumPy's."""
-    options = dict(channels=["heat:max", "color:first", "z:median"], device=device)
-    attributes = {"heat": make(HEAT), "color": make(COLOR)}
+    options = dict(channels=["heat:max", "color:first", "z:median", "f"], device=device)
+    attributes = {"heat": make(HEAT), "color": make(COLOR), "f": make(WIDE)}
     grid = vdbtool.build(make(XYZ), 2, origin=make(XYZ[0]), attributes=attributes, **options)
     columns = {axis: make(XYZ[:, i].copy()) for i, axis in enumerate("xyz")}
-    marked = grid.with_channel("mark", make(HEAT[: grid.active_voxels]))
+    marked = grid.with_channel("mark", make(WIDE[: grid.active_voxels]))
     chosen = dict(crop=make(np.float32([-3, -3, 3, 3])), transform=make(np.eye(4, dtype="f4")))
     points = vdbtool.build(vdbtool.PointCloud(make(XYZ), attributes), 2, device=device, **chosen)
     table = vdbtool.build(columns | attributes, make(np.float32([1, 2, 4])), **options)

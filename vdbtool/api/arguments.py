@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vdbtool.api.interop import adopt
+from vdbtool.api.interop import adopt, working_on
 from vdbtool.arrays import Array, host_array, on_gpu, to_host
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.selection import Selection, selection_of
@@ -193,5 +193,5 @@ def _stacked(columns: list[Any]) -> Array:
     if any(map(np.ma.is_masked, parts)):
         return np.ma.stack([to_host(part) if on_gpu(part) else part for part in parts], axis=1)
     backend = backend_of(next(filter(on_gpu, parts), None))
-    with backend.active():
+    with working_on(backend):
         return np.stack([*map(backend.asarray, parts)] if backend.is_gpu else parts, axis=1)

@@ -69,10 +69,11 @@ def build(
     where: str | None = None,
     crop: str | ArrayLike | None = None,
     transform: StrPath | ArrayLike | None = None,
+    thin: str | None = None,
 ) -> Grid:
     """Build a grid from a cloud, an (n, 3) array or a data frame, as ``vdbtool build`` does.
 
-    ``attributes`` are added to the cloud's own. The grid stays on the device that built it.
+    ``attributes``, (n,) or (n, k), join the cloud's own. The grid stays where it was built.
     """
     given = arguments.cloud_of(points, attributes)
     options = BuildOptions(
@@ -86,6 +87,7 @@ def build(
         sort=arguments.text("sort", sort, "auto"),
         sort_threshold=arguments.number("sort_threshold", sort_threshold, int),
         name=arguments.text("name", name),
+        thin=arguments.text("thin", thin),
     )
     backend = select(device, like=given.xyz)
     with working_on(backend):

@@ -88,7 +88,7 @@ def _widened(array: Any) -> Any:
     dtype = getattr(array, "dtype", None)
     if getattr(dtype, "isbuiltin", 0) != _FROM_A_PLUGIN or "float" not in str(dtype):
         return array
-    with backend_of(array).active():
+    with working_on(backend_of(array)):
         return array.astype(np.float32)
 
 
@@ -99,7 +99,6 @@ def _aligned(array: Any) -> Array:
         array.flags.c_contiguous or not any(stride % size for stride in array.strides)
     ):
         return array
-    backend = backend_of(array)
-    with backend.active():
+    with working_on(backend_of(array)):
         as_bytes = type(array)((*array.shape, size), np.uint8, array.data, (*array.strides, 1))
         return as_bytes.copy().view(array.dtype).reshape(array.shape)
