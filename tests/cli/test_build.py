@@ -118,3 +118,13 @@ def test_channels_of_half_floats_are_float32(cli, tmp_path, device, limit):
         how: [value, -1.5] for how, value in wanted.items()
     }
     assert {rows.dtype for rows in found.values()} == {np.dtype(np.float32)}
+
+
+def test_every_point_is_accounted_for(cli_here, tmp_path):
+    rows = "0 0 0\n.1 0 0\n.2 0 0\n5 0 0\nnan 0 0\n7 0 0\n8 0 0\n9 0 0\n"
+    (tmp_path / "a.xyz").write_text(rows)
+    done = cli_here(
+        "build", "a.xyz", "-s", "1,2,3", "--where", "x < 6", "--thin", "first", "--json"
+    )
+    keys = "voxel_size", "points", "thinned", "dropped", "filtered"
+    assert [json.loads(done.stdout)[key] for key in keys] == [[1, 2, 3], 2, 2, 1, 3]

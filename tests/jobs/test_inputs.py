@@ -4,6 +4,7 @@ import pytest
 import vdbtool
 from tests.helpers import scattered, write_ply, xyz_columns
 from vdbtool.arrays import to_host
+from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.device import CPU
 
 
@@ -58,3 +59,10 @@ def test_an_empty_file_costs_no_attributes(tmp_path):
     a = write_ply(tmp_path / "a.ply", xyz_columns(scattered(3)) | colors("u1", 9))
     b = write_ply(tmp_path / "b.ply", xyz_columns(scattered(0)))
     assert vdbtool.read_points(b, a, b).attributes["color"].tolist() == [[9] * 3] * 3
+
+
+def test_a_wide_source_must_be_as_wide_in_every_file(build, tmp_path):
+    for width in (4, 6):
+        np.savez(tmp_path / f"{width}.npz", points=np.eye(3), f=np.ones((3, width)))
+    with pytest.raises(VdbtoolError, match=r"4\.npz: has no 'f_4', which other inputs have"):
+        build([tmp_path / "4.npz", tmp_path / "6.npz"], 1.0, channels=["f"])

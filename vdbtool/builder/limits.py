@@ -16,6 +16,7 @@ from vdbtool.grid.transform import Transform, VoxelSize, edges, nearest_voxel
 from vdbtool.kernels.backend import Backend, VoxelRangeError
 from vdbtool.wording import byte_size, counted
 
+_AXES = {POSITION: (0, 1, 2), "x": (0,), "y": (1,), "z": (2,)}
 _NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
 
 #: The masks that count a grid's nodes take a fraction of its size. So counting goes on until the
@@ -125,8 +126,9 @@ def warn_of_narrowing(options: BuildOptions, world_box: np.ndarray, voxel_size: 
         box = world_box - options.origin if options.encoding == "grid32" else world_box
         if coarse := _too_coarse(box, voxel_size):
             warn(f"{options.encoding} stores float32, {coarse}; use voxel32 or world64")
-    for name, source, _, dtype in options.channels:
-        axes = {POSITION: [0, 1, 2], "x": [0], "y": [1], "z": [2]}.get(source.lower())
+    for name, source, reduce, dtype in options.channels:
+        parts = [] if reduce == "std" else source.lower().split(",")
+        axes = [axis for part in parts for axis in _AXES.get(part.strip(), ())]
         narrow = options.grid_type == "float" or (dtype is not None and dtype == np.float32)
         if axes and narrow and (coarse := _too_coarse(world_box, voxel_size, axes)):
             warn(f"channel {name!r} stores float32, {coarse}; use float64 in an index grid")

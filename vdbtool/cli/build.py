@@ -36,6 +36,7 @@ def command(
         "--channel [NAME=]SOURCE[:REDUCE[:DTYPE]]",
         "A value for each voxel, such as count, color or top=z:max. Repeatable.",
     ),
+    thin: str | None = option("--thin first|nearest", "Keep one real point in each voxel."),
     sort: str = option("--sort auto|per-tile|segmented", "The result is the same.", "auto"),
     sort_threshold: int | None = option("--sort-threshold TILES", "auto is segmented from here."),
     name: str | None = option("--name NAME", "The grid's name."),
@@ -98,6 +99,7 @@ def command(
         sort=sort,
         sort_threshold=sort_threshold,
         name=name,
+        thin=thin,
     )
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
     reading = read_options(columns, text_encoding, no_comments, include)

@@ -57,11 +57,12 @@ def _summary(report: "BuildReport", path: str) -> str:
 
     nodes, voxels, known = report.totals.nodes, report.totals.voxels, report.totals.known_points
     points = "" if known is None else f"{known:,} points in "
-    filtered = f"; {counted(report.filtered, 'point')} filtered out" * bool(report.filtered)
+    losses = {"filtered": report.filtered, "thinned": report.totals.thinned}
+    left_out = "".join(f"; {counted(n, 'point')} {how} out" for how, n in losses.items() if n)
     return (
         f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
         f"{points}{voxels:,} voxels of size {size_text(report.voxel_size)}; "
-        f"{nodes.upper:,} / {nodes.lower:,} / {nodes.leaf:,} nodes{filtered}"
+        f"{nodes.upper:,} / {nodes.lower:,} / {nodes.leaf:,} nodes{left_out}"
     )
 
 
@@ -71,6 +72,7 @@ def _as_json(report: "BuildReport", device: str, seconds: dict[str, float]) -> d
         "points": report.totals.known_points,
         "dropped": report.dropped,
         "filtered": report.filtered,
+        "thinned": report.totals.thinned,
         "voxel_size": report.voxel_size,
         "active_voxels": report.totals.voxels,
         "nodes": report.totals.nodes._asdict(),

@@ -1,5 +1,6 @@
 """A whole build, from point files to a grid file: in memory if it fits, and otherwise in parts."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -13,7 +14,7 @@ from vdbtool.builder.limits import (
     warn_of_points,
 )
 from vdbtool.builder.options import BuildOptions
-from vdbtool.errors import TooLargeError, naming
+from vdbtool.errors import TooLargeError, VdbtoolError, naming
 from vdbtool.formats.clouds.fields import CHUNK_POINTS
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.destination import Destination
@@ -90,10 +91,15 @@ def _warn_of(report: BuildReport, inputs: Inputs, options: BuildOptions) -> None
 
 
 def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
-    for spec in options.channels:
-        if spec.source in inputs.partial:
-            with naming(inputs.partial[spec.source]):
+    """A channel may not go without a source, or a column of one, that only some files have."""
+    parts = (part for spec in options.channels for part in (spec.source, *spec.source.split(",")))
+    sources = {part.strip() for part in parts} - {*inputs.attributes}
+    for name, file in inputs.partial.items():
+        if sources & {name, re.sub(r"_[0-9]+$", "", name)}:
+            with naming(file):
                 options.wanted(inputs.position_dtype, inputs.attributes)
+                if name not in sources:
+                    raise VdbtoolError(f"has no {name!r}, which other inputs have")
     if options.grid_type == "points":
         inputs.warn_of_partial()
     with naming(inputs.name):

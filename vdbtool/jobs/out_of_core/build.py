@@ -112,6 +112,6 @@ class _Build:
         """What the headers alone show to be impossible."""
         count = self._reader.count or 0
         check_ids(count, contents, self._job.name)
-        if contents.encoding:
+        if contents.encoding and not contents.thin:
             size = contents.plan(Totals(NodeCounts(0), 0, count)).size
             self._destination.check_room(size, size, "the points")

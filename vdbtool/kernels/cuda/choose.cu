@@ -88,41 +88,44 @@ __device__ inline bool is_member(T value, const Instruction* members, u32 count)
     return place < count && member(place) == value;
 }
 
+template <typename T, typename Work>
+__device__ inline void each(Values& left, const Values& right, Work work) {
+    FOR_EACH_ROW left.of[item] =
+        bits_of(work(from_bits<T>(left.of[item]), from_bits<T>(right.of[item])));
+}
+
 // left = left OP right, for each row.
 template <typename T>
 __device__ inline void apply(const Instruction& step, const Instruction* next, Values& left,
                              const Values& right) {
-    const auto each = [&](auto work) {
-        FOR_EACH_ROW left.of[item] =
-            bits_of(work(from_bits<T>(left.of[item]), from_bits<T>(right.of[item])));
-    };
     switch (step.op) {
     case LOAD: left = right; return;
-    case ADD: return each([](T a, T b) { return sum(a, b); });
-    case SUBTRACT: return each([](T a, T b) { return sum(a, negated(b)); });
-    case REMAINDER: return each([](T a, T b) { return floored_remainder(a, b); });
-    case LESS: return each([](T a, T b) { return a < b; });
-    case AT_MOST: return each([](T a, T b) { return a <= b; });
-    case GREATER: return each([](T a, T b) { return a > b; });
-    case AT_LEAST: return each([](T a, T b) { return a >= b; });
-    case EQUAL: return each([](T a, T b) { return a == b; });
-    case UNEQUAL: return each([](T a, T b) { return a != b; });
-    case NEGATE: return each([](T a, T) { return negated(a); });
-    case IS_IN: return each([&](T a, T) { return is_member(a, next, step.stride); });
+    case ADD: return each<T>(left, right, [](T a, T b) { return sum(a, b); });
+    case SUBTRACT: return each<T>(left, right, [](T a, T b) { return sum(a, negated(b)); });
+    case REMAINDER: return each<T>(left, right, [](T a, T b) { return floored_remainder(a, b); });
+    case LESS: return each<T>(left, right, [](T a, T b) { return a < b; });
+    case AT_MOST: return each<T>(left, right, [](T a, T b) { return a <= b; });
+    case GREATER: return each<T>(left, right, [](T a, T b) { return a > b; });
+    case AT_LEAST: return each<T>(left, right, [](T a, T b) { return a >= b; });
+    case EQUAL: return each<T>(left, right, [](T a, T b) { return a == b; });
+    case UNEQUAL: return each<T>(left, right, [](T a, T b) { return a != b; });
+    case NEGATE: return each<T>(left, right, [](T a, T) { return negated(a); });
+    case IS_IN:
+        return each<T>(left, right, [&](T a, T) { return is_member(a, next, step.stride); });
     }
     if constexpr (IS_FLOAT<T>) {
         switch (step.op) {
-        case MULTIPLY: return each([](T a, T b) { return a * b; });
-        case DIVIDE: return each([](T a, T b) { return a / b; });
-        case ABS: return each([](T a, T) { return fabs(a); });
-        case TO_FLOAT32: return each([](T a, T) { return f64(f32(a)); });
+        case MULTIPLY: return each<T>(left, right, [](T a, T b) { return a * b; });
+        case DIVIDE: return each<T>(left, right, [](T a, T b) { return a / b; });
+        case ABS: return each<T>(left, right, [](T a, T) { return fabs(a); });
+        case TO_FLOAT32: return each<T>(left, right, [](T a, T) { return f64(f32(a)); });
         }
     } else {
         switch (step.op) {
-        case AND: return each([](T a, T b) { return a & b; });
-        case OR: return each([](T a, T b) { return a | b; });
-        case ABS: return each([](T a, T) { return a < 0 ? negated(a) : a; });
-        case TO_FLOAT: return each([](T a, T) { return f64(a); });
+        case AND: return each<T>(left, right, [](T a, T b) { return a & b; });
+        case OR: return each<T>(left, right, [](T a, T b) { return a | b; });
+        case ABS: return each<T>(left, right, [](T a, T) { return a < 0 ? negated(a) : a; });
+        case TO_FLOAT: return each<T>(left, right, [](T a, T) { return f64(a); });
         }
     }
 }

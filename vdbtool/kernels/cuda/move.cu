@@ -14,7 +14,8 @@ struct Motion {
 
 // Moves only the chosen rows, and packs them. It is bound by its stores, so a warp lays its results
 // out in shared memory and writes whole lines.
-KERNEL move_positions(const REAL* __restrict__ xyz, i64 count, const __grid_constant__ Motion motion,
+KERNEL move_positions(const REAL* __restrict__ xyz, i64 count,
+                      const __grid_constant__ Motion motion,
                       const __grid_constant__ Choice choice, f64* __restrict__ out) {
     __shared__ f64 staged[WARPS][3 * ROWS_PER_WARP];
     const WarpRows rows(count);
