@@ -14,8 +14,11 @@ pytestmark = pytest.mark.gpu
 
 XYZ = np.random.default_rng(0).uniform(1, 30, (2000, 3)).astype("f4")
 LONG, SHORT = 200_000_000, 10_000_000  # cycles: about 0.1 s and 5 ms
-SPIN = """extern "C" __global__ void spin(long long cycles) {
+LATE_COPY = """extern "C" __global__ void late_copy(
+    long long cycles, const float* from, volatile float* to, long long count
+) {
     for (const long long start = clock64(); clock64() - start < cycles;) {}
+    for (long long i = 0; i < count; ++i) to[i] = from[i];
 }"""
 
 
@@ -56,11 +59,35 @@ def cupy():
 
 
 @pytest.fixture(scope="module")
-def spin(cupy):
-    """Holds CuPy's current stream back for some cycles."""
-    kernel = cupy.RawKernel(SPIN, "spin")
-    kernel((1,), (1,), (0,))
-    return lambda cycles: kernel((1,), (1,), (cycles,))
+def late_copy(cupy):
+    """Holds CuPy's current stream back for some cycles, and then copies.
+
+    It is one kernel, since CUDA may make other streams wait for a copy that is queued by itself.
+    """
+    kernel = cupy.RawKernel(LATE_COPY, "late_copy")
+
+    def launch(cycles, source=None, out=None):
+        kernel((1,), (1,), (cycles, source, out, 0 if out is None else out.size))
+
+    launch(0)
+    return launch
+
+
+@pytest.fixture
+def check_order(cupy, late_copy, grid):
+    """Makes a call on ``ours``, with ``given``, while ``theirs`` has yet to fill ``xyz``."""
+
+    def check(call, xyz, given, theirs, ours):
+        source = cupy.asarray(XYZ)
+        for _ in range(3):  # at first, loading kernels and allocating memory may wait by chance
+            xyz.fill(0)
+            cupy.cuda.Device().synchronize()
+            with theirs:
+                late_copy(LONG, source, xyz)
+            with ours:
+                assert_as_on_the_cpu(call(grid, given), call)
+
+    return check
 
 
 @pytest.fixture
@@ -74,12 +101,12 @@ def grid():
 
 
 @pytest.fixture
-def lagging(cupy, spin, stream):
+def lagging(cupy, late_copy, stream):
     """A block on ``stream``, in which whatever fills a new array starts late."""
 
     class Lag(cupy.cuda.MemoryHook):
         def malloc_postprocess(self, **_):
-            spin(SHORT)
+            late_copy(SHORT)
 
     @contextmanager
     def block():
@@ -94,8 +121,10 @@ class DlpackProducer:
 
     def __init__(self, array, stream):
         self.array, self.stream, self.__dlpack_device__ = array, stream, array.__dlpack_device__
+        self.consumers = set()
 
     def __dlpack__(self, **options):
+        self.consumers.add(options.get("stream"))
         with self.stream:
             return self.array.__dlpack__(**options)
 
@@ -108,33 +137,26 @@ class InterfaceProducer:
 
 @pytest.mark.parametrize("name", CALLS)
 @pytest.mark.parametrize("producer", [None, DlpackProducer, InterfaceProducer])
-def test_an_input_is_read_after_it_is_written(cupy, spin, stream, grid, name, producer):
-    theirs = cupy.cuda.Stream(non_blocking=True) if producer else stream
-    source, xyz = cupy.asarray(XYZ), cupy.asarray(XYZ)
-    for _ in range(2):  # the first time, loading kernels and allocating memory may wait by chance
-        xyz.fill(0)
-        cupy.cuda.Device().synchronize()
-        with theirs:
-            spin(LONG)
-            xyz[...] = source
-        with stream:
-            result = CALLS[name](grid, producer(xyz, theirs) if producer else xyz)
-    assert_as_on_the_cpu(result, CALLS[name])
+def test_an_input_is_read_after_it_is_written(cupy, check_order, stream, name, producer):
+    theirs, xyz = cupy.cuda.Stream(non_blocking=True) if producer else stream, cupy.asarray(XYZ)
+    given = producer(xyz, theirs) if producer else xyz
+    check_order(CALLS[name], xyz, given, theirs, stream)
+    if producer is DlpackProducer:  # which holds even where the GPU runs one stream at a time
+        assert given.consumers == {stream.ptr}
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize("slow_one_is_default", [False, True])
-def test_a_tensor_is_read_after_it_is_written(cupy, torch, stream, grid, name, slow_one_is_default):
-    theirs = torch.cuda.default_stream() if slow_one_is_default else torch.cuda.Stream()
-    source, xyz = torch.tensor(XYZ, device="cuda"), torch.tensor(XYZ, device="cuda")
-    for _ in range(2):
-        xyz.zero_()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(theirs), stream if slow_one_is_default else cupy.cuda.Stream.null:
-            torch.cuda._sleep(LONG)
-            xyz.copy_(source)
-            result = CALLS[name](grid, xyz)
-    assert_as_on_the_cpu(result, CALLS[name])
+@pytest.mark.parametrize("theirs_is_default", [False, True])
+def test_a_tensor_is_read_after_it_is_written(
+    cupy, torch, check_order, stream, name, theirs_is_default
+):
+    default = cupy.cuda.Stream.null
+    ours, theirs = (stream, default) if theirs_is_default else (default, stream)
+    tensor = torch.tensor(XYZ, device="cuda")
+    xyz = cupy.from_dlpack(tensor)
+    current = torch.cuda.ExternalStream(theirs.ptr) if theirs.ptr else torch.cuda.default_stream()
+    with torch.cuda.stream(current):
+        check_order(CALLS[name], xyz, tensor, theirs, ours)
 
 
 @pytest.mark.parametrize("name", CALLS | WITHOUT_INPUT)
