@@ -11,10 +11,10 @@ from vdbtool.api.interop import working_on
 from vdbtool.arrays import Array
 from vdbtool.builder.build import build_grid
 from vdbtool.builder.channel_specs import parse_channels
-from vdbtool.builder.choosing import select_points
-from vdbtool.builder.cloud import PointCloud, attribute_dtypes, on_backend
+from vdbtool.builder.cloud import PointCloud, on_backend
 from vdbtool.builder.limits import warn_of_degrees, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
+from vdbtool.builder.selected import build_selected
 from vdbtool.formats.clouds.options import read_options, texts
 from vdbtool.formats.nvdb.reader import open_grids
 from vdbtool.jobs.inputs import Inputs
@@ -91,19 +91,18 @@ def build(
     )
     backend = select(device, like=given.xyz)
     with working_on(backend):
-        cloud, filtered, blanked = on_backend(given, backend), 0, 0
-        if where is not None or crop is not None or transform is not None:
-            selection = arguments.selection(where, crop, transform).for_encoding(options.encoding)
-            wanted = options.wanted(cloud.xyz.dtype, attribute_dtypes(cloud))
-            cloud, filtered = select_points(cloud, selection, wanted, backend)
-            blanked = filtered * selection.keeps_rows  # which the build takes for non-finite
-        built = build_grid(cloud, options, backend)
-        if cloud.xyz.dtype == np.float64 and built.totals.points:
+        cloud = on_backend(given, backend)
+        if where is None and crop is None and transform is None:
+            built, filtered = build_grid(cloud, options, backend), 0
+        else:
+            selection = arguments.selection(where, crop, transform)
+            built, filtered = build_selected(cloud, options, selection, backend)
+        if (cloud.xyz.dtype == np.float64 or transform is not None) and built.totals.points:
             warn_of_narrowing(options, built.grid.header["world_box"], built.voxel_size)
         if cloud.crs or cloud.las:
             box = built.grid.header["world_box"]
             warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las)
-    warn_of_points("", built.totals.points, built.dropped - blanked, filtered)
+    warn_of_points("", built.totals.points, built.dropped, filtered)
     return Grid(built.grid, _as_built=True)
 
 

@@ -22,6 +22,7 @@ from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, Semantic
 from vdbtool.grid.transform import Transform, VoxelSize
 from vdbtool.grid.volume import Volume
 from vdbtool.kernels.backend import MAX_POINTS, Backend
+from vdbtool.kernels.program import Deferred
 from vdbtool.ops.convert import new_rows, store
 from vdbtool.ops.pack import NewGrid
 from vdbtool.progress import Lap, ignore
@@ -42,8 +43,12 @@ def build_grid(
     *,
     lap: Lap = ignore,
     memory_limit: int | None = None,
+    deferred: Deferred | None = None,
 ) -> Built:
-    """The grid of a cloud that is on ``backend`` already. ``lap`` is called as each stage ends."""
+    """The grid of a cloud that is on ``backend`` already. ``lap`` is called as each stage ends.
+
+    ``deferred`` is only for a build that needs the positions for nothing but their voxels.
+    """
     if len(cloud) > MAX_POINTS:
         raise TooLargeError(
             f"{len(cloud):,} points are more than the {MAX_POINTS:,} of a build in memory",
@@ -56,7 +61,7 @@ def build_grid(
             size = choose_voxel_size(cloud.xyz, options, backend, budget.check_nodes)
             lap("size")
         transform = Transform.aligned(size, options.origin)
-        voxelizer = backend.tree.Voxelizer(cloud.xyz, transform)
+        voxelizer = backend.tree.Voxelizer(cloud.xyz, transform, deferred)
         # A GPU is at work meanwhile, which a small build notices.
         contents = describe(options, attributes=attribute_dtypes(cloud)).placed(transform)
         voxels = Voxels(

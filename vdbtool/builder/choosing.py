@@ -1,6 +1,6 @@
 """Apply a selection to points in memory: move them, test them, and keep those that pass."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from vdbtool.builder.sources import ScalarSources, scalar_sources
 from vdbtool.formats.clouds.poses import for_normals, moved
 from vdbtool.formats.las.notes import LasNotes
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.program import Chosen, Op
+from vdbtool.kernels.program import Chosen, Deferred, Op
 from vdbtool.ops.conditions import choose_rows, find_name, names_in, within
 from vdbtool.ops.expression import Term, combined, named, number
 
@@ -49,12 +49,7 @@ def select_points(
     if condition is None:
         return Selected(PointCloud(xyz, kept, cloud.crs, las), 0)
 
-    arrays: dict[str | None, Array] = {None: xyz, _OWN: cloud.xyz}
-    arrays |= attributes.items()
-    columns = {
-        name: arrays[a] if c is None else arrays[a][:, c] for name, (a, c) in sources.items()
-    }
-    chosen = choose_rows(condition, columns, len(cloud), backend)
+    chosen = _choose(condition, sources, xyz, cloud.xyz, attributes, backend)
     xyz = (
         _keep(xyz, chosen, backend) if matrix is None else backend.choose.move(xyz, matrix, chosen)
     )
@@ -63,6 +58,25 @@ def select_points(
     else:
         kept = {name: _keep(rows, chosen, backend) for name, rows in kept.items()}
     return Selected(PointCloud(xyz, kept, cloud.crs, las), len(cloud) - chosen.total)
+
+
+def defer(cloud: PointCloud, selection: Selection, backend: Backend) -> Deferred | None:
+    """A selection for a build to apply as it reads, which spares a copy of the positions.
+
+    None if the condition tests what has been moved, or leaves so few that a copy is quicker.
+    """
+    matrix, (condition, sources) = (
+        selection.transform,
+        _condition(selection, attribute_dtypes(cloud)),
+    )
+    if matrix is not None and {None, "normal"} & {attribute for attribute, _ in sources.values()}:
+        return None
+    chosen = condition and _choose(
+        condition, sources, cloud.xyz, cloud.xyz, cloud.attributes, backend
+    )
+    if chosen and 2 * chosen.total < len(cloud):
+        return None
+    return Deferred(np.eye(3, 4) if matrix is None else matrix, chosen)
 
 
 def tested_attributes(selection: Selection, attributes: DTypes) -> set[str]:
@@ -112,6 +126,22 @@ def _condition(selection: Selection, attributes: DTypes) -> tuple[Term | None, S
         nan_or_zero = combined(Op.ADD, combined(Op.ADD, x, y), z)
         condition = combined(Op.OR, condition, combined(Op.UNEQUAL, nan_or_zero, number(0)))
     return condition, {name: sources[name] for name in names_in(condition)}
+
+
+def _choose(
+    condition: Term,
+    sources: ScalarSources,
+    xyz: Array,
+    own_xyz: Array,
+    attributes: Mapping[str, Array],
+    backend: Backend,
+) -> Chosen:
+    arrays: dict[str | None, Array] = {None: xyz, _OWN: own_xyz}
+    arrays |= attributes.items()
+    columns = {
+        name: arrays[a] if c is None else arrays[a][:, c] for name, (a, c) in sources.items()
+    }
+    return choose_rows(condition, columns, len(xyz), backend)
 
 
 def _keep(rows: Array, chosen: Chosen, backend: Backend) -> Array:

@@ -19,7 +19,7 @@ from vdbtool.grid.plan import GridPlan, NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
-from vdbtool.kernels.program import Chosen, Program
+from vdbtool.kernels.program import Chosen, Deferred, Program
 from vdbtool.kernels.records import TransferStage
 from vdbtool.kernels.reductions import ReduceStage, RowsStage
 
@@ -43,7 +43,9 @@ class TreeBuilder(Protocol):
 
 
 class TreeStage(Protocol):
-    def Voxelizer(self, xyz: Array, transform: Transform) -> TreeBuilder: ...
+    def Voxelizer(
+        self, xyz: Array, transform: Transform, deferred: Deferred | None = None
+    ) -> TreeBuilder: ...
 
 
 class LeavesStage(Protocol):

@@ -8,6 +8,8 @@ the int64 0 or 1. ``cuda/choose.cu`` has the same numbers.
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
 from vdbtool.arrays import Array
 
 STACK_DEPTH = 16
@@ -55,3 +57,13 @@ class Chosen(NamedTuple):
     masks: Array  #: (n, 8) uint64: a bit for each row, and zeros after the last
     starts: Array  #: how many bits are set before each mask
     total: int
+
+
+class Deferred(NamedTuple):
+    """A move and a choice of points that a build applies as it reads them, with no copy.
+
+    Those that were not chosen count as dropped.
+    """
+
+    matrix: np.ndarray  #: 3 x 4
+    chosen: Chosen | None

@@ -45,9 +45,10 @@ def composed(second: np.ndarray, first: np.ndarray) -> np.ndarray:
 
 def for_normals(motion: np.ndarray) -> np.ndarray:
     """What keeps normals square to a moved surface: a multiple of the inverse transpose."""
-    x, y, z = motion[:3, :3] / (abs(motion[:3, :3]).max() or 1)
-    cofactors = np.array([np.cross(y, z), np.cross(z, x), np.cross(x, y)])
-    return np.column_stack([cofactors * np.sign((x * cofactors[0]).sum()), np.zeros(3)])
+    turn = motion[:3, :3] / (abs(motion[:3, :3]).max() or 1)
+    twice = np.tile(turn, (2, 2))
+    cofactors = twice[1:4, 1:4] * twice[2:5, 2:5] - twice[1:4, 2:5] * twice[2:5, 1:4]
+    return np.column_stack([cofactors * np.sign((turn[0] * cofactors[0]).sum()), np.zeros(3)])
 
 
 def moved(axes: Sequence[np.ndarray], pose: np.ndarray, shift: bool = True) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import starts_of
+from vdbtool.arrays import are_whole, starts_of
 
 _WIDEST = 16
 
@@ -57,11 +57,15 @@ class _Differences(dict[int, float]):
 
     def __init__(self, values: np.ndarray) -> None:
         _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-        self._ranks = np.where(np.isfinite(values), starts_of(counts)[inverse], np.nan)
+        finite, ranks = np.isfinite(values), starts_of(counts)[inverse]
+        self._are_finite = finite.all()
+        self._ranks = (
+            ranks.astype(np.int32) if self._are_finite else np.where(finite, ranks, np.nan)
+        )
 
     def __missing__(self, distance: int) -> float:
         gaps = abs(self._ranks[distance:] - self._ranks[:-distance])
-        gaps = gaps[gaps == gaps]
+        gaps = gaps if self._are_finite else gaps[gaps == gaps]
         return self.setdefault(distance, gaps.sum() / max(1, len(gaps)))
 
 
@@ -71,7 +75,8 @@ def _kinds(rows: np.ndarray) -> np.ndarray:
     The last row marks the first of three fields that have length 1, as a normal does.
     """
     fields = np.ascontiguousarray(rows.T)  # many times faster to reduce
-    squares = np.pad(fields * fields, ((0, 2), (0, 0)))
+    squares = np.zeros((len(fields) + 2, len(rows)))
+    np.square(fields, out=squares[:-2])
     unit = (abs(squares[:-2] + squares[1:-1] + squares[2:] - 1) < 0.02).all(axis=1)
     whole, small = (np.floor(fields) == fields).all(axis=1), (abs(fields) <= 1).all(axis=1)
     return np.array([whole, small, fields.any(axis=1), unit])
@@ -82,7 +87,12 @@ def _has_other_fields(rows: np.ndarray, usual: int) -> bool:
 
     This width is 5, 6, 9 or a multiple of the usual one.
     """
-    (count, width), (whole, small, used, unit) = rows.shape, _kinds(rows)
+    count, width = rows.shape
+    if width == 5 and not are_whole(rows[:, 4]):  # as nearly always, which spares the rest
+        return False
+    if width in (6, 9) and (abs(rows[:, -3:]) > 1.02).any():
+        return False
+    whole, small, used, unit = _kinds(rows)
     if count < 8 or not used[:3].all():
         return False
     if width in (6, 9):

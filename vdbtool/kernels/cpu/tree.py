@@ -7,14 +7,16 @@ Ascending keys are NanoVDB's voxel order, and a key's high bits are the path to 
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair, distinct, run_heads
+from vdbtool.arrays import Array, Pair, distinct, run_heads, unpack_bits
 from vdbtool.grid import layout
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, LOWER, TILE_SHIFT, UPPER, Level
 from vdbtool.grid.plan import NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform, nearest_voxel
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.backend import VoxelRangeError
+from vdbtool.kernels.cpu.choose import move
 from vdbtool.kernels.cpu.sort import sort_in_place
+from vdbtool.kernels.program import Deferred
 from vdbtool.threads import blocks, in_threads
 
 _LOWER_BIT, _UPPER_BIT, _TILE_BIT = 9, 21, 36
@@ -32,7 +34,11 @@ _AXIS_PATHS = [
 class Voxelizer:
     """Finds the tree of a cloud, a level at a time. Call the three ``find`` methods in order."""
 
-    def __init__(self, xyz: Array, transform: Transform) -> None:
+    def __init__(self, xyz: Array, transform: Transform, deferred: Deferred | None = None) -> None:
+        if deferred:
+            xyz = move(xyz, deferred.matrix)
+            if deferred.chosen:
+                xyz[~unpack_bits(deferred.chosen.masks).ravel()[: len(xyz)]] = np.nan
         self._xyz, self._transform = xyz, transform
         self._keys = np.empty(len(xyz), np.uint64)
         self.dropped = 0

@@ -1,16 +1,8 @@
-// Move positions by a 3 x 4 matrix, and turn normals with them. Products are summed from left to
-// right in float64, as kernels/cpu/choose.py sums them.
+// Move positions by a 3 x 4 matrix, and turn normals with them.
 //
 // variants: REAL=f32|f64
 #include "chosen.cuh"
-
-struct Motion {
-    f64 rows[3][4];
-
-    __device__ f64 turned(const f64 (&v)[3], int axis) const {
-        return v[0] * rows[axis][0] + v[1] * rows[axis][1] + v[2] * rows[axis][2];
-    }
-};
+#include "transform.cuh"
 
 // Moves only the chosen rows, and packs them. It is bound by its stores, so a warp lays its results
 // out in shared memory and writes whole lines.
@@ -33,7 +25,7 @@ KERNEL move_positions(const REAL* __restrict__ xyz, i64 count,
         const f64 p[3] = {stored[item][0], stored[item][1], stored[item][2]};
         const int place = chosen.place(item, lane_index()) - chosen.before[0];
         for (int axis = 0; axis < 3; ++axis)
-            own[3 * place + axis] = motion.turned(p, axis) + motion.rows[axis][3];
+            own[3 * place + axis] = motion.moved(p, axis);
     }
     __syncwarp();
     for (int i = lane_index(); i < numbers; i += WARP) out[3 * chosen.before[0] + i] = own[i];

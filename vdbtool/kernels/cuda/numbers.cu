@@ -3,7 +3,7 @@
 // In a cloud with no order, each level that is not in the L1 cache costs a random L2 access, and
 // those bound the time.
 //
-// variants: REAL=f32|f64|i32
+// variants: REAL=f32|f64 DEFERRED=0|1
 #include "levels.cuh"
 #include "points.cuh"
 

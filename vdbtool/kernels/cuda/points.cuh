@@ -7,6 +7,9 @@
 #ifndef REAL
 #define REAL f32
 #endif
+#ifndef DEFERRED  // whether the points are still to be chosen and moved, which a pass then does too
+#define DEFERRED 0
+#endif
 
 constexpr int POINTS_PER_THREAD = 4;
 constexpr int POINTS_PER_BATCH = BLOCK * POINTS_PER_THREAD;
@@ -18,6 +21,16 @@ struct Points {
     i64 count;
     i64 stride;  // in rows: more than 1 takes a sample
     Lattice lattice;
+    const u32* chosen;  // if DEFERRED: a bit for each row, or null for all
+    Motion motion;      // if DEFERRED
+
+    __device__ bool is_chosen(i64 i) const {
+        return !DEFERRED || !chosen || chosen[i * stride / 32] >> (i * stride & 31) & 1;
+    }
+    __device__ f64 position(const REAL* stored, int axis) const {
+        const f64 p[3] = {f64(stored[0]), f64(stored[1]), f64(stored[2])};
+        return DEFERRED ? motion.moved(p, axis) : p[axis];
+    }
 };
 
 // A thread's share of a block's batch. Its items lie BLOCK rows apart, so a warp has 32 in a row.
@@ -41,13 +54,15 @@ __device__ inline Batch load_batch(const Points& points, i64 first, i64 end) {
         const u32 i = min(int(item * BLOCK + threadIdx.x), batch.size - 1);
         const REAL* row = reinterpret_cast<const REAL*>(bytes + u64(i) * step);
         p[item][0] = __ldcs(row), p[item][1] = __ldcs(row + 1), p[item][2] = __ldcs(row + 2);
+        batch.kept[item] = batch.exists(item) & points.is_chosen(first + i);
     }
     FOR_EACH_ITEM {
+        const auto index = [&](int axis) {
+            return points.lattice.to_index(points.position(p[item], axis), axis);
+        };
         int3& ijk = batch.ijk[item];
-        batch.kept[item] = batch.exists(item) &
-                           nearest_voxel(points.lattice.to_index(p[item][0], 0), ijk.x) &
-                           nearest_voxel(points.lattice.to_index(p[item][1], 1), ijk.y) &
-                           nearest_voxel(points.lattice.to_index(p[item][2], 2), ijk.z);
+        batch.kept[item] &= nearest_voxel(index(0), ijk.x) & nearest_voxel(index(1), ijk.y) &
+                            nearest_voxel(index(2), ijk.z);
     }
     return batch;
 }
@@ -81,7 +96,7 @@ __device__ inline void keep_share(Batch& batch, u32 share, u32 shares) {
 
 // The points that have no voxel.
 struct Losses {
-    u32 dropped;       // how many are not finite
+    u32 dropped;       // how many are not finite, or not chosen
     u32 out_of_range;  // whether any is finite, but beyond int32
 };
 
@@ -93,9 +108,11 @@ struct LossCounter {
     __device__ void add(const Points& points, const Batch& batch) {
         FOR_EACH_ITEM {
             if (batch.kept[item] || !batch.exists(item)) continue;
-            const REAL* p = points.xyz + 3 * points.stride * batch.row(item);
-            const bool finite = (p[0] - p[0]) + (p[1] - p[1]) + (p[2] - p[2]) == 0;
-            dropped += !finite, out_of_range |= finite;
+            bool is_finite = points.is_chosen(batch.row(item));
+            const REAL* stored = points.xyz + 3 * points.stride * batch.row(item);
+            for (int axis = 0; axis < 3 && is_finite; ++axis)
+                is_finite = isfinite(points.position(stored, axis));
+            dropped += !is_finite, out_of_range |= is_finite;
         }
     }
 

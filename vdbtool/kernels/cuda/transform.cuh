@@ -27,3 +27,15 @@ struct Lattice {
         return (world - origin[axis]) * inverse[axis];
     }
 };
+
+// A 3 x 4 matrix. Products are summed from left to right, as kernels/cpu/choose.py sums them.
+struct Motion {
+    f64 rows[3][4];
+
+    __device__ f64 turned(const f64 (&v)[3], int axis) const {
+        return v[0] * rows[axis][0] + v[1] * rows[axis][1] + v[2] * rows[axis][2];
+    }
+    __device__ f64 moved(const f64 (&v)[3], int axis) const {
+        return turned(v, axis) + rows[axis][3];
+    }
+};

@@ -8,7 +8,7 @@
 // The host gives each level room before its size is known. A launch stops at a level that needs
 // more, and the next goes on from there. So a small cloud takes one launch and one read-back.
 //
-// variants: REAL=f32|f64|i32
+// variants: REAL=f32|f64|i32|f32 DEFERRED=0|0|0|1
 #include "dense.cuh"
 
 
@@ -134,7 +134,10 @@ __device__ inline Step search(Input input, const Dense& dense, const Levels& tre
                               Scratch* scratch, Step step, bool only_lowers) {
     Totals& totals = scratch->totals;
     const bool is_dense = dense.masks && totals.strays <= dense.stray_room;
-    if (is_dense) input.points.xyz = dense.strays, input.points.count = totals.strays;
+    if (is_dense) {
+        input.points.xyz = dense.strays, input.points.count = totals.strays;
+        input.points.chosen = nullptr;
+    }
 
     if (step <= COUNT_LOWERS) {
         mark_lowers(input, tree, scratch, !dense.masks && input.points.stride == 1);

@@ -26,6 +26,7 @@ TREE = struct(
 )
 POSITIONS = struct(rows="u8", scalar=SCALAR, inverse="(3,3)f8", origin="3f8", axis_aligned="i8")
 LATTICE = struct(origin="3f8", inverse="3f8")
+MOTION = struct(rows="(3,4)f8")
 
 
 class LeafKind(IntEnum):

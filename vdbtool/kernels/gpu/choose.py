@@ -7,12 +7,12 @@ import cupy
 import numpy as np
 
 from vdbtool.arrays import Array, ceil_div, put_bytes
+from vdbtool.kernels.gpu.accessor import MOTION
 from vdbtool.kernels.gpu.launch import address, addresses, by_value, c_type, launch, struct
 from vdbtool.kernels.program import Chosen, Op, Program
 
 INSTRUCTION = struct(op="u1", source="u1", is_float="u1", stride="u4", operand="i8")
 CHOICE = struct(words="u8", starts="u8")
-MOTION = struct(rows="(3,4)f8")
 
 _ROWS_PER_THREAD = 4
 _STACK, _CONSTANT = 0, 1

@@ -39,7 +39,7 @@ class Ranks:
     def __init__(
         self, points: DevicePoints, levels: tuple[int, ...], leaves: Leaves, counts: NodeCounts
     ) -> None:
-        self._real, self._length = points.real, points.length
+        self._defines, self._length = points.defines, points.length
         self._leaf_count, self._voxel_count = counts.leaf, leaves.voxel_count
         slots, fields = counts.lower * LOWER.slots, (*points.fields, *levels)
         fields += address(leaves.masks), address(leaves.starts)
@@ -76,7 +76,7 @@ class Ranks:
         return counts
 
     def _launch(self, kernel: str, threads: int, *args: Any) -> None:
-        launch(kernel, threads, self._argument, *args, REAL=self._real)
+        launch(kernel, threads, self._argument, *args, **self._defines)
 
 
 def is_scattered(jumps: Array) -> bool:

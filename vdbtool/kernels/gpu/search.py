@@ -13,7 +13,7 @@ from vdbtool.grid.plan import NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.backend import VoxelRangeError
-from vdbtool.kernels.gpu.accessor import LATTICE, lattice
+from vdbtool.kernels.gpu.accessor import LATTICE, MOTION, lattice
 from vdbtool.kernels.gpu.launch import (
     MOST_WARPS,
     addresses,
@@ -26,8 +26,9 @@ from vdbtool.kernels.gpu.launch import (
     struct,
     usable_cache,
 )
+from vdbtool.kernels.program import Deferred
 
-POINTS = struct(xyz="u8", count="i8", stride="i8", lattice=LATTICE)
+POINTS = struct(xyz="u8", count="i8", stride="i8", lattice=LATTICE, chosen="u8", motion=MOTION)
 LEVELS = struct(table="u8", capacity="i8", upper="u8", lower="u8")
 DENSE = struct(
     masks="u8", occupied="u8", lowers="u8", lower_count="i8", strays="u8", stray_room="i8"
@@ -51,6 +52,7 @@ POINTS_PER_THREAD = 4
 
 _COUNT_LOWERS, _LIST_LOWERS, _LIST_LEAVES, _DONE = range(4)  # enum Step
 _read_totals = Struct("8IQ").unpack_from
+_AS_THEY_ARE = (0,) * 13
 _NOT_DENSE = 0, 0, 0, 0, 0, 0
 _SCRATCH_BYTES = 256 + 4 * MOST_WARPS  # of struct Scratch
 _ENTRY_BYTES = UPPER.slots // 8 + 16  # after it, for each entry of the table
@@ -75,13 +77,20 @@ class DevicePoints(NamedTuple):
 
     xyz: Array
     length: int
-    real: str  #: the kernels' REAL
+    defines: dict[str, Any]  #: the kernels' REAL and DEFERRED
     fields: tuple[float, ...]  #: of their Points
 
 
-def device_points(xyz: Array, transform: Transform) -> DevicePoints:
+def device_points(
+    xyz: Array, transform: Transform, deferred: Deferred | None = None
+) -> DevicePoints:
+    """Keep ``deferred`` alive."""
     fields = *addresses(xyz), len(xyz), 1, *lattice(transform)
-    return DevicePoints(xyz, len(xyz), c_type(xyz.dtype), fields)
+    defines = {"REAL": c_type(xyz.dtype), "DEFERRED": int(deferred is not None)}
+    if deferred is None:
+        return DevicePoints(xyz, len(xyz), defines, fields + _AS_THEY_ARE)
+    chosen = addresses(deferred.chosen and deferred.chosen.masks)
+    return DevicePoints(xyz, len(xyz), defines, (*fields, *chosen, *deferred.matrix.flat))
 
 
 class Search:
@@ -172,7 +181,7 @@ class Search:
 
     def _mark_if_dense(self) -> None:
         """Take the short cut of ``dense.cuh``, if the sample shows that the lower nodes are few."""
-        xyz, length, real, _ = self._points
+        xyz, length, defines, _ = self._points
         slots, room = self.counts.lower * LOWER.slots, length // _STRAY_SHARE
         mask_bytes = slots * LEAF.slots // 8
         if self._step != _DONE or not 0 < mask_bytes <= _DENSE_BYTES_PER_POINT * length:
@@ -181,7 +190,7 @@ class Search:
         lowers, _, lower_room, upper_room = self._room_above
         self._dense = masks.ptr, masks.ptr + mask_bytes, lowers, self.counts.lower, strays.ptr, room
         threads = min(ceil_div(length, POINTS_PER_THREAD), _WAVES * resident_threads())
-        launch("tree.mark_dense", threads, self._argument(), REAL=real)
+        launch("tree.mark_dense", threads, self._argument(), **defines)
         self._dense_memory = masks, strays, self._above
         self._make_room_above(upper_room, lower_room)
 
@@ -220,9 +229,9 @@ class Search:
 
     def _launch(self, step: int) -> None:
         # Twice the threads that a pass needs: a sparse cloud has more to clear and scan.
-        threads, real = 2 * self._points.length // POINTS_PER_THREAD, self._points.real
+        threads = 2 * self._points.length // POINTS_PER_THREAD
         arguments = self._argument(), step, int(self._only_lowers or self._is_sampling)
-        launch_together("tree.find_tree", threads, *arguments, REAL=real)
+        launch_together("tree.find_tree", threads, *arguments, **self._points.defines)
         self._busy = cupy.cuda.get_current_stream()
 
     def _wait(self) -> None:

@@ -5,17 +5,19 @@ from functools import cache, cached_property
 from vdbtool.arrays import Array
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Leaves
+from vdbtool.kernels.gpu.compiler import Defines
 from vdbtool.kernels.gpu.launch import cache_bytes, compile_together
 from vdbtool.kernels.gpu.numbers import Ranks, is_scattered
 from vdbtool.kernels.gpu.search import Search, device_points
+from vdbtool.kernels.program import Deferred
 
 _ALWAYS_ASKED = 1 << 24  # points; a build of more will want to know whether they are scattered
 
 
 class Voxelizer(Search):
-    def __init__(self, xyz: Array, transform: Transform) -> None:
-        points = device_points(xyz, transform)
-        _compile(points.real)
+    def __init__(self, xyz: Array, transform: Transform, deferred: Deferred | None = None) -> None:
+        points, self._deferred = device_points(xyz, transform, deferred), deferred
+        _compile(tuple(points.defines.items()))
         super().__init__(points)
 
     def find_voxels(self) -> Leaves:
@@ -49,6 +51,6 @@ class Voxelizer(Search):
 
 
 @cache
-def _compile(real: str) -> None:
+def _compile(defines: Defines) -> None:
     """The files that nearly every build needs."""
-    compile_together(("tree", (("REAL", real),)), ("nodes", (("VALUE", "u64"), ("WIDTH", 1))))
+    compile_together(("tree", defines), ("nodes", (("VALUE", "u64"), ("WIDTH", 1))))
