@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 WHOLE = 100.0
+AdvanceShare = Callable[[float], object]  #: hears of each further share of the work, out of 1
 Advance = Callable[[int], object]  #: is called with each further amount of work done
 Lap = Callable[[str], None]  #: is called with the name of each stage as it ends
 

@@ -48,10 +48,10 @@ def test_find_and_voxel_map(backend, new, old):
     new, old = united(backend, new, 1), united(backend, old, 2)
     numbers = {tuple(origin): n for n, origin in enumerate(to_host(old.origins).tolist())}
     wanted = list(map(tuple, to_host(new.origins).tolist()))
-    found = backend.leaves.find(old, new.origins + np.int32(5))
+    found = backend.leaves.find(old.origins, new.origins + np.int32(5))
     assert to_host(found).tolist() == [numbers.get(origin, -1) for origin in wanted]
     before = [sum(path(other) < path(origin) for other in numbers) for origin in wanted]
-    assert to_host(backend.leaves.count_before(old, new.origins)).tolist() == before
+    assert to_host(backend.leaves.count_before(old.origins, new.origins)).tolist() == before
     rows = {voxel: row for row, voxel in enumerate(voxels_of(old.origins, old.masks))}
     expected = [rows.get(voxel, -1) for voxel in voxels_of(new.origins, new.masks)]
     assert to_host(backend.leaves.voxel_map(new, old)).tolist() == expected

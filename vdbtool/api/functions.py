@@ -103,7 +103,7 @@ def build(
             box = built.grid.header["world_box"]
             warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las)
     warn_of_points("", built.totals.points, built.dropped, filtered)
-    return Grid(built.grid, _as_built=True)
+    return Grid(built.grid)
 
 
 def load(path: StrPath, *, grid: str | None = None, device: str = "cpu") -> Grid:

@@ -27,9 +27,8 @@ from vdbtool.query.voxel_rows import VoxelRows
 class Grid:
     """A NanoVDB grid on the host or on a GPU, from ``build`` or ``load``. It never changes."""
 
-    def __init__(self, buffer: GridBuffer, *, _as_built: bool = False) -> None:
+    def __init__(self, buffer: GridBuffer) -> None:
         self._buffer, self._backend = buffer, backend_of(buffer.data)
-        self._as_built = _as_built
 
     def __repr__(self) -> str:
         return f"<Grid {self.name!r}: {self.type}, {self.active_voxels:,} voxels, on {self.device}>"
@@ -76,13 +75,13 @@ class Grid:
 
     @cached_property
     def _rows(self) -> VoxelRows:
-        return VoxelRows(self._buffer, self._backend, self._as_built)
+        return VoxelRows(self._buffer, self._backend)
 
     def to(self, device: str) -> "Grid":
         """This grid on ``cpu``, ``cuda`` or ``cuda:N``."""
         backend = select(device, like=self._buffer.data)
         with working_on(backend):
-            return Grid(self._buffer.moved(backend.asarray), _as_built=self._as_built)
+            return Grid(self._buffer.moved(backend.asarray))
 
     def stats(self) -> dict[str, Any]:
         """What ``vdbtool stats --json`` prints for this grid."""
@@ -140,7 +139,7 @@ class Grid:
         name, values = arguments.text("name", name, ""), adopt(values, "a channel")
         with working_on(self._backend):
             changed = with_channel(self._buffer, name, values, self._backend)
-        return Grid(changed, _as_built=self._as_built)
+        return Grid(changed)
 
     def raster(self, channel: str | None = None, reduce: str = "max") -> Array:
         """A cell for each column of voxels, north up, as ``vdbtool raster`` writes to ``.npy``."""

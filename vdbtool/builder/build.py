@@ -10,7 +10,7 @@ from vdbtool.builder.channel_specs import COUNT, Channel
 from vdbtool.builder.channels import as_floats, fill_channel, source_rows
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.contents import Contents, Totals, contents_of
-from vdbtool.builder.limits import LeafOverflowError, MemoryBudget, check_leaf_points
+from vdbtool.builder.limits import LeafOverflowError, check_leaf_points
 from vdbtool.builder.options import COUNT_CHANNEL, BuildOptions
 from vdbtool.builder.ordering import SortChoice
 from vdbtool.builder.sizing import choose_voxel_size
@@ -23,6 +23,7 @@ from vdbtool.grid.transform import Transform, VoxelSize
 from vdbtool.grid.volume import Volume
 from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.kernels.program import Deferred
+from vdbtool.ops.budget import MemoryBudget
 from vdbtool.ops.convert import new_rows, store
 from vdbtool.ops.pack import NewGrid
 from vdbtool.progress import Lap, ignore

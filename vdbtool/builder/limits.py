@@ -7,21 +7,15 @@ import numpy as np
 from vdbtool.arrays import Array
 from vdbtool.builder.channel_specs import POSITION
 from vdbtool.builder.options import BuildOptions
-from vdbtool.errors import TooLargeError, VdbtoolError, warn
+from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.crs import is_in_degrees
 from vdbtool.formats.las.notes import LasNotes
-from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS, GridType
-from vdbtool.grid.plan import NodeCounts, level_starts
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN, MAX_LEAF_POINTS
 from vdbtool.grid.transform import Transform, VoxelSize, edges, nearest_voxel
 from vdbtool.kernels.backend import Backend, VoxelRangeError
-from vdbtool.wording import byte_size, counted
+from vdbtool.wording import counted
 
 _AXES = {POSITION: (0, 1, 2), "x": (0,), "y": (1,), "z": (2,)}
-_NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
-
-#: The masks that count a grid's nodes take a fraction of its size. So counting goes on until the
-#: grid is this many times too large, and most refusals can state its exact size.
-_COUNT_ON = 8
 
 
 class LeafOverflowError(VdbtoolError):
@@ -35,33 +29,6 @@ def check_leaf_points(points: int) -> None:
             f"{MAX_LEAF_POINTS:,}",
             "use a smaller voxel size, or `type='index'`",
         )
-
-
-class MemoryBudget:
-    """Refuses a grid before it is allocated. ``limit`` applies if it is less than what is free."""
-
-    def __init__(self, backend: Backend, grid_type: GridType, limit: int | None = None) -> None:
-        self._backend, self._grid_type, self._limit = backend, grid_type, limit
-
-    def check_nodes(self, counts: NodeCounts) -> None:
-        size = level_starts(self._grid_type, counts)[-1]
-        if not self._fits(size // _COUNT_ON):
-            raise self._refusal(f"at least {byte_size(size)}")
-
-    def check_size(self, size: int) -> None:
-        if not self._fits(size):
-            raise self._refusal(byte_size(size))
-
-    def _fits(self, size: int) -> bool:
-        if self._limit is not None and size > self._limit:
-            return False
-        return size < _NOT_WORTH_ASKING or self._backend.has_room(size)
-
-    def _refusal(self, size: str) -> TooLargeError:
-        room = min(self._backend.free_memory(), self._limit or 2**63)
-        available = f"{byte_size(room)} of memory is available on {self._backend.name}"
-        cause = f"the grid would take {size}, and {available}"
-        return TooLargeError(cause, "use a larger voxel size")
 
 
 def finite_bounds(xyz: Array, backend: Backend) -> np.ndarray | None:

@@ -42,7 +42,7 @@ def sort_by_voxel(
     xp, sort, gather = backend.xp, backend.sort, backend.rows.gather
     if not per_tile:
         return sort.sort_pairs(numbers, values, leaves.voxel_count.bit_length())
-    firsts = leaves.starts[backend.leaves.count_before(leaves, leaves.parents.upper)]
+    firsts = leaves.starts[backend.leaves.count_before(leaves.origins, leaves.parents.upper)]
     edges = np.append(to_host(firsts), leaves.voxel_count).astype(np.uint32)
     tiles = xp.searchsorted(xp.asarray(edges[1:]), numbers, "right").astype(np.uint32)
     tiles, order = sort.sort_pairs(tiles, None, len(firsts).bit_length())

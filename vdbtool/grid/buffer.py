@@ -37,11 +37,14 @@ def narrow(rows: Array, array: BlindArray) -> Array:
 
 
 class GridBuffer:
-    """``data`` is a 1-d uint8 array. ``source`` is what messages call the grid."""
+    """``data`` is a 1-d uint8 array. ``source`` is what messages call the grid.
 
-    def __init__(self, data: Array, source: str = "grid") -> None:
-        self.data = data
-        self.source = source
+    ``as_built`` promises an index grid that this process packed, with no tiles: its leaves are in
+    order, and a voxel's index is its row plus 1.
+    """
+
+    def __init__(self, data: Array, source: str = "grid", as_built: bool = False) -> None:
+        self.data, self.source, self.as_built = data, source, as_built
 
     def fault(self, cause: str) -> VdbtoolError:
         return VdbtoolError(f"{self.source}: damaged grid: {cause}")
@@ -68,7 +71,7 @@ class GridBuffer:
     def moved(self, move: Callable[[Array], Array]) -> "GridBuffer":
         """This grid with its bytes where ``move`` puts them."""
         data = move(self.data)
-        return self if data is self.data else GridBuffer(data, self.source)
+        return self if data is self.data else GridBuffer(data, self.source, self.as_built)
 
     @cached_property
     def header(self) -> np.void:

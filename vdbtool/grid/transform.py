@@ -75,6 +75,16 @@ class Transform:
         """The length of a voxel's three edges."""
         return np.hypot.reduce(self.matrix, axis=0)
 
+    def describe(self) -> str:
+        """In full, so that two which differ read differently."""
+        origin, sizes = (
+            [*map(repr, (v + 0.0).tolist())] for v in (self.origin, self.matrix.diagonal())
+        )
+        at = f"at origin {','.join(origin)}"
+        if not self.axis_aligned:
+            return f"matrix {(self.matrix + 0.0).tolist()} {at}"
+        return f"voxel size {','.join(sizes if len({*sizes}) > 1 else sizes[:1])} {at}"
+
     def to_index(self, xyz: np.ndarray) -> np.ndarray:
         """Fractional voxel coordinates of (n, 3) world positions, on their device."""
         inverse, origin = (np.asarray(part, like=xyz) for part in (self.inverse, self.origin))

@@ -9,7 +9,7 @@ import numpy as np
 
 from vdbtool.arrays import to_host
 from vdbtool.builder.contents import Totals, contents_of
-from vdbtool.builder.limits import MemoryBudget, finite_bounds, join_bounds, warn_of_degrees
+from vdbtool.builder.limits import finite_bounds, join_bounds, warn_of_degrees
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.sizing import choose_voxel_size
 from vdbtool.builder.voxels import Voxels
@@ -20,6 +20,7 @@ from vdbtool.grid.transform import Transform
 from vdbtool.jobs.inputs import Inputs
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
+from vdbtool.ops.budget import MemoryBudget
 from vdbtool.query.attributes import AttributeSummary
 
 _MOST_HELD = 1 << 21  # points; a cloud of more is counted in parts

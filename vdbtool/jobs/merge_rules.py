@@ -14,7 +14,6 @@ from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.grid.blind import BlindArray, encode_name
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, Semantic, label
-from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import GridInfo
 from vdbtool.jobs.headers import Stated, common_statement
 from vdbtool.query.points import PointArrays
@@ -43,7 +42,7 @@ class MergeRules:
     def add(self, grid: GridBuffer) -> None:
         _check_kind(grid)
         self._check_same(grid, "type", label(grid.grid_type), label(self.grid_type))
-        self._check_same(grid, "transform", _lattice(grid.transform), _lattice(self.transform))
+        self._check_same(grid, "transform", grid.transform.describe(), self.transform.describe())
         if not grid.counts.leaf:
             return
         traits = _traits(grid)
@@ -176,15 +175,3 @@ def _background(grid: GridBuffer, channel: BlindArray) -> np.ndarray:
     if not channel.length:
         raise grid.missing_row(channel)
     return grid.rows(channel)[:1].copy()
-
-
-def _lattice(transform: Transform) -> str:
-    """In full, so that two which differ read differently."""
-    origin, sizes = (
-        ",".join(map(repr, (numbers + 0.0).tolist()))
-        for numbers in (transform.origin, transform.matrix.diagonal())
-    )
-    if transform.axis_aligned:
-        is_cube = len({*sizes.split(",")}) == 1
-        return f"voxel size {sizes.split(',')[0] if is_cube else sizes} at origin {origin}"
-    return f"matrix {(transform.matrix + 0.0).tolist()} at origin {origin}"

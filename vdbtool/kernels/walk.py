@@ -73,11 +73,7 @@ class Walk:
         return Leaves(self.nodes(Depth.LEAF).origins, masks, *self.backend.walk.bit_starts(masks))
 
     def leaf_boxes(self) -> Array:
-        """(n, 2, 3): each leaf's least and greatest active voxel, by the writer of nodes."""
-        kind, nodes = layout.GridType.MASK, self.backend.nodes
-        info = GridInfo(kind, layout.GridClass.TOPOLOGY, "", INDEX_SPACE)
-        scratch = nodes.allocate(len(self.leaves.masks) * layout.node_layout(kind).leaf.itemsize, 0)
-        return nodes.write_leaves(scratch, Volume(info, self.leaves)).boxes
+        return leaf_boxes(self.leaves, self.backend)
 
     def masks(self, depth: Depth, kind: SlotKind) -> Array:
         """(nodes, words) uint64. At the root, each entry counts as a node with one slot."""
@@ -163,3 +159,11 @@ class Walk:
         if found != (count := getattr(self.grid.counts, level)):
             cause = f"its tree does not hold the {count:,} {level} nodes that it counts"
             raise self.grid.fault(cause)
+
+
+def leaf_boxes(leaves: Leaves, backend: Backend) -> Array:
+    """(n, 2, 3): each leaf's least and greatest active voxel, by the writer of nodes."""
+    kind, nodes = layout.GridType.MASK, backend.nodes
+    info = GridInfo(kind, layout.GridClass.TOPOLOGY, "", INDEX_SPACE)
+    scratch = nodes.allocate(len(leaves.masks) * layout.node_layout(kind).leaf.itemsize, 0)
+    return nodes.write_leaves(scratch, Volume(info, leaves)).boxes

@@ -39,4 +39,6 @@ def with_channel(grid: GridBuffer, name: str, values: Array, backend: Backend) -
     if not replaced:
         columns.append(added)
     info = volume.info._replace(notes=grid.notes)
-    return GridBuffer(pack(replace(volume, info=info, columns=columns), backend).data, grid.source)
+    return GridBuffer(
+        pack(replace(volume, info=info, columns=columns), backend).data, grid.source, grid.as_built
+    )

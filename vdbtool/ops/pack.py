@@ -6,6 +6,7 @@ from vdbtool.arrays import put_bytes, view_rows
 from vdbtool.grid.access import TILE_DEPTHS, Depth
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.layout import GridType
 from vdbtool.grid.plan import GridPlan, NodeCounts
 from vdbtool.grid.volume import GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.backend import Backend
@@ -73,7 +74,8 @@ class NewGrid:
         self.overflow = self._backend.nodes.write_tree(data, plan, self._parents, volume)
         for offset, patch in plan.patches():
             put_bytes(data, offset, patch)
-        return GridBuffer(data)
+        is_plain = volume.firsts is None and not volume.tiles
+        return GridBuffer(data, as_built=is_plain and plan.info.grid_type == GridType.INDEX)
 
 
 def _parents(leaves: Leaves, tiles: Mapping[Depth, Tiles], backend: Backend) -> Parents:

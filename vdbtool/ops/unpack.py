@@ -19,16 +19,6 @@ def unpack(grid: GridBuffer, backend: Backend) -> Volume:
     walk = Walk(grid, backend, sort_root=True)
     grid, kind = walk.grid, grid.grid_type
     grid.check_keys()
-    has_ranges = grid.header["flags"] & GridFlag.MIN_MAX and kind in layout.ORDERED_TYPES
-    info = GridInfo(
-        grid_type=GridType.FLOAT if kind in CODE_BITS else kind,
-        grid_class=grid.grid_class,
-        name=grid.name,
-        transform=grid.transform,
-        background=grid.root["background"].tobytes(),
-        notes=grid.notes or None,
-        has_ranges=bool(has_ranges) and kind != GridType.HALF and not has_points(grid),
-    )
     firsts = None
     if kind in INDEX_TYPES or has_points(grid):
         firsts = _leaf_field(walk, "min" if kind == GridType.UINT32 else "first").astype(np.int64)
@@ -38,13 +28,27 @@ def unpack(grid: GridBuffer, backend: Backend) -> Volume:
             active = backend.lookup.lookup(grid, cells.ijk).active
             tiles[depth] = Tiles(cells.ijk, active, cells.value)
     return Volume(
-        info,
+        info_of(grid),
         walk.leaves,
         values=_values(walk),
         columns=[Column(array, grid.rows(array)) for array in grid.arrays],
         tiles=tiles,
         firsts=firsts,
         value_count=int(grid.header["value_count"]),
+    )
+
+
+def info_of(grid: GridBuffer) -> GridInfo:
+    kind = grid.grid_type
+    has_ranges = grid.header["flags"] & GridFlag.MIN_MAX and kind in layout.ORDERED_TYPES
+    return GridInfo(
+        grid_type=GridType.FLOAT if kind in CODE_BITS else kind,
+        grid_class=grid.grid_class,
+        name=grid.name,
+        transform=grid.transform,
+        background=grid.root["background"].tobytes(),
+        notes=grid.notes or None,
+        has_ranges=bool(has_ranges) and kind != GridType.HALF and not has_points(grid),
     )
 
 

@@ -23,12 +23,12 @@ from vdbtool.threads import UnlockedProperty
 class VoxelRows:
     """The rows of a grid that is on ``backend``.
 
-    A voxel's index is its row plus 1 in the index grids that we build, which ``as_built``
-    promises. Another writer may number tiles and statistics too, or order its root otherwise.
+    A voxel's index is its row plus 1 in a grid that is ``as_built``. Another writer may number
+    tiles and statistics too, or order its root otherwise.
     """
 
-    def __init__(self, grid: GridBuffer, backend: Backend, as_built: bool = False) -> None:
-        self._grid, self._backend, self._as_built = grid, backend, as_built
+    def __init__(self, grid: GridBuffer, backend: Backend) -> None:
+        self._grid, self._backend = grid, backend
 
     def find(self, positions: Array, world: bool) -> Array:
         """The int64 row of each position's voxel, or -1."""
@@ -55,20 +55,20 @@ class VoxelRows:
         grid.check_keys()
         stored, leaves = Walk(grid, backend).leaves, Walk(grid, backend, sort_root=True).leaves
         firsts = backend.xp.empty(len(leaves.origins), np.int64)
-        firsts[backend.leaves.find(leaves, stored.origins)] = stored.starts[:-1] + 1
+        firsts[backend.leaves.find(leaves.origins, stored.origins)] = stored.starts[:-1] + 1
         info = GridInfo(GridType.INDEX, GridClass.INDEX_GRID, "", grid.transform)
         numbered = pack(Volume(info, leaves, firsts=firsts), backend)
         backend.synchronize()  # before another thread's stream can be given it
         return GridBuffer(numbered.data, grid.source)
 
     def _is_in_order(self) -> bool:
-        if self._as_built:
+        if self._grid.as_built:
             return True
         indices = self._joined(lambda cells: cells.value, np.dtype(np.uint64))
         return bool((indices == self._backend.xp.arange(1, len(indices) + 1, dtype="u8")).all())
 
     def _channel(self, array: BlindArray) -> Array:
-        if self._as_built:
+        if self._grid.as_built:
             return narrow(self._grid.rows(array)[1:].copy(), array)
         take = partial(self._backend.lookup.take_rows, self._grid, array)
         return self._joined(lambda cells: take(cells.value), array.dtype)

@@ -38,7 +38,7 @@ class Overlay:
     @cached_property
     def leaf_of(self) -> np.ndarray:
         """The leaf that each of ``run_leaves`` is part of."""
-        return CPU.leaves.find(self.leaves, self.run_leaves.origins)
+        return CPU.leaves.find(self.leaves.origins, self.run_leaves.origins)
 
     @cached_property
     def run_points(self) -> np.ndarray:

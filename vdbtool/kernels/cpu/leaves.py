@@ -3,9 +3,11 @@
 import numpy as np
 
 from vdbtool.arrays import Array, Pair, run_heads, starts_of
+from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, LOWER, UPPER
 from vdbtool.grid.order import first_children, order_keys
 from vdbtool.grid.volume import Leaves, Parents
+from vdbtool.kernels.cpu.dilation import dilated_pieces
 from vdbtool.kernels.cpu.masks import running_totals
 from vdbtool.kernels.cpu.walk import bit_starts, list_bits
 
@@ -24,29 +26,65 @@ def unite(origins: Array, masks: Array) -> Leaves:
     return Leaves(origins.take(order[heads], axis=0) & -LEAF.span, united, *bit_starts(united))
 
 
-def find(leaves: Leaves, origins: Array) -> Array:
+def dilate(leaves: Leaves, axes: int) -> Leaves:
+    """With every voxel that is at most 1 away along at most so many axes, and within int32."""
+    pieces = dilated_pieces(leaves.origins, leaves.masks, axes)
+    return unite(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+def find(ordered: Array, origins: Array) -> Array:
     """The int64 number of the leaf that holds each of (n, 3) voxels, or -1."""
-    keys, wanted = order_keys(leaves.origins, origins)
+    keys, wanted = order_keys(ordered, origins)
     numbers = keys.searchsorted(wanted)
     return np.where(np.append(keys, -1).take(numbers) == wanted, numbers, -1)
 
 
-def count_before(leaves: Leaves, origins: Array) -> Array:
-    """How many of ``leaves`` would come before a leaf at each of ``origins``, as int64."""
-    keys, wanted = order_keys(leaves.origins, origins)
+def count_before(ordered: Array, origins: Array) -> Array:
+    """How many ``ordered`` origins would come before a leaf at each of ``origins``, as int64."""
+    keys, wanted = order_keys(ordered, origins)
     return keys.searchsorted(wanted)
+
+
+def masks_at(leaves: Leaves, origins: Array) -> Array:
+    """The mask of the leaf at each place, which is empty where there is none."""
+    return _take_masks(leaves, find(leaves.origins, origins))
+
+
+def as_built(grid: GridBuffer) -> Leaves:
+    """The leaves of a grid that is ``as_built``, without a walk."""
+    stored, voxels = grid.nodes("leaf"), int(grid.header["active_voxels"])
+    starts = np.append(stored["first"].astype(np.int64) - 1, voxels)
+    return Leaves(stored["box_min"] & -LEAF.span, stored["mask"].copy(), starts, voxels)
 
 
 def voxel_map(new: Leaves, old: Leaves) -> Array:
     """For each active voxel of ``new``, its int64 row in ``old``, or -1."""
-    leaf = find(old, new.origins)
-    words = np.vstack([old.masks, np.zeros(8, np.uint64)]).take(leaf, axis=0)
+    leaf = find(old.origins, new.origins)
+    words = _take_masks(old, leaf)
     counts = np.bitwise_count(words)
     before = counts.cumsum(axis=1, dtype=np.int64) - counts + old.starts.take(leaf)[:, None]
     positions = list_bits(new.masks)
     word, bit = words.take(positions >> 6), np.uint64(1) << (positions & 63).view(np.uint64)
     rows = before.take(positions >> 6) + np.bitwise_count(word & bit - 1)
     return np.where(word & bit, rows, -1)
+
+
+def carry(
+    new: Leaves, old: Leaves, tile_rows: Array | None, rows: Array, out: Array, fills: bool
+) -> None:
+    """Give each new voxel the row that it had, where rows are counted from 1 in both.
+
+    A new leaf whose ``tile_rows`` is not 0 has that row throughout. Any other voxel gets row 0 if
+    ``fills``, and is otherwise left alone.
+    """
+    if fills:
+        out[1 : 1 + new.voxel_count] = rows[0]
+    masks = new.masks & masks_at(old, new.origins)
+    both = Leaves(new.origins, masks, *bit_starts(masks))
+    out[1 + voxel_map(both, new)] = rows.take(1 + voxel_map(both, old), axis=0)
+    if tile_rows is not None and tile_rows.any():
+        sources = tile_rows.repeat(np.diff(new.starts))
+        out[1 + np.flatnonzero(sources)] = rows.take(sources[sources > 0], axis=0)
 
 
 def parents(ijk: Array) -> Parents:
@@ -74,3 +112,7 @@ def join_points(parts: Leaves, leaf_of: Array, points: Array, counts: Array) -> 
     rows = np.repeat(starts_of(counts).take(order) - targets[:-1], lengths)
     rows += np.arange(len(rows))
     return running_totals(in_slots), rows
+
+
+def _take_masks(leaves: Leaves, numbers: Array) -> Array:
+    return np.vstack([leaves.masks, np.zeros(8, np.uint64)]).take(numbers, axis=0)

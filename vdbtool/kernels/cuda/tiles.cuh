@@ -1,4 +1,4 @@
-// The top of a cloud's tree: its tiles and their lower nodes. For tree.cu.
+// The top of a cloud's tree: its tiles and their lower nodes. For search.cuh.
 #pragma once
 #include "levels.cuh"
 #include "points.cuh"

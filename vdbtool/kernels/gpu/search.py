@@ -1,4 +1,4 @@
-"""The launcher for ``cuda/tree.cu``."""
+"""The launcher for ``cuda/search.cuh``, as ``tree.cu`` and ``unite.cu`` run it."""
 
 from struct import Struct
 from typing import Any, NamedTuple
@@ -38,7 +38,14 @@ ROOM = struct(
     **dict.fromkeys(("masks", "starts", "leaves", "leaf_count", "cached_leaves"), "u8"),
 )
 SEARCHING = struct(
-    points=POINTS, masks="u8", dense=DENSE, tree=LEVELS, room=ROOM, scratch="u8", report="u8"
+    points=POINTS,
+    masks="u8",
+    axes="i8",
+    dense=DENSE,
+    tree=LEVELS,
+    room=ROOM,
+    scratch="u8",
+    report="u8",
 )
 LOSSES = struct(dropped="u4", out_of_range="u4")
 TOTALS = struct(
@@ -62,7 +69,7 @@ _FIRST_TABLE, _LARGE_TABLE = 1 << 10, 1 << 15  # entries: one step up, and then 
 
 #: The nodes that there is room for at first, and the points that earn one more. A lidar frame's
 #: fit in 19 MB, of which only what is used is touched.
-_FIRST_LOWERS, _POINTS_PER_LOWER = 1 << 12, 1 << 12
+_FIRST_LOWERS, _POINTS_PER_LOWER, _LEAVES_PER_LOWER = 1 << 12, 1 << 12, 1 << 7
 _FIRST_LEAVES, _POINTS_PER_LEAF = 1 << 17, 1 << 10
 
 _LARGE_CLOUD = 1 << 22  # points; with fewer, two more passes cost less than a sample's read-back
@@ -96,7 +103,7 @@ def device_points(
 class Search:
     """One search for a tree, which starts at once. Call the three ``find`` methods in order.
 
-    With ``masks``, the points stand for leaves.
+    Points of int32 stand for leaves, whose ``masks`` are dilated along so many ``axes``.
     """
 
     counts: NodeCounts  #: those that are known so far
@@ -106,13 +113,25 @@ class Search:
     _dense_memory: tuple[Any, ...]
 
     def __init__(
-        self, points: DevicePoints, masks: Array | None = None, only_lowers: bool = False
+        self,
+        points: DevicePoints,
+        masks: Array | None = None,
+        axes: int = 0,
+        only_lowers: bool = False,
     ) -> None:
         self._points, self._given_masks, self._only_lowers = points, masks, only_lowers
         self._report, most = cupy.cuda.alloc_pinned_memory(TOTALS.itemsize), points.length
-        self._is_sampling = most >= _LARGE_CLOUD and masks is None and not only_lowers
-        lowers = _FIRST_LOWERS + most // _POINTS_PER_LOWER
-        leaves = _FIRST_LEAVES + most // _POINTS_PER_LEAF
+        self._axes, of_points = axes, masks is None and not only_lowers
+        self._is_sampling = of_points and most >= _LARGE_CLOUD
+        if of_points:
+            # Twice the threads that a pass needs: a sparse cloud has more to clear and scan.
+            self._kernel, self._threads = "tree.find_tree", 2 * most // POINTS_PER_THREAD
+            lowers, leaves = most // _POINTS_PER_LOWER, most // _POINTS_PER_LEAF
+        else:
+            self._kernel, self._threads = "unite.find_tree", 8 * most
+            lowers, leaves = most // _LEAVES_PER_LOWER, 2 * most if axes else most
+            most *= 27 if axes else 1
+        lowers, leaves = _FIRST_LOWERS + lowers, _FIRST_LEAVES + leaves
         self._make_room_above(min(most, _FIRST_TABLE // 2), min(most, lowers))
         self._make_room_for_leaves(0 if only_lowers else min(most, leaves))
         self._start(_FIRST_TABLE)
@@ -140,7 +159,7 @@ class Search:
             self._make_room_above(self.counts.upper, self.counts.lower)
             if not self._only_lowers:  # a sparse cloud: its leaves may fit in as much again
                 most = self.counts.lower * _LOWER_BYTES // _LEAF_BYTES
-                self._make_room_for_leaves(min(self._points.length, most))
+                self._make_room_for_leaves(max(min(self._points.length, most), self._leaf_room[3]))
             self._launch(_LIST_LOWERS)
             self._wait()
         return self.counts
@@ -218,6 +237,7 @@ class Search:
             SEARCHING,
             *points,
             *addresses(self._given_masks),
+            self._axes,
             *self._dense,
             *self.levels(),
             *self._room_above,
@@ -228,10 +248,8 @@ class Search:
         )
 
     def _launch(self, step: int) -> None:
-        # Twice the threads that a pass needs: a sparse cloud has more to clear and scan.
-        threads = 2 * self._points.length // POINTS_PER_THREAD
         arguments = self._argument(), step, int(self._only_lowers or self._is_sampling)
-        launch_together("tree.find_tree", threads, *arguments, **self._points.defines)
+        launch_together(self._kernel, self._threads, *arguments, **self._points.defines)
         self._busy = cupy.cuda.get_current_stream()
 
     def _wait(self) -> None:

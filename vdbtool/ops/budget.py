@@ -1,0 +1,52 @@
+"""Refuse a grid that will not fit, before its memory is taken."""
+
+from vdbtool.errors import TooLargeError
+from vdbtool.grid.layout import GridType
+from vdbtool.grid.plan import NodeCounts, level_starts
+from vdbtool.kernels.backend import Backend
+from vdbtool.wording import byte_size
+
+_NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a small build's stage
+
+#: The masks that count a grid's nodes take a fraction of its size. So counting goes on until the
+#: grid is this many times too large, and most refusals can state its exact size.
+_COUNT_ON = 8
+
+
+class MemoryBudget:
+    """Refuses a grid before it is allocated. ``limit`` applies if it is less than what is free."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        grid_type: GridType,
+        limit: int | None = None,
+        remedy: str = "use a larger voxel size",
+    ) -> None:
+        self._backend, self._grid_type, self._limit = backend, grid_type, limit
+        self._remedy = remedy
+
+    def check_nodes(self, counts: NodeCounts) -> None:
+        size = level_starts(self._grid_type, counts)[-1]
+        if not self._fits(size // _COUNT_ON):
+            raise self._refusal(f"at least {byte_size(size)}")
+
+    def check_least(self, size: int) -> None:
+        """For a size that is known only to be exceeded."""
+        if not self._fits(size):
+            raise self._refusal(f"at least {byte_size(size)}")
+
+    def check_size(self, size: int) -> None:
+        if not self._fits(size):
+            raise self._refusal(byte_size(size))
+
+    def _fits(self, size: int) -> bool:
+        if self._limit is not None and size > self._limit:
+            return False
+        return size < _NOT_WORTH_ASKING or self._backend.has_room(size)
+
+    def _refusal(self, size: str) -> TooLargeError:
+        room = min(self._backend.free_memory(), self._limit or 2**63)
+        available = f"{byte_size(room)} of memory is available on {self._backend.name}"
+        cause = f"the grid would take {size}, and {available}"
+        return TooLargeError(cause, self._remedy)
