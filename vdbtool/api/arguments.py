@@ -60,10 +60,14 @@ def switch(option: str, given: Any) -> bool:
         raise wrong(f"`{option}=`", "True or False", given) from None
 
 
-def whole(option: str, given: object) -> int | None:
+def whole(option: str, given: object, default: int | None = None) -> Any:
     if not isinstance(value := number(option, given, int), int | None):
         raise wrong(f"`{option}=`", "a whole number", given)
-    return value
+    return default if value is None else value
+
+
+def neighbors(given: object) -> int:
+    return whole("neighbors", given, 26)
 
 
 def numbers(option: str, given: Any, count: int) -> Any:

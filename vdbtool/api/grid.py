@@ -3,11 +3,12 @@
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, ParamSpec
 
 from vdbtool.api import arguments
 from vdbtool.api.interop import adopt, working_on
 from vdbtool.arrays import Array
+from vdbtool.errors import TooLargeError
 from vdbtool.formats.clouds.names import position_or_voxel
 from vdbtool.formats.clouds.options import texts
 from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
@@ -17,11 +18,15 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import backend_of, select
 from vdbtool.kernels.walk import Walk
 from vdbtool.ops.channels import with_channel
+from vdbtool.ops.combine import combine
+from vdbtool.ops.morphology import dilate, erode
 from vdbtool.output import StrPath, open_output
 from vdbtool.progress import ignore
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.stats import grid_stats
 from vdbtool.query.voxel_rows import VoxelRows
+
+_P = ParamSpec("_P")
 
 
 class Grid:
@@ -137,9 +142,28 @@ class Grid:
         and row 0 is the background. A row is from 1 to 1,024 numbers.
         """
         name, values = arguments.text("name", name, ""), adopt(values, "a channel")
-        with working_on(self._backend):
-            changed = with_channel(self._buffer, name, values, self._backend)
-        return Grid(changed)
+        return self._apply(with_channel, self._buffer, name, values, self._backend)
+
+    def dilate(self, steps: int = 1, neighbors: int = 26) -> "Grid":
+        """With each voxel's 6, 18 or 26 neighbours made active too, ``steps`` times over."""
+        steps, neighbors = arguments.whole("steps", steps, 1), arguments.neighbors(neighbors)
+        return self._apply(dilate, self._buffer, self._backend, steps, neighbors)
+
+    def erode(self, steps: int = 1, neighbors: int = 26) -> "Grid":
+        """Without the voxels that have an inactive neighbour, ``steps`` times over."""
+        steps, neighbors = arguments.whole("steps", steps, 1), arguments.neighbors(neighbors)
+        return self._apply(erode, self._buffer, self._backend, steps, neighbors)
+
+    def combine(
+        self,
+        other: "Grid",
+        operation: Literal["union", "intersection", "difference", "change"] = "union",
+    ) -> "Grid":
+        """This grid and one of the same transform as one, on this grid's device."""
+        if not isinstance(other, Grid):
+            raise arguments.wrong("the other grid", "a Grid", other)
+        operation = arguments.text("operation", operation, "union")
+        return self._apply(combine, operation, self._buffer, other._buffer, self._backend)
 
     def raster(self, channel: str | None = None, reduce: str = "max") -> Array:
         """A cell for each column of voxels, north up, as ``vdbtool raster`` writes to ``.npy``."""
@@ -232,6 +256,13 @@ class Grid:
         options = RenderOptions(**{name: v for name, v in given.items() if v is not None})
         with working_on(self._backend):
             save_png(render(self._buffer, options, self.device), path)
+
+    def _apply(self, operation: Callable[_P, GridBuffer], *a: _P.args, **k: _P.kwargs) -> "Grid":
+        try:
+            with working_on(self._backend):
+                return Grid(operation(*a, **k))
+        except MemoryError:
+            raise TooLargeError(f"{self.device} ran out of memory", "use a smaller grid") from None
 
     def _write(self, file: BinaryIO, codec: object, checksum: object) -> None:
         chosen = choose(Codec, arguments.text("codec", codec, "none").lower())
