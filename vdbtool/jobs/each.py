@@ -23,7 +23,7 @@ from vdbtool.output import check_output, descriptor
 from vdbtool.threads import map_in_threads, thread_count
 from vdbtool.wording import printable
 
-#: One file is read while a second is built and a third written. More would only wait for the GIL.
+#: One file is read while a second is built and a third written. More only wait for the GIL.
 _THREADS = 3
 
 

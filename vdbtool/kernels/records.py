@@ -70,6 +70,8 @@ class Records(NamedTuple):
         if self.decompressor:
             step = max(1, min(self.length, self.decompressor.step))
             return [slice(0, self.length)], step * self.size
+        if 0 < self.length * self.size <= stage_bytes:  # starting threads would take longer
+            return [slice(0, self.length)], self.length * self.size
         least = min(self.length, _LEAST_STAGE // self.size)
         share = max(ceil_div(self.length, thread_count()), least)
         step = max(1, min(stage_bytes // self.size, share))

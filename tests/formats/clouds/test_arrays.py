@@ -111,3 +111,17 @@ def test_five_fields_are_not_taken_for_kitti_s_four(read, refusal):
 def test_other_bin_files(refusal):
     assert "not a whole number of 16-byte points" in refusal(MANY[:5].tobytes(), "a.bin")
     assert "not KITTI points" in refusal(np.arange(400).tobytes(), "a.bin")
+
+
+@pytest.mark.parametrize("width", range(3, 17))
+def test_the_quick_look_passes_only_four_fields(width):
+    from vdbtool.bench.shapes import sweep
+    from vdbtool.formats.clouds.widths import _is_plainly_four
+
+    rng, xyz, passed = np.random.default_rng(width), sweep(120_000, np), 0
+    for start in rng.integers(0, 110_000, 20):
+        some = xyz[start : start + 6000]
+        kinds = np.zeros(6000), rng.random(6000), np.arange(6000.0), some[:, 1]
+        fields = [some, *(kinds[n] for n in rng.integers(0, 4 if width != 4 else 2, width - 3))]
+        passed += _is_plainly_four(np.column_stack(fields).ravel()[:16384].reshape(-1, 4))
+    assert passed >= 10 if width == 4 else passed == 0

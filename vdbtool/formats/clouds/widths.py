@@ -28,7 +28,7 @@ def likely_widths(sample: FloatSample, usual: int, total: int | None) -> list[in
     """
     values = sample.values
     widths = [w for w in range(3, _WIDEST + 1) if not (total or 0) % w and len(values) >= 4 * w]
-    if not widths:
+    if not widths or (usual == 4 and _is_plainly_four(sample.rows(4))):
         return []
     margin = 1 - min(max(0.15, 3 / len(values) ** 0.5), 0.4)  # few values must differ more
     by_kind = (w for w in widths if w != usual and (w in (5, 6, 9) or w % usual == 0))
@@ -50,6 +50,20 @@ def likely_widths(sample: FloatSample, usual: int, total: int | None) -> list[in
             alike = (w for w in divisors if w != usual and (kinds[:, w:] == kinds[:, :-w]).all())
             return sorted({next(alike, best), best})
     return []
+
+
+def _is_plainly_four(rows: np.ndarray) -> bool:
+    """Whether x and z differ in size, and every field has one size throughout. It is a quick test.
+
+    At a width that 4 does not divide, those two would be one mixture of fields. At 8, 12 or 16, a
+    field's size would depend on its row's place among 12.
+    """
+    if len(rows) < 1200:
+        return False
+    sizes = abs(rows[: len(rows) // 12 * 12]).reshape(-1, 12, 4).mean(axis=0)
+    wobble, (x, y, z, _) = np.ptp(sizes, axis=0), sizes[0]
+    is_steady = wobble <= np.maximum(sizes[0] / 4, min(x, y) / 30)  # on flat ground, z is all noise
+    return bool(is_steady.all() and 8 * wobble.max() < abs(x - z))
 
 
 class _Differences(dict[int, float]):

@@ -40,11 +40,12 @@ def upload(rows: np.ndarray, out: cupy.ndarray) -> None:
 def read_records(run: Records, out: Mapping[str, Array], progress: Advance) -> int:
     """While some threads read, others' pieces are copied and unpacked."""
     unpackers = [(out[name], _unpacker(run, field)) for name, field in run.columns.items()]
-    withheld = zeros(1, np.uint64)
+    withheld = zeros(1, np.uint64) if run.withheld else None
     stretches, size = run.stretches(_STAGE_BYTES)
     gpu, stages = cupy.cuda.runtime.getDevice(), SimpleQueue[_Stage]()
     for _ in range(min(thread_count(), len(stretches))):
-        stream = cupy.cuda.Stream(non_blocking=True)
+        is_alone = len(stretches) == 1
+        stream = cupy.cuda.get_current_stream() if is_alone else cupy.cuda.Stream(non_blocking=True)
         stages.put(_Stage(pinned(size), cupy.empty(size, np.uint8), stream))
     synchronize()  # earlier work may still use this pooled memory
 
@@ -64,7 +65,7 @@ def read_records(run: Records, out: Mapping[str, Array], progress: Advance) -> i
             stages.put(stage)
 
     in_threads(carry, stretches)
-    return int(to_host(withheld)[0])
+    return 0 if withheld is None else int(to_host(withheld)[0])
 
 
 def pieces(data: cupy.ndarray) -> Iterator[np.ndarray]:
