@@ -68,3 +68,16 @@ def test_unequal_transforms_are_both_stated(backend):
         VdbtoolError, match=r"size 1\.0 at origin 0.* size 0\.5 at origin 0\.0,1\.0"
     ):
         combine("union", a, b, backend)
+
+
+def test_what_takes_no_values_from_the_second_grid_keeps_its_types(backend):
+    a = grids.with_channels(grids.build([[0, 0, 0]], type="index"), v=np.int64([2**60 + 1]))
+    found = combine("intersection", a, grids.with_channels(a, v=np.float32([1])), backend)
+    assert vdbtool.Grid(found).channels["v"].tolist() == [2**60 + 1]
+
+
+def test_a_denormal_survives_a_wider_type(backend):
+    a, b = (grids.build([[x, 0, 0]], type="index") for x in (0, 1))
+    a, b = grids.with_channels(a, v=np.float32([1e-44])), grids.with_channels(b, v=np.ones(1))
+    found = vdbtool.Grid(combine("union", a, b, backend))
+    assert found.channels["v"].tolist() == [float(np.float32(1e-44)), 1]

@@ -54,3 +54,10 @@ def new_rows(count: int, dtype: np.dtype, backend: Backend) -> Array:
     """Room for rows of ``dtype``, in the type that a grid stores for it."""
     stored = storage_dtype(dtype)
     return backend.xp.empty((count, *stored.shape), stored.base)
+
+
+def widened(rows: Array, dtype: np.dtype, backend: Backend) -> Array:
+    """``rows`` in a type that holds them all. CuPy's own cast would lose float32 denormals."""
+    if (rows.dtype, dtype) == (np.float32, np.float64):
+        rows = backend.table.to_doubles(rows)
+    return backend.asarray(rows, dtype)
