@@ -103,3 +103,10 @@ def own(kind):
 def save(grid, path, **options):
     vdbtool.Grid(grid).save(path, **options)
     return path
+
+
+def with_root_reversed(grid):
+    """The same grid, as a writer that orders its root's table otherwise might store it."""
+    grid = copied(grid)
+    grid.root_table[:] = grid.root_table[::-1].copy()
+    return GridBuffer(grid.data, grid.source)

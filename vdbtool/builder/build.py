@@ -14,7 +14,6 @@ from vdbtool.builder.limits import LeafOverflowError, check_leaf_points
 from vdbtool.builder.options import COUNT_CHANNEL, BuildOptions
 from vdbtool.builder.ordering import SortChoice
 from vdbtool.builder.sizing import choose_voxel_size
-from vdbtool.builder.sources import Source
 from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, warn
 from vdbtool.grid.buffer import GridBuffer
@@ -26,6 +25,7 @@ from vdbtool.kernels.program import Deferred
 from vdbtool.ops.budget import MemoryBudget
 from vdbtool.ops.convert import new_rows, store
 from vdbtool.ops.pack import NewGrid
+from vdbtool.ops.sources import Source
 from vdbtool.progress import Lap, ignore
 
 

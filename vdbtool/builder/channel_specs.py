@@ -8,17 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.sources import (
+from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
+from vdbtool.formats.clouds.names import is_id
+from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
+from vdbtool.grid.layout import MAX_NAME_BYTES
+from vdbtool.ops.sources import (
     COORDINATES,
     Source,
     component_names,
     find_component,
     numbered_attributes,
 )
-from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
-from vdbtool.formats.clouds.names import is_id
-from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
-from vdbtool.grid.layout import MAX_NAME_BYTES
 from vdbtool.wording import some_of
 
 REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode", "std")

@@ -10,12 +10,12 @@ from vdbtool.arrays import Array, Pair
 from vdbtool.builder.channel_specs import COUNT, Channel, fraction_of
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.ordering import order_by_words
-from vdbtool.builder.sources import Source
 from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.reductions import POOLINGS, Pick, wide_dtype
 from vdbtool.ops.convert import store
+from vdbtool.ops.sources import Source
 
 _FLOAT, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 _ARITHMETIC = ("sum", "mean", "std")  # the other reductions choose among a voxel's values

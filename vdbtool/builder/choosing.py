@@ -9,13 +9,13 @@ import numpy as np
 from vdbtool.arrays import Array, DTypes
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.selection import Selection
-from vdbtool.builder.sources import ScalarSources, scalar_sources
 from vdbtool.formats.clouds.poses import for_normals, moved
 from vdbtool.formats.las.notes import LasNotes
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.program import Chosen, Deferred, Op
 from vdbtool.ops.conditions import choose_rows, find_name, names_in, within
 from vdbtool.ops.expression import Term, combined, named, number
+from vdbtool.ops.sources import ScalarSources, scalar_sources
 
 #: The names of a position before any pose or transform.
 OWN_AXES = ("own_x", "own_y", "own_z")

@@ -7,7 +7,6 @@ import numpy as np
 from vdbtool.arrays import DTypes
 from vdbtool.builder.channel_specs import POSITION, Channel
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
-from vdbtool.builder.sources import Source
 from vdbtool.formats.las.notes import LasNotes, no_data_of, notes_for
 from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.encodings import Encoding
@@ -15,6 +14,7 @@ from vdbtool.grid.layout import BlindClass, GridClass, GridType, Semantic
 from vdbtool.grid.plan import GridPlan, NodeCounts
 from vdbtool.grid.transform import INDEX_SPACE, Transform
 from vdbtool.grid.volume import GridInfo
+from vdbtool.ops.sources import Source
 
 
 class Totals(NamedTuple):

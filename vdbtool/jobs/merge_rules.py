@@ -8,7 +8,6 @@ import numpy as np
 
 from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
 from vdbtool.builder.contents import Contents
-from vdbtool.builder.sources import Source
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.grid.blind import BlindArray, encode_name
@@ -16,6 +15,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, Semantic, label
 from vdbtool.grid.volume import GridInfo
 from vdbtool.jobs.headers import Stated, common_statement
+from vdbtool.ops.sources import Source
 from vdbtool.query.points import PointArrays
 
 _CHOICES = ("min", "max", "first", "last")  # a choice among choices is the choice among all

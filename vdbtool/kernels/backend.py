@@ -18,6 +18,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.plan import GridPlan, NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
+from vdbtool.kernels.adjacency import AdjacentStage
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.program import Chosen, Deferred, Program
 from vdbtool.kernels.records import TransferStage
@@ -183,6 +184,7 @@ class Backend(Protocol):
 
     tree: TreeStage
     leaves: LeavesStage
+    adjacent: AdjacentStage
     nodes: NodesStage
     walk: WalkStage
     measure: MeasureStage

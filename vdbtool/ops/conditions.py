@@ -84,12 +84,18 @@ def choose_rows(
 
 def mark_rows(condition: Term, columns: Mapping[str, Array], count: int, backend: Backend) -> Array:
     """The same as a bit for each row, without counting them."""
-    columns = {name: _loadable(name, column, backend) for name, column in columns.items()}
-    program = _Compiler({name: column.dtype for name, column in columns.items()}).run(condition)
+    columns = {name: loadable(name, column, backend) for name, column in columns.items()}
+    program = compile_condition(condition, {name: c.dtype for name, c in columns.items()})
     return backend.choose.evaluate(program, columns, count)
 
 
-def _loadable(name: str, column: Array, backend: Backend) -> Array:
+def compile_condition(condition: Term, dtypes: Mapping[str, np.dtype]) -> Program:
+    """For columns that are ``loadable``."""
+    return _Compiler(dtypes).run(condition)
+
+
+def loadable(name: str, column: Array, backend: Backend) -> Array:
+    """A column in a type that a program can read."""
     if column.dtype == np.uint64:
         if len(column) and (most := int(backend.measure.ranges(column)[1])) >= 2**63:
             raise VdbtoolError(f"`where=`: {name} holds {most}, and the limit is 2^63 - 1")

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.builder.sources import find_component
 from vdbtool.errors import UsageError
 from vdbtool.formats.clouds.names import is_label
 from vdbtool.formats.las.classes import class_names
@@ -27,6 +26,7 @@ from vdbtool.grid.layout import GridType, Semantic
 from vdbtool.grid.values import has_points
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.pixels import Measure, Reading, measured
+from vdbtool.ops.sources import find_component
 from vdbtool.query.attributes import names_classes
 from vdbtool.render import palettes
 from vdbtool.render.camera import up_vector

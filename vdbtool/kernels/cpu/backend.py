@@ -14,6 +14,7 @@ from vdbtool.kernels.cpu import access, choose, leaves, lookup, march, measure, 
 
 # isort: split
 from vdbtool.kernels.cpu import (
+    adjacent,
     memory,
     rows,
     sample,
@@ -37,7 +38,7 @@ class CpuBackend(Backend):
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
-        self.table, self.choose = table, choose
+        self.table, self.choose, self.adjacent = table, choose, adjacent
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device for a ``with`` block."""

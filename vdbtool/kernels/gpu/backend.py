@@ -13,7 +13,18 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.gpu import access, choose, leaves, lookup, march, measure, nodes, paint, reduce
 
 # isort: split
-from vdbtool.kernels.gpu import rows, sample, scene, shade, sort, table, transfer, tree, walk
+from vdbtool.kernels.gpu import (
+    adjacent,
+    rows,
+    sample,
+    scene,
+    shade,
+    sort,
+    table,
+    transfer,
+    tree,
+    walk,
+)
 from vdbtool.kernels.gpu.launch import synchronize
 from vdbtool.kernels.gpu.staging import WORTH_STAGING, from_other_gpu, staged_copy
 
@@ -27,7 +38,7 @@ class GpuBackend(Backend):
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
-        self.table, self.choose = table, choose
+        self.table, self.choose, self.adjacent = table, choose, adjacent
         self._number, self._pool = number, cupy.get_default_memory_pool()
 
     def active(self) -> AbstractContextManager[object]:

@@ -1,0 +1,101 @@
+"""A grid with only some of its active voxels: the last step of a filter or an intersection."""
+
+from functools import partial
+
+import numpy as np
+
+from vdbtool.arrays import Array
+from vdbtool.grid.blind import BlindArray
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.grid.columns import is_level_set, warn_of_unused
+from vdbtool.grid.layout import LEAF, BlindClass, GridType
+from vdbtool.grid.values import has_points
+from vdbtool.grid.volume import Column, Tiles, Volume
+from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.walk import Walk
+from vdbtool.ops.budget import MemoryBudget
+from vdbtool.ops.fields import VoxelField, carried, carry, pack_field, rows_of, without_point_count
+from vdbtool.ops.level_sets import keep_band
+from vdbtool.ops.pack import pack
+from vdbtool.ops.regions import Region
+from vdbtool.ops.unpack import info_of
+from vdbtool.threads import blocks
+
+_REMEDY = "keep less of the grid"
+_POINTS_AT_ONCE = 1 << 24
+
+
+def restrict(grid: GridBuffer, field: VoxelField, region: Region, backend: Backend) -> GridBuffer:
+    """What of ``grid`` lies in ``region``, which is a part of its ``field``'s.
+
+    A point grid keeps those voxels' points. In a level set, what was negative stays so.
+    """
+    if is_level_set(grid):
+        return keep_band(grid, region, backend)
+    if not has_points(grid):
+        return pack_field(carried(without_point_count(field), region, backend), backend, _REMEDY)
+    volume = _with_points(grid.moved(backend.asarray), field, region, backend)
+    return pack(volume, backend, MemoryBudget(backend, grid.grid_type, remedy=_REMEDY).check_size)
+
+
+def _carried_rows(rows: Array, old: Region, new: Region, backend: Backend) -> Array:
+    out = backend.xp.empty(new.row_count, rows.dtype)
+    carry(new, old, rows, out, backend)
+    return out
+
+
+def _long_name(grid: GridBuffer) -> list[Column]:
+    return [Column(a, grid.rows(a)) for a in grid.arrays if a.blind_class == BlindClass.GRID_NAME]
+
+
+def _with_points(grid: GridBuffer, field: VoxelField, region: Region, backend: Backend) -> Volume:
+    xp, leaves, voxels = backend.xp, region.leaves, slice(1, 1 + region.leaves.voxel_count)
+    arrays = [
+        a for n, a in enumerate(grid.arrays) if not n or a.blind_class == BlindClass.ATTRIBUTE
+    ]
+    arrays = [array for array in arrays if array.blind_class != BlindClass.GRID_NAME]
+    warn_of_unused(grid, arrays)
+    firsts, counts = (
+        _carried_rows(rows, field.region, region, backend)[voxels].astype(np.int64)
+        for rows in (_first_points(grid, field.region, backend), rows_of(field.columns[0]))
+    )
+    starts = xp.concatenate([xp.zeros(1, np.int64), counts.cumsum()])
+    total, moves = int(starts[-1]), firsts - starts[:-1]
+    if short := [array for array in arrays if array.length < total]:
+        raise grid.missing_row(short[0])
+
+    def fill(array: BlindArray, out: Array) -> None:
+        stored = array._replace(dtype=array.stored)
+        for span in blocks(total, _POINTS_AT_ONCE):
+            numbers = xp.arange(span.start, span.stop)
+            rows = numbers + moves[starts[1:].searchsorted(numbers, "right")]
+            out[span] = backend.lookup.take_rows(grid, stored, rows.view(np.uint64))
+
+    totals = xp.zeros(
+        (len(leaves.masks), LEAF.slots), "u2" if grid.grid_type == GridType.POINTS else "u4"
+    )
+    totals.ravel()[backend.walk.list_bits(leaves.masks)] = counts
+    info = info_of(grid)
+    return Volume(
+        info._replace(notes=info.notes and {**info.notes, "points": total}),
+        leaves,
+        values=totals.cumsum(axis=1, dtype=totals.dtype),
+        columns=[*(Column(a.placed(total), partial(fill, a)) for a in arrays), *_long_name(grid)],
+        tiles={
+            depth: Tiles(
+                origins, xp.ones(len(origins), bool), xp.zeros(len(origins), grid.value_dtype)
+            )
+            for depth, origins in region.tiles.items()
+        },
+        firsts=starts[leaves.starts[:-1]],
+        value_count=total,
+    )
+
+
+def _first_points(grid: GridBuffer, region: Region, backend: Backend) -> Array:
+    """For each of the region's rows, that of its voxel's first point."""
+    firsts, start = backend.xp.zeros(region.row_count, np.uint64), 1
+    for cells in Walk(grid, backend, sort_root=True).voxels():
+        firsts[start : start + len(cells)] = backend.walk.points_at(grid, cells.slots)[0]
+        start += len(cells)
+    return firsts
