@@ -8,8 +8,9 @@ import vdbtool
 from tests.helpers import assert_same_bytes, build, column, scattered, voxel_runs
 from vdbtool import VdbtoolError
 from vdbtool.arrays import unpack_bits
-from vdbtool.builder.channel_specs import DTYPES, REDUCTIONS, parse_channels, resolve_channel
+from vdbtool.builder.channel_specs import parse_channels, resolve_channel
 from vdbtool.grid.layout import GridFlag
+from vdbtool.ops.reductions import DTYPES, REDUCTIONS
 
 PLAIN = {
     "mean": lambda v: math.fsum(v) / len(v),

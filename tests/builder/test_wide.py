@@ -8,8 +8,8 @@ import pytest
 import vdbtool
 from tests.helpers import assert_same_bytes, build, column, scattered, voxel_runs
 from vdbtool import VdbtoolError
-from vdbtool.builder.channel_specs import REDUCTIONS
 from vdbtool.grid.buffer import GridBuffer
+from vdbtool.ops.reductions import REDUCTIONS
 from vdbtool.query.validate import validate
 
 XYZ = scattered(300)

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.helpers import stand_in
-from vdbtool.builder.channel_specs import REDUCTIONS
 from vdbtool.builder.contents import contents_of
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import VdbtoolError, VdbtoolWarning
@@ -18,6 +17,7 @@ from vdbtool.grid.encodings import ENCODINGS
 from vdbtool.grid.layout import GridType
 from vdbtool.jobs.out_of_core import levels, scan
 from vdbtool.jobs.out_of_core.runs import Run
+from vdbtool.ops.reductions import REDUCTIONS
 from vdbtool.progress import WHOLE, Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*not finite")

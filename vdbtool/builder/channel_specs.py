@@ -1,7 +1,6 @@
 """``[NAME=]SOURCE[:REDUCE[:DTYPE]]``: what a channel holds, and the defaults that suit a source."""
 
 import math
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -9,9 +8,15 @@ import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
-from vdbtool.formats.clouds.names import is_id
 from vdbtool.grid.blind import MAX_COMPONENTS, check_channel_name
 from vdbtool.grid.layout import MAX_NAME_BYTES
+from vdbtool.ops.reductions import (
+    DTYPES,
+    checked_reduction,
+    default_dtype,
+    default_reduction,
+    names_a_label,
+)
 from vdbtool.ops.sources import (
     COORDINATES,
     Source,
@@ -21,15 +26,9 @@ from vdbtool.ops.sources import (
 )
 from vdbtool.wording import some_of
 
-REDUCTIONS = ("mean", "sum", "min", "max", "first", "last", "median", "mode", "std")
-DTYPES = ("uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64")
 COUNT, POSITION = "count", "position"
 
-_PERCENTILE = re.compile(r"p([0-9]+(?:\.[0-9]+)?)")
-_STORED_AS = {"int8": "int16", "uint64": "int64", "float16": "float32"}
 _POSITIONS = {**COORDINATES, POSITION: Source(None)}
-_LABEL = re.compile(r"class(?!ic)|label|categor|instance|segment|semantic|return|flag")
-_MEASURE = re.compile(r"^(color|alpha|nir|z|range|time)$|intens|reflect|amplitude|angle|height")
 
 
 class ChannelSpec(NamedTuple):
@@ -56,11 +55,6 @@ class Channel(NamedTuple):
         return [part.attribute for part in self.parts if part.attribute is not None]
 
 
-def fraction_of(reduce: str) -> float | None:
-    """How far along the ascending values a percentile such as ``p95`` is, from 0 to 1."""
-    return float(found[1]) / 100 if (found := _PERCENTILE.fullmatch(reduce)) else None
-
-
 def parse_channels(texts: Sequence[str]) -> tuple[ChannelSpec, ...]:
     specs = tuple(map(_parse, texts))
     names = [spec.name for spec in specs]
@@ -79,7 +73,7 @@ def _parse(text: str) -> ChannelSpec:
         raise UsageError(f"channel {text!r}: write it as [NAME=]SOURCE[:REDUCE[:DTYPE]]")
     reduce, dtype = [*words, "", ""][:2]
     with naming(f"channel {text!r}"):
-        reduce = reduce and _checked_reduction(reduce)
+        reduce = reduce and checked_reduction(reduce)
         check_choice("type", dtype or "float32", DTYPES)
     if source == COUNT and reduce not in ("", "sum"):
         raise UsageError(f"channel {text!r}: a count has no {reduce}", "write count or count:DTYPE")
@@ -88,17 +82,6 @@ def _parse(text: str) -> ChannelSpec:
     name = name if named else source
     check_channel_name(name)
     return ChannelSpec(name, source, reduce or None, np.dtype(dtype) if dtype else None)
-
-
-def _checked_reduction(text: str) -> str:
-    """A percentile has one spelling, so that a merge knows ``p95.0`` for ``p95``."""
-    found = _PERCENTILE.fullmatch(text)
-    if found and float(found[1]) <= 100:
-        return "p" + np.format_float_positional(float(found[1]), trim="-")
-    if text not in REDUCTIONS:
-        remedy = f"use {', '.join(REDUCTIONS)}, or a percentile from p0 to p100"
-        raise UsageError(f"unknown reduction {text!r}", remedy)
-    return text
 
 
 def resolve_channel(
@@ -120,13 +103,10 @@ def resolve_channel(
     subject = (parts[0].attribute or POSITION).lower() if len(names) == 1 else ""
     is_joined_array = len(parts) > spec.source.count(",") + 1
     of_scalars = not is_joined_array and not any(each.shape for each in types)
-    named_label = of_scalars and all(_names_a_label(name or "") for name in names)
-    # Whole numbers are taken for labels unless their name says that they measure something.
+    named_label = of_scalars and all(names_a_label(name or "") for name in names)
     is_whole = of_scalars and not rows.shape and (rows.kind != "f" or parts[0].attribute in whole)
-    reduce = spec.reduce or (
-        "mode" if named_label or (is_whole and not _MEASURE.search(subject)) else "mean"
-    )
-    base = spec.dtype or _default_dtype(rows.base, reduce, subject, named_label)
+    reduce = spec.reduce or default_reduction(subject, named_label, is_whole)
+    base = spec.dtype or default_dtype(rows.base, reduce, subject, named_label)
     if subject == "color" and rows.base.kind == "f" and base.kind != "f":
         warn(
             f"channel {spec.name!r}: colours are rounded to {base} and not rescaled, so fractions "
@@ -141,10 +121,6 @@ def _joined_dtype(parts: Sequence[Source], types: Sequence[np.dtype]) -> np.dtyp
     width = sum(math.prod(whole.shape) if part.column is None else 1 for part, whole in pairs)
     base = np.result_type(*{each.base for each in types})
     return np.dtype((base, (width,) if width > 1 else ()))
-
-
-def _names_a_label(name: str) -> bool:
-    return bool(_LABEL.search(name.lower()) or is_id(name))
 
 
 def _parts_of(source: str, attributes: DTypes) -> tuple[Source, ...]:
@@ -180,13 +156,3 @@ def _locate(source: str, attributes: DTypes) -> tuple[Source, ...]:
         known += [name, *(own if len(own) <= 4 else [f"{own[0]} to {own[-1]}"])]
     remedy = f"the channel sources here are {some_of(known, 60)}"
     raise VdbtoolError(f"no attribute {source!r}", remedy)
-
-
-def _default_dtype(source: np.dtype, reduce: str, subject: str, is_label: bool) -> np.dtype:
-    if reduce == "sum":
-        return np.dtype(np.float64 if source.kind == "f" else np.int64)
-    averaged = reduce == "mean" or (reduce == "median" and not is_label)
-    averaged |= fraction_of(reduce) is not None
-    if reduce == "std" or (averaged and subject not in ("color", "alpha")):
-        return np.promote_types(source, np.float32)
-    return np.dtype(_STORED_AS.get(source.name, source.name))

@@ -53,15 +53,3 @@ def sort_by_voxel(
             tile = slice(*span)
             numbers[tile], values[tile] = sort.sort_pairs(numbers[tile], values[tile], bits, first)
     return numbers, values
-
-
-def order_by_words(rows: Array, backend: Backend) -> Array:
-    """The stable order of rows, each read as one little-endian number of whole 32-bit words."""
-    words = rows.reshape(len(rows), rows.size // max(len(rows), 1)).view(np.uint32)
-    order = None
-    for column in range(words.shape[1]):
-        keys = backend.asarray(words[:, column])
-        keys = keys if order is None else backend.rows.gather(keys, order)
-        _, order = backend.sort.sort_pairs(keys, order, 32)
-    assert order is not None
-    return order

@@ -8,12 +8,12 @@ import numpy as np
 from vdbtool.arrays import Array, to_host
 from vdbtool.builder.limits import finite_bounds
 from vdbtool.builder.options import LARGEST, SMALLEST, BuildOptions
-from vdbtool.builder.ordering import order_by_words
 from vdbtool.builder.voxels import Voxels
 from vdbtool.errors import TooLargeError, VdbtoolError
 from vdbtool.grid.plan import NodeCheck
 from vdbtool.grid.transform import Transform
 from vdbtool.kernels.backend import Backend, VoxelRangeError
+from vdbtool.ops.grouping import order_by_words
 
 SAMPLE_POINTS = 1 << 15
 _POINTS_PER_VOXEL = 4  # on average, which leaves few holes in a scanned surface

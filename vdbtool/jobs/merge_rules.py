@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vdbtool.builder.channel_specs import COUNT, DTYPES, POSITION, Channel
+from vdbtool.builder.channel_specs import COUNT, POSITION, Channel
 from vdbtool.builder.contents import Contents
 from vdbtool.errors import VdbtoolError
 from vdbtool.formats.las.notes import las_notes_of
@@ -15,6 +15,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, Semantic, label
 from vdbtool.grid.volume import GridInfo
 from vdbtool.jobs.headers import Stated, common_statement
+from vdbtool.ops.reductions import DTYPES
 from vdbtool.ops.sources import Source
 from vdbtool.query.points import PointArrays
 

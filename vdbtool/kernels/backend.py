@@ -23,6 +23,7 @@ from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.program import Chosen, Deferred, Program
 from vdbtool.kernels.records import TransferStage
 from vdbtool.kernels.reductions import ReduceStage, RowsStage
+from vdbtool.kernels.resampling import ResampleStage
 
 #: Points in one build in memory. A point's row and a voxel's number are both uint32.
 MAX_POINTS = 2**32 - 2
@@ -191,6 +192,7 @@ class Backend(Protocol):
     sort: SortStage
     rows: RowsStage
     reduce: ReduceStage
+    resample: ResampleStage
     choose: ChooseStage
     lookup: LookupStage
     sample: SampleStage

@@ -55,7 +55,15 @@ class ReduceStage(Protocol):
         self, keys: Array, starts: Array, fraction: float, dtype: np.dtype
     ) -> Between: ...
     def modes(self, keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array: ...
-    def pool(self, rows: Array, order: Array, starts: Array, how: str, out: Array) -> None: ...
+    def pool(
+        self,
+        rows: Array,
+        order: Array,
+        starts: Array,
+        how: str,
+        out: Array,
+        weights: Array | None = None,
+    ) -> None: ...
     def nearest(self, xyz: Array, order: Array, starts: Array, transform: Transform) -> Array: ...
 
 

@@ -10,7 +10,6 @@ from vdbtool.arrays import Array, unpack_bits
 from vdbtool.builder.channel_specs import COUNT
 from vdbtool.builder.channels import as_floats, fill_channel
 from vdbtool.builder.contents import Contents, Totals
-from vdbtool.builder.voxels import Grouping
 from vdbtool.errors import VdbtoolError, naming
 from vdbtool.grid.blind import storage_dtype
 from vdbtool.grid.layout import LEAF, MAX_LEAF_POINTS, GridType, node_layout
@@ -24,6 +23,7 @@ from vdbtool.jobs.out_of_core.spill import Stored
 from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.kernels.device import CPU, select
 from vdbtool.ops.convert import new_rows, store
+from vdbtool.ops.grouping import Grouping
 from vdbtool.wording import byte_size
 
 

@@ -10,7 +10,6 @@ from vdbtool.builder import sizing
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.limits import finite_bounds, join_bounds
 from vdbtool.builder.options import BuildOptions
-from vdbtool.builder.ordering import order_by_words
 from vdbtool.errors import naming
 from vdbtool.grid.transform import VoxelSize
 from vdbtool.jobs.chunks import ChunkReader
@@ -24,6 +23,7 @@ from vdbtool.jobs.out_of_core.spill import Stored, discard, read_joined, spill_f
 from vdbtool.jobs.out_of_core.union import cut_runs
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
+from vdbtool.ops.grouping import order_by_words
 
 _PASS_SHARE = 0.2  # of the job that is left
 

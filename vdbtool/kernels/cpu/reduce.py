@@ -76,10 +76,13 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
     return keys[~best.astype(np.uint32)]
 
 
-def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None:
+def pool(
+    rows: Array, order: Array, starts: Array, how: str, out: Array, weights: Array | None = None
+) -> None:
     """Reduce each column of the runs of ``rows[order]`` into ``out``, whose type holds any result.
 
-    ``how`` is one of ``POOLINGS``. All sums are of doubles.
+    ``how`` is one of ``POOLINGS``. All sums are of doubles. For a sum, mean or std, a row may count
+    as often as a double in ``weights`` says, and one of weight 0 is left out.
     """
     width = rows.shape[1]
 
@@ -87,7 +90,10 @@ def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None
         taken, own = take_runs(rows, order, starts, runs)
         # The columns are laid end to end, as one column with that many more runs.
         begins = np.arange(width)[:, None] * len(taken) + own[:-1]
-        pooled = _pooled(taken.T.reshape(-1, 1), np.append(begins, taken.size), how)
+        often = None
+        if weights is not None:
+            often = np.tile(take_runs(weights, order, starts, runs)[0], width)[:, None]
+        pooled = _pooled(taken.T.reshape(-1, 1), np.append(begins, taken.size), how, often)
         out[runs] = pooled.reshape(width, -1).T
         if out.dtype.kind == "f":
             out[runs][np.isnan(out[runs])] = np.nan  # one bit pattern
@@ -96,19 +102,27 @@ def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None
 
 
 @np.errstate(all="ignore")
-def _pooled(values: Array, starts: Array, how: str) -> Array:
+def _pooled(values: Array, starts: Array, how: str, weights: Array | None) -> Array:
     if how.upper() in Pick.__members__:
         keys = pick_runs(to_keys(values, 0), starts, Pick[how.upper()], values.dtype)
         return from_keys(keys, values.dtype)
-    sums = sum_runs(values, starts, _FLOAT)
+    if weights is not None:
+        values = np.where(weights > 0, values, np.nan)
+
+    def total(terms: Array) -> Array:
+        return sum_runs(terms if weights is None else terms * weights, starts, _FLOAT)
+
+    sums = total(values)
     if how == "sum":
         return sums
-    counts = sum_runs(values, starts, _FLOAT, ones=True)
+    counts = (
+        sum_runs(values, starts, _FLOAT, ones=True) if weights is None else total(values == values)
+    )
     means = sums / counts
     if how == "mean":
         return means
     deviations = values - means.repeat(np.diff(starts), axis=0)
-    variances = sum_runs(deviations * deviations, starts, _FLOAT) / counts
+    variances = total(deviations * deviations) / counts
     # An infinite value's deviation is a NaN that must not be left out.
     spoiled = np.logical_or.reduceat(np.isnan(deviations) & (values == values), starts[:-1])
     return np.where(spoiled, np.nan, np.sqrt(variances))

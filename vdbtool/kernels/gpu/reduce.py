@@ -64,33 +64,40 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
     return elected
 
 
-def pool(rows: Array, order: Array, starts: Array, how: str, out: Array) -> None:
+def pool(
+    rows: Array, order: Array, starts: Array, how: str, out: Array, weights: Array | None = None
+) -> None:
     levels, means = [*_levels(starts, len(order), rows.dtype, None)], None
     if how == "std":
         means = cupy.empty(out.shape, np.float64)
-        _pool(rows, order, levels, "mean", None, means)
+        _pool(rows, weights, order, levels, "mean", None, means)
         if len(levels) > 1:  # each group has its run's
             means = means[starts[:-1].searchsorted(levels[0][:-1], "right") - 1]
-    _pool(rows, order, levels, how, means, out)
+    _pool(rows, weights, order, levels, how, means, out)
 
 
 def _pool(
-    rows: Array, order: Array, levels: list[Array], how: str, means: Array | None, out: Array
+    rows: Array,
+    weights: Array | None,
+    order: Array,
+    levels: list[Array],
+    how: str,
+    means: Array | None,
+    out: Array,
 ) -> None:
     width = rows.shape[1]
     is_aligned = all(address(each) % min(_PACK * each.itemsize, 16) == 0 for each in (rows, out))
     columns = _PACK if is_aligned and width % _PACK == 0 else 1
     defines: dict[str, Any] = {"VALUE": c_type(rows.dtype), "TO": c_type(out.dtype)}
     defines |= {"HOW": how.upper(), "COLUMNS": columns, "PACKS": width // columns}
-    tallies = None
+    defines["WEIGHTED"], tallies = int(weights is not None), None
     for level in levels:
         runs, below = len(level) - 1, tallies
         tallies = None if level is levels[-1] else cupy.empty(runs * width * _TALLY_BYTES, np.uint8)
         threads = runs * width // columns
         if below is None:
-            launch(
-                "pool.pool_rows", threads, rows, order, level, runs, means, tallies, out, **defines
-            )
+            args = rows, weights, order, level, runs, means, tallies, out
+            launch("pool.pool_rows", threads, *args, **defines)
         else:
             launch("pool.pool_tallies", threads, below, level, runs, tallies, out, **defines)
 

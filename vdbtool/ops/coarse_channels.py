@@ -1,0 +1,88 @@
+"""Which reduction each channel of a grid gets when it is coarsened, and what it then is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming
+from vdbtool.grid.blind import BlindArray, new_array
+from vdbtool.grid.layout import BlindClass, Semantic
+from vdbtool.ops.reductions import (
+    DTYPES,
+    Reduction,
+    checked_reduction,
+    default_dtype,
+    default_reduction,
+    names_a_label,
+)
+from vdbtool.wording import some_of
+
+_CARRIED_ON = ("sum", "min", "max", "mean", "mode")
+_LABELS = ("component", "component_size", "change")
+
+
+class Request(NamedTuple):
+    """What was asked for one channel. None stands for a default."""
+
+    reduce: str | None = None
+    dtype: np.dtype | None = None
+
+
+def parse_requests(texts: Sequence[str], names: Sequence[str]) -> dict[str, Request]:
+    """``NAME:REDUCE[:DTYPE]`` or ``NAME:DTYPE``, read from the right, as a name may have colons."""
+    requests = {}
+    for text in texts:
+        name, _, reduce = text.rpartition(":")
+        dtype = None
+        if reduce in DTYPES:
+            dtype, reduce = np.dtype(reduce), ""
+            if name not in names and ":" in name:
+                name, _, reduce = name.rpartition(":")
+        with naming(f"channel {text!r}"):
+            if not name or text in names or not (reduce or dtype):
+                raise UsageError("write it as NAME:REDUCE[:DTYPE]")
+            if name not in names and name.rpartition(":")[0] in names:
+                check_choice("type", reduce, DTYPES)
+            request = Request(checked_reduction(reduce) if reduce else None, dtype)
+        if name in requests:
+            raise UsageError(f"the channel {name!r} is named twice")
+        if name not in names:
+            remedy = f"it has {some_of([*map(repr, names)], 40) if names else 'none'}"
+            raise VdbtoolError(f"the grid has no channel {name!r}", remedy)
+        requests[name] = request
+    return requests
+
+
+def is_count(array: BlindArray) -> bool:
+    is_named = "count" in (array.name, array.notes.get("source"))
+    return is_named and not array.dtype.shape and array.notes.get("reduce", "sum") == "sum"
+
+
+def reduction_of(array: BlindArray, request: Request, keeps_type: bool) -> Reduction:
+    """A channel that does not say how it was made gets the default that a build would give it."""
+    dtype, subject = array.dtype, array.notes.get("source", array.name).lower()
+    is_label = array.name in _LABELS or names_a_label(subject)
+    is_whole = not dtype.shape and dtype.kind != "f" and array.name != "value"
+    own = array.notes.get("reduce") or (
+        "sum" if is_count(array) else default_reduction(subject, is_label, is_whole)
+    )
+    if not request.reduce and own not in _CARRIED_ON:
+        raise VdbtoolError(
+            f"the channel {array.name!r} is each voxel's {own[:20]}, from which that of a larger "
+            "voxel does not follow",
+            f"name a reduction for it, as in `channels={array.name + ':mean'!r}`",
+        )
+    reduce, base = request.reduce or own, request.dtype or dtype.base
+    if reduce != own and not (request.dtype or keeps_type):
+        base = default_dtype(base, reduce, subject, is_label)
+    is_normal = subject == "normal" and dtype.shape == (3,)
+    return Reduction(array.name, reduce, np.dtype((base, dtype.shape)), is_label, is_normal)
+
+
+def requested_array(array: BlindArray, reduction: Reduction) -> BlindArray:
+    """A channel that notes its new reduction, so that it carries on."""
+    notes = {k: v for k, v in array.notes.items() if k not in ("dtype", "components")}
+    notes["reduce"] = reduction.reduce
+    semantic = Semantic.UNKNOWN if reduction.reduce == "std" else None
+    return new_array(array.name, reduction.dtype, 0, BlindClass.CHANNEL, semantic, **notes)
