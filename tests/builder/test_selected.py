@@ -42,3 +42,18 @@ def test_a_large_cloud_with_strays():
     select = dict(attributes={"v": v}, where="v > 0.3", transform=POSE)
     found = build(xyz, 1, channels="count", device="cuda", **select)
     assert_same_bytes(found, build(placed(xyz[v > 0.3]), 1, channels="count", device="cpu"))
+
+
+def kept_rows(where, **attributes):
+    """Of three points, whose x is their row and whose y is 0, 1 and 0."""
+    xyz = [[0, 0, 0], [1, 1, 0], [2, 0, 0]]
+    return vdbtool.build(xyz, 1, attributes=attributes, where=where).voxels()[:, 0].tolist()
+
+
+def test_a_name_means_what_it_does_in_a_channel():
+    with pytest.warns(vdbtool.VdbtoolWarning, match="for the coordinate, write Y"):
+        assert kept_rows("y > 0", y=[1, 0, 1]) == [0, 2]
+    assert kept_rows("Y > 0", y=[1, 0, 1]) == [1]
+    assert kept_rows("color_2 > 0 or normal_0 > 0", color=np.eye(3), normal=np.eye(3)) == [0, 2]
+    with pytest.raises(vdbtool.VdbtoolError, match=r"'f' is a vector; .* f_0 to f_99$"):
+        kept_rows("f > 0", f=np.ones((3, 100)))

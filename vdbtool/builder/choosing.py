@@ -9,13 +9,21 @@ import numpy as np
 from vdbtool.arrays import Array, DTypes
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.selection import Selection
+from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.clouds.poses import for_normals, moved
 from vdbtool.formats.las.notes import LasNotes
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.program import Chosen, Deferred, Op
 from vdbtool.ops.conditions import choose_rows, find_name, names_in, within
-from vdbtool.ops.expression import Term, combined, named, number
-from vdbtool.ops.sources import ScalarSources, scalar_sources
+from vdbtool.ops.expression import Term, combined, named, number, spelled
+from vdbtool.ops.sources import (
+    COORDINATES,
+    ScalarSources,
+    Source,
+    component_names,
+    find_component,
+    scalar_sources,
+)
 
 #: The names of a position before any pose or transform.
 OWN_AXES = ("own_x", "own_y", "own_z")
@@ -65,10 +73,8 @@ def defer(cloud: PointCloud, selection: Selection, backend: Backend) -> Deferred
 
     None if the condition tests what has been moved, or leaves so few that a copy is quicker.
     """
-    matrix, (condition, sources) = (
-        selection.transform,
-        _condition(selection, attribute_dtypes(cloud)),
-    )
+    matrix = selection.transform
+    condition, sources = _condition(selection, attribute_dtypes(cloud))
     if matrix is not None and {None, "normal"} & {attribute for attribute, _ in sources.values()}:
         return None
     chosen = condition and _choose(
@@ -113,12 +119,11 @@ def moved_notes(las: LasNotes) -> LasNotes:
 def _condition(selection: Selection, attributes: DTypes) -> tuple[Term | None, ScalarSources]:
     if not selection.filters:
         return None, {}
-    known = scalar_sources({n: dtype for n, dtype in attributes.items() if "\0" not in n})
-    known |= {n: (_OWN, column) for column, n in enumerate(OWN_AXES) if n not in known}
+    attributes = {name: dtype for name, dtype in attributes.items() if "\0" not in name}
     sources: ScalarSources = {name: (None, column) for column, name in enumerate(_AXES)}
     tests = [] if selection.crop is None else [within(selection.crop, _AXES)]
     if selection.where is not None:
-        sources |= {name: known[find_name(name, known)] for name in names_in(selection.where)}
+        sources |= {name: _source_of(name, attributes) for name in names_in(selection.where)}
         tests.append(selection.where)
     condition = combined(Op.AND, *tests)
     if selection.keeps_non_finite:
@@ -126,6 +131,25 @@ def _condition(selection: Selection, attributes: DTypes) -> tuple[Term | None, S
         nan_or_zero = combined(Op.ADD, combined(Op.ADD, x, y), z)
         condition = combined(Op.OR, condition, combined(Op.UNEQUAL, nan_or_zero, number(0)))
     return condition, {name: sources[name] for name in names_in(condition)}
+
+
+def _source_of(name: str, attributes: DTypes) -> Source:
+    """What a name in a condition stands for: the same as in a channel, if it is one number."""
+    if name in attributes and attributes[name].shape:
+        first, *_, last = map(spelled, component_names(name, attributes[name]))
+        cause = f"`where=`: {name!r} is a vector"
+        raise VdbtoolError(cause, f"test one of its components, {first} to {last}")
+    if name in attributes:
+        if name.lower() in COORDINATES:
+            other = f"for the coordinate, write {name.swapcase()}"
+            warn(f"`where=`: {name} is the points' attribute of that name; {other}")
+        return Source(name)
+    if source := COORDINATES.get(name.lower()) or find_component(name, attributes):
+        return source
+    own = {axis: Source(_OWN, column) for column, axis in enumerate(OWN_AXES)}
+    known = scalar_sources(attributes)
+    known |= {axis: source for axis, source in own.items() if axis not in known}
+    return Source(*known[find_name(name, known)])
 
 
 def _choose(
