@@ -279,3 +279,17 @@ def test_a_bad_file_of_matrices_is_named_with_its_fault(tmp_path, option, text, 
 def test_bad_numbers_are_a_usage_error(given):
     with pytest.raises(UsageError, match="`transform=`"):
         selection_of(transform=given)
+
+
+def test_probe_answers_withheld_points_and_names_no_option_that_it_lacks(cli_here, tmp_path):
+    (tmp_path / "scan.las").write_bytes(_withheld(False)[0])
+    assert b"--where" in cli_here("build", "scan.las", "-s", 1).stderr
+    done = cli_here("probe", "scan.nvdb", "--world", "--from", "scan.las", "--no-header")
+    assert (done.stdout.count(b"true"), done.stderr) == (20, b"")
+
+
+def test_a_size_for_each_axis_cures_the_warning_of_degrees():
+    cloud = vdbtool.PointCloud(np.array([[9.0, 48, 400]]), crs="EPSG:4326")
+    [message] = cautions(lambda: vdbtool.build(cloud, 1e-4))
+    assert "a size for each axis" in message
+    assert cautions(lambda: vdbtool.build(cloud, (1e-4, 1e-4, 10))) == []

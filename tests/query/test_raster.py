@@ -169,7 +169,7 @@ def test_what_has_no_raster_is_refused(backend, monkeypatch):
     refused(build(np.empty((0, 3))), VdbtoolError, "no active voxels")
     refused(placed_by(own("index"), [[1, 1, 0], [-1, 1, 0], [0, 0, 1]]), VdbtoolError, "turned")
     refused(own("index"), UsageError, "choose from count, color, .* red", "colour")
-    refused(own("points"), UsageError, "build the grid with `channel='color'`", "color")
+    refused(own("points"), UsageError, "build the grid with `channels='color'`", "color")
     far = build([[-2e9, -2e9, 0], [2e9, 2e9, 0]], type="index")
     refused(far, TooLargeError, "4,000,000,001 x 4,000,000,001 cells .* the limit is")
     monkeypatch.setattr(backend, "has_room", lambda size: size < 10**6)

@@ -101,7 +101,7 @@ def build(
             warn_of_narrowing(options, built.grid.header["world_box"], built.voxel_size)
         if cloud.crs or cloud.las:
             box = built.grid.header["world_box"]
-            warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las)
+            warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las, built.voxel_size)
     warn_of_points("", built.totals.points, built.dropped, filtered)
     return Grid(built.grid)
 

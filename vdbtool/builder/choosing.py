@@ -10,6 +10,7 @@ from vdbtool.arrays import Array, DTypes
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.selection import Selection
 from vdbtool.errors import VdbtoolError, warn
+from vdbtool.formats.clouds.names import OWN_AXES
 from vdbtool.formats.clouds.poses import for_normals, moved
 from vdbtool.formats.las.notes import LasNotes
 from vdbtool.kernels.backend import Backend
@@ -24,9 +25,6 @@ from vdbtool.ops.sources import (
     find_component,
     scalar_sources,
 )
-
-#: The names of a position before any pose or transform.
-OWN_AXES = ("own_x", "own_y", "own_z")
 
 # No attribute's name has a NUL.
 _AXES = ("\0x", "\0y", "\0z")

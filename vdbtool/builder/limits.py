@@ -53,7 +53,7 @@ def out_of_range(xyz: Array, transform: Transform, backend: Backend) -> VdbtoolE
         f"at voxel size {transform.voxel_size[worst[1]]:g}, {'xyz'[worst[1]]} = "
         f"{bounds[worst]:.10g} has voxel index {voxels[worst]:.3g}, beyond the 32-bit range "
         "(±2.1e+09)",
-        "use a larger voxel size, or an `origin=` near the points",
+        "use a larger voxel size, or build with an `origin=` near the points",
     )
 
 
@@ -68,16 +68,19 @@ def warn_of_points(name: str, kept: int, dropped: int, filtered: int = 0) -> Non
 
 
 def warn_of_degrees(
-    name: str, points: int, box: np.ndarray, crs: str | None, las: LasNotes
+    name: str, points: int, box: np.ndarray, crs: str | None, las: LasNotes, size: VoxelSize = 1.0
 ) -> None:
     """``box`` is only near the points. Where there is no system, a reader may have noted them."""
+    if edges(size)[0] < edges(size)[2]:  # the voxels make up for it
+        return
     if not points or np.abs(box[:, :2]).min(axis=0).max() > 720:
         return
     if is_in_degrees(crs) if crs else "degrees" in las:
         warn(
             f"{name}: " * bool(name) + f"x and y of {counted(points, 'point')} "
             f"{'are' if crs else 'seem to be'} degrees and z is not, so a voxel is far wider than "
-            "it is tall; reproject first, as with pdal translate"
+            "it is tall; reproject first, as with pdal translate, "
+            "or build with a size for each axis"
         )
 
 

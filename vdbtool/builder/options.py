@@ -56,7 +56,7 @@ class BuildOptions:
         if self.thin is not None:
             check_choice("thinning", self.thin, THINNINGS)
             if self.grid_type != "points":
-                remedy = "omit `channel=` and `type=`, or reduce a channel with :first"
+                remedy = "omit `channels=` and `type=`, or reduce a channel with :first"
                 raise UsageError("`thin=` makes a point grid, with all the attributes", remedy)
         if self.name is not None:
             encode_name(self.name)

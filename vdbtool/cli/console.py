@@ -37,7 +37,8 @@ def with_flags(message: str) -> str:
 
     def flag(option: re.Match[str]) -> str:
         value = f"'{option[2]}'" if " " in (option[2] or "") else option[2] or ""
-        return f"--{option[1].replace('_', '-')} {value}".rstrip()
+        name = "channel" if option[1] == "channels" else option[1].replace("_", "-")
+        return f"--{name} {value}".rstrip()
 
     return re.sub(r"`([a-z_]+)=(?:'([^'`]*)'|True)?`", flag, message)
 

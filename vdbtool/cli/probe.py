@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
@@ -81,7 +82,7 @@ def command(
     from vdbtool.query.probe import Prober, batch_rows
     from vdbtool.query.tally import Tally
 
-    reading = read_options(columns, text_encoding, no_comments)
+    reading = replace(read_options(columns, text_encoding, no_comments), warns_of_doubtful=False)
     is_small = os.path.isfile(path) and os.path.getsize(path) <= _WORTH_COPYING
     open_file = partial(open_grids, path, mapped=bool(coordinates) or not is_small)
 

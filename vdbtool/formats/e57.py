@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vdbtool.formats.clouds.names import check_field_count
+from vdbtool.formats.clouds.names import OWN_AXES, check_field_count
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.poses import moved, pose_of
 from vdbtool.formats.clouds.reader import FieldReader, Fields
@@ -128,7 +128,7 @@ class _E57Reader(FieldReader):
     format = "e57"
 
     def __init__(self, stream: Stream, file: Any, library: Any, options: ReadOptions) -> None:
-        self._stream, self._will_filter, root = stream, options.will_filter, file.root()
+        self._stream, self._warns, root = stream, options.warns_of_doubtful, file.root()
         nodes = root["data3D"] if root.isDefined("data3D") else []
         scans = (_Scan(nodes[number], file, library) for number in range(len(nodes)))
         self._scans = [scan for scan in scans if scan.count]
@@ -163,6 +163,6 @@ class _E57Reader(FieldReader):
                                 n: found[self._own.get(n, n)].astype(self.fields[n]) for n in names
                             }
                         yield batch
-                if not self._will_filter:
-                    name, cure = f"{self._stream.source}, before its pose", not_at(scan.place)
-                    warn_of_zeros(name, scan.zeros, scan.count, cure)
+                if self._warns:
+                    name = f"{self._stream.source}, before its pose"
+                    warn_of_zeros(name, scan.zeros, scan.count, not_at(scan.place, OWN_AXES))

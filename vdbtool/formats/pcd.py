@@ -61,7 +61,7 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
         pose = " ".join(entries.words("VIEWPOINT")[:7])
         stream.warn(
             f"its VIEWPOINT ({pose[:120]}) is not the identity and was not applied to its "
-            f"{counted(count, 'point')}; apply it with `poses='stored'`"
+            f"{counted(count, 'point')}; a build applies it with `poses='stored'`"
         )
     reader = _body_reader(stream, header, entries, fields, count)
     reader.pose = _viewpoint(entries) if options.will_pose else None

@@ -49,7 +49,7 @@ def warn_of_unused(grid: GridBuffer, used: Iterable[BlindArray]) -> None:
     offsets = {array.offset for array in used}
     arrays = (a for a in grid.arrays[has_points(grid) :] if a.blind_class != BlindClass.GRID_NAME)
     if left_out := [repr(array.name) for array in arrays if array.offset not in offsets]:
-        remedy = "; build with `channel=` to give attributes to voxels" * has_points(grid)
+        remedy = "; build with `channels=` to give attributes to voxels" * has_points(grid)
         warn(f"{grid.source}: left out these arrays: {some_of(left_out, 40)}{remedy}")
 
 

@@ -82,12 +82,13 @@ def build_within(
 
 
 def _warn_of(report: BuildReport, inputs: Inputs, options: BuildOptions) -> None:
-    warn_of_degrees(inputs.name, report.totals.points, report.world_box, inputs.crs, inputs.las)
-    warn_of_points(inputs.name, report.totals.points, report.dropped, report.filtered)
-    if inputs.position_dtype == np.float32 and report.totals.points:
-        warn_of_float32(inputs.name, report.world_box, report.voxel_size)
-    elif report.totals.points:
-        warn_of_narrowing(options, report.world_box, report.voxel_size)
+    points, box = report.totals.points, report.world_box
+    warn_of_degrees(inputs.name, points, box, inputs.crs, inputs.las, report.voxel_size)
+    warn_of_points(inputs.name, points, report.dropped, report.filtered)
+    if inputs.position_dtype == np.float32 and points:
+        warn_of_float32(inputs.name, box, report.voxel_size)
+    elif points:
+        warn_of_narrowing(options, box, report.voxel_size)
 
 
 def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:

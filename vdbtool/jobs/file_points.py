@@ -7,11 +7,12 @@ from functools import partial
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.choosing import OWN_AXES, select_points
+from vdbtool.builder.choosing import select_points
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.selection import Selection
 from vdbtool.errors import naming
 from vdbtool.formats.clouds.fields import CHUNK_POINTS, Chunk, CloudFile
+from vdbtool.formats.clouds.names import OWN_AXES
 from vdbtool.formats.clouds.withheld import warn_of_withheld
 from vdbtool.formats.clouds.zeros import not_at, warn_of_zeros
 from vdbtool.jobs.joining import CloudBuffer, allocate, empty_cloud

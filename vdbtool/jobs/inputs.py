@@ -46,8 +46,9 @@ class Inputs:
         options: ReadOptions = USUAL,
         selection: Selection = EVERYTHING,
     ) -> None:
-        will_pose = selection.poses is not None
-        self.options = replace(options, will_filter=selection.filters, will_pose=will_pose)
+        self.options = replace(
+            options, warns_of_doubtful=not selection.filters, will_pose=selection.poses is not None
+        )
         self.paths = find_clouds(paths, self.options)
         if not self.paths or self.paths.count("-") > 1:
             raise UsageError("give at least one input, and - at most once")

@@ -111,7 +111,7 @@ def _find_source(grid: GridBuffer, name: str) -> _Source:
         return source
     if has_points(grid) and name in named_arrays(grid):
         cause = f"{grid.source}: {name!r} belongs to its points, not to its voxels"
-        raise UsageError(cause, f"build the grid with `channel='{name}'`")
+        raise UsageError(cause, f"build the grid with `channels='{name}'`")
     remedy = f"choose from {some_of(list(wholes | components), 30)}, or name none for the height"
     raise UsageError(f"{grid.source}: has no channel named {name!r}", remedy)
 

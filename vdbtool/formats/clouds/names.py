@@ -31,6 +31,7 @@ POSITION = (
     ),
     *(_spelled(f"{name}{{}}", "012") for name in POSITION_ARRAYS),
 )
+OWN_AXES = ("own_x", "own_y", "own_z")  #: in a condition, a position before any pose or transform
 VOXEL = (("i", "j", "k"),)
 COLOR = (
     *(_spelled(form, _RGB) for form in ("{}", "diffuse{}", "color{}", "scalar{}")),

@@ -15,9 +15,9 @@ class ReadOptions:
     comments: bool = True  #: whether ``#`` and ``//`` start one in text
     include: tuple[str, ...] = ()  #: patterns for the files of a folder
     too_narrow: frozenset[tuple[str, str]] = frozenset()  #: columns, and types that failed them
-    #: What the caller will do with the points, and so what a reader need not warn of.
-    will_filter: bool = False
-    will_pose: bool = False
+    #: Whether a reader warns of withheld points and heaps at 0,0,0, which ``where=`` can leave out.
+    warns_of_doubtful: bool = True
+    will_pose: bool = False  #: whether the caller places the files, so that no pose goes unused
 
 
 USUAL = ReadOptions()

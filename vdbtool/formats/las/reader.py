@@ -53,7 +53,7 @@ class _LasReader(FieldReader):
         self, stream: Stream, header: laspy.LasHeader, stored: FieldReader, options: ReadOptions
     ) -> None:
         self._stream, self._header, self._stored = stream, header, stored
-        self._will_filter, self.box = options.will_filter, _stated_box(header)
+        self._warns, self.box = options.warns_of_doubtful, _stated_box(header)
         self._scalars = scalars_of(stream, header)
         for name, scalar in self._scalars.items():
             if scalar.may_round and scalar.would_round(stored.sample([scalar.field])):
@@ -84,7 +84,7 @@ class _LasReader(FieldReader):
                 self._stream.warn(f"{name} may be missing, so is float64, which rounds some of it")
                 del watched[name]
             yield batch
-        if not self._will_filter:
+        if self._warns:
             warn_of_withheld(self._stream.source, withheld)
 
     def records(self, names: Collection[str]) -> Records | None:
