@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -263,6 +264,7 @@ def test_the_forms_of_a_transform(tmp_path, text):
         ("poses", "\x93NUMPY\x01\0", "is not text"),
         ("transform", _saved(SQUARE.T), "the last row of the matrix is not 0 0 0 1"),
         ("transform", _saved(np.eye(3)), "not 9"),
+        ("transform", _saved(np.arange(1, 13).reshape(3, 4) / 10), "singular"),
         ("transform", _saved([SQUARE.ravel()] * 2), "more numbers than one matrix"),
     ],
     ids=lambda value: re.sub(r"\W", "", value)[:12],
@@ -293,3 +295,16 @@ def test_a_size_for_each_axis_cures_the_warning_of_degrees():
     [message] = cautions(lambda: vdbtool.build(cloud, 1e-4))
     assert "a size for each axis" in message
     assert cautions(lambda: vdbtool.build(cloud, (1e-4, 1e-4, 10))) == []
+
+
+def test_a_velocity_that_does_not_turn_is_named(tmp_path, backend):
+    np.savez(path := tmp_path / "a.npz", xyz=np.eye(3), vx=np.ones(3), normal=np.eye(3))
+    cloud = vdbtool.read_points(path)
+    for work in (
+        lambda matrix: read([path], backend, transform=matrix),
+        lambda matrix: vdbtool.build(cloud, 1, channels="vx", transform=matrix),
+    ):
+        [message] = cautions(partial(work, QUARTER_TURN))
+        assert message.endswith("and not vx")
+        assert cautions(partial(work, SHIFTS[1])) == []
+    assert cautions(lambda: vdbtool.build(cloud, 1, type="index", transform=QUARTER_TURN)) == []

@@ -1,6 +1,7 @@
 """Apply a selection to points in memory: move them, test them, and keep those that pass."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -25,10 +26,13 @@ from vdbtool.ops.sources import (
     find_component,
     scalar_sources,
 )
+from vdbtool.wording import some_of
 
 # No attribute's name has a NUL.
 _AXES = ("\0x", "\0y", "\0z")
 _OWN = "\0own"
+
+_DIRECTION = re.compile(r"(?i)[nv]_?[xyz]|(vel|velocity|velocities|normals?)(_?[xyz012])?")
 
 
 class Selected(NamedTuple):
@@ -99,6 +103,15 @@ def misses_crop(box: np.ndarray, selection: Selection) -> bool:
     low, high = selection.crop
     corners, slack = corners[: len(low)], 1e-12 * abs(corners).max()
     return bool(((corners.max(axis=1) + slack < low) | (corners.min(axis=1) - slack > high)).any())
+
+
+def warn_of_unturned(selections: Iterable[Selection], wanted: Iterable[str]) -> None:
+    """Of what is named like a velocity or normal, if ``posed`` selections do more than shift."""
+    matrices = (each.transform for each in selections if each.transform is not None)
+    if not any((matrix[:, :3] != np.eye(3)).any() for matrix in matrices):
+        return
+    if names := sorted(n for n in wanted if n != "normal" and _DIRECTION.fullmatch(n)):
+        warn(f"of the attributes only normal turns with the points, and not {some_of(names)}")
 
 
 def moved_dtypes(attributes: DTypes) -> DTypes:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from vdbtool.builder.build import Built, build_grid
-from vdbtool.builder.choosing import defer, moved_notes, select_points
+from vdbtool.builder.choosing import defer, moved_notes, select_points, warn_of_unturned
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.selection import Selection
@@ -18,6 +18,8 @@ def build_selected(
     selection, dtypes = selection.for_encoding(options.encoding), attribute_dtypes(cloud)
     channels = options.resolve_channels(cloud.xyz.dtype, dtypes)
     sources = {part.attribute for channel in channels for part in channel.parts}
+    wanted = options.wanted(cloud.xyz.dtype, dtypes)
+    warn_of_unturned([selection], wanted)
     needs_copy = (
         options.grid_type == "points" or options.voxel_size is None or {None, "normal"} & sources
     )
@@ -27,8 +29,6 @@ def build_selected(
         with suppress(VoxelRangeError):  # which takes the moved positions to explain
             built = build_grid(noted, options, backend, deferred=deferred)
             return built._replace(dropped=built.dropped - filtered), filtered
-    cloud, filtered = select_points(
-        cloud, selection, options.wanted(cloud.xyz.dtype, dtypes), backend
-    )
+    cloud, filtered = select_points(cloud, selection, wanted, backend)
     built = build_grid(cloud, options, backend)
     return built._replace(dropped=built.dropped - filtered * selection.keeps_rows), filtered

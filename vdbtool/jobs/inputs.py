@@ -10,7 +10,13 @@ from typing import Self
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.choosing import misses_crop, moved_dtypes, moved_notes, tested_attributes
+from vdbtool.builder.choosing import (
+    misses_crop,
+    moved_dtypes,
+    moved_notes,
+    tested_attributes,
+    warn_of_unturned,
+)
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.selection import EVERYTHING, Selection
 from vdbtool.errors import UsageError, naming, warn
@@ -140,6 +146,7 @@ class Inputs:
         """The points in order, at most ``size`` at a time, in at least one batch."""
         like = empty_cloud(self.position_dtype, _only(wanted, self.attributes), self.crs, self.las)
         is_plain = not (self.selection.filters or self.selection.moves)
+        warn_of_unturned(self._selections, wanted)
         is_known = is_plain and (self.count or 0) <= size
         buffer, self.filtered = CloudBuffer(like, backend, self.count if is_known else None), 0
         for number, header in enumerate(self.headers):

@@ -32,7 +32,7 @@ def as_motion(numbers: ArrayLike) -> np.ndarray:
     if (abs(matrix[3:] - (0, 0, 0, 1)) > 1e-6).any():
         remedy = "write it row by row, with the translation in the last column"
         raise VdbtoolError("the last row of the matrix is not 0 0 0 1", remedy)
-    if not for_normals(matrix).any():
+    if np.linalg.matrix_rank(matrix[:3, :3]) < 3:
         raise VdbtoolError("the matrix is singular, so it would flatten the points")
     return matrix[:3]
 
