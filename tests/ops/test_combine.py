@@ -81,3 +81,13 @@ def test_a_denormal_survives_a_wider_type(backend):
     a, b = grids.with_channels(a, v=np.float32([1e-44])), grids.with_channels(b, v=np.ones(1))
     found = vdbtool.Grid(combine("union", a, b, backend))
     assert found.channels["v"].tolist() == [float(np.float32(1e-44)), 1]
+
+
+@pytest.mark.parametrize("operation", ["intersection", "difference"])
+def test_a_point_grid_keeps_its_points(backend, operation):
+    xyz, attributes = grids.cloud()
+    is_met = vdbtool.Grid(other := grids.build(xyz[::3], type="index")).index(xyz, world=True) >= 0
+    kept = is_met == (operation == "intersection")
+    expected = grids.build(xyz[kept], attributes={k: v[kept] for k, v in attributes.items()})
+    found = grids.points_of(combine(operation, grids.own("points"), other, backend), backend)
+    np.testing.assert_equal(found, grids.points_of(expected))

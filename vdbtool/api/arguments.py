@@ -16,6 +16,8 @@ from vdbtool.builder.selection import Selection, selection_of
 from vdbtool.errors import UsageError, warn
 from vdbtool.formats.clouds import names
 from vdbtool.kernels.device import backend_of
+from vdbtool.ops.conditions import Box, parse_box
+from vdbtool.ops.expression import Term, parse_condition
 from vdbtool.wording import some_of
 
 
@@ -109,6 +111,22 @@ def selection(
     placing = _matrices("transform", transform), _matrices("poses", poses)
     chosen = selection_of(where, on_host("crop", crop), *placing, text_encoding)
     return replace(chosen, keeps_non_finite=False)
+
+
+def tests(where: object, crop: object) -> tuple[Term | None, Box | None]:
+    """The condition and the box of a filter."""
+    condition = None if where is None else parse_condition(text("where", where))
+    return condition, None if crop is None else parse_box(on_host("crop", crop))
+
+
+def booleans(given: object) -> Array:
+    """An array on any device, from that or a list. Its type and shape are the filter's to check."""
+    flags = adopt(given, "a filter")
+    if on_gpu(flags):
+        return flags
+    if np.ma.is_masked(flags):
+        raise UsageError("a filter has masked booleans", "fill them")
+    return host_array(flags)
 
 
 def _matrices(option: str, given: Any) -> Any:

@@ -1,39 +1,40 @@
 """``Grid``. Each method checks its arguments, and calls the library where the grid is."""
 
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, BinaryIO, Literal, ParamSpec
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from numpy.typing import ArrayLike
 
 from vdbtool.api import arguments
 from vdbtool.api.interop import adopt, working_on
+from vdbtool.api.outputs import GridOutputs
 from vdbtool.arrays import Array
-from vdbtool.errors import TooLargeError
+from vdbtool.errors import TooLargeError, UsageError
 from vdbtool.formats.clouds.names import position_or_voxel
 from vdbtool.formats.clouds.options import texts
-from vdbtool.formats.nvdb.writer import check_grid_ending, write_grid
-from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import Codec, choose, label
+from vdbtool.grid.layout import label
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import backend_of, select
 from vdbtool.kernels.walk import Walk
+from vdbtool.ops import labeling
+from vdbtool.ops.adjacency import neighbor_rows
 from vdbtool.ops.channels import with_channel
+from vdbtool.ops.coarsen import coarsen
 from vdbtool.ops.combine import combine
+from vdbtool.ops.filtering import filter_grid
 from vdbtool.ops.morphology import dilate, erode
-from vdbtool.output import StrPath, open_output
-from vdbtool.progress import ignore
+from vdbtool.ops.refine import refine
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.stats import grid_stats
 from vdbtool.query.voxel_rows import VoxelRows
 
 _P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
-class Grid:
+class Grid(GridOutputs):
     """A NanoVDB grid on the host or on a GPU, from ``build`` or ``load``. It never changes."""
-
-    def __init__(self, buffer: GridBuffer) -> None:
-        self._buffer, self._backend = buffer, backend_of(buffer.data)
 
     def __repr__(self) -> str:
         return f"<Grid {self.name!r}: {self.type}, {self.active_voxels:,} voxels, on {self.device}>"
@@ -135,6 +136,11 @@ class Grid:
         with working_on(self._backend):
             return Walk(self._buffer, self._backend).coordinates()
 
+    def neighbors(self, n: int = 26) -> Array:
+        """(voxels, n) int64: the row of each neighbour or -1, by offset in lexicographic order."""
+        n = arguments.whole("n", n, 26)
+        return self._run(neighbor_rows, self._buffer, self._backend, n)
+
     def with_channel(self, name: str, values: Array) -> "Grid":
         """A copy of this index grid with a channel added or replaced, in the type of ``values``.
 
@@ -142,17 +148,42 @@ class Grid:
         and row 0 is the background. A row is from 1 to 1,024 numbers.
         """
         name, values = arguments.text("name", name, ""), adopt(values, "a channel")
-        return self._apply(with_channel, self._buffer, name, values, self._backend)
+        return Grid(self._run(with_channel, self._buffer, name, values, self._backend))
 
     def dilate(self, steps: int = 1, neighbors: int = 26) -> "Grid":
         """With each voxel's 6, 18 or 26 neighbours made active too, ``steps`` times over."""
         steps, neighbors = arguments.whole("steps", steps, 1), arguments.neighbors(neighbors)
-        return self._apply(dilate, self._buffer, self._backend, steps, neighbors)
+        return Grid(self._run(dilate, self._buffer, self._backend, steps, neighbors))
 
     def erode(self, steps: int = 1, neighbors: int = 26) -> "Grid":
         """Without the voxels that have an inactive neighbour, ``steps`` times over."""
         steps, neighbors = arguments.whole("steps", steps, 1), arguments.neighbors(neighbors)
-        return self._apply(erode, self._buffer, self._backend, steps, neighbors)
+        return Grid(self._run(erode, self._buffer, self._backend, steps, neighbors))
+
+    def coarsen(self, factor: int = 2, channels: str | Sequence[str] = ()) -> "Grid":
+        """With voxels ``factor`` times as wide. ``channels`` name reductions, as in ``z:max``."""
+        factor, channels = arguments.whole("factor", factor, 2), texts("channels", channels)
+        return Grid(self._run(coarsen, self._buffer, self._backend, factor, channels))
+
+    def refine(self, factor: int = 2) -> "Grid":
+        """With each voxel divided ``factor`` times along each axis, into voxels of its values."""
+        factor = arguments.whole("factor", factor, 2)
+        return Grid(self._run(refine, self._buffer, self._backend, factor))
+
+    def filter(
+        self, where: str | Array | None = None, *, crop: str | ArrayLike | None = None
+    ) -> "Grid":
+        """The voxels in a world box for which ``where`` holds.
+
+        That is a condition, or a boolean for each row of ``voxels()``, which keeps all tiles.
+        """
+        if where is None and crop is None:
+            raise UsageError("nothing says which voxels to keep", "give `where=` or `crop=`")
+        keep = None
+        if not isinstance(where, str | None):
+            keep, where = arguments.booleans(where), None
+        condition, box = arguments.tests(where, crop)
+        return Grid(self._run(filter_grid, self._buffer, self._backend, condition, box, keep))
 
     def combine(
         self,
@@ -163,7 +194,12 @@ class Grid:
         if not isinstance(other, Grid):
             raise arguments.wrong("the other grid", "a Grid", other)
         operation = arguments.text("operation", operation, "union")
-        return self._apply(combine, operation, self._buffer, other._buffer, self._backend)
+        return Grid(self._run(combine, operation, self._buffer, other._buffer, self._backend))
+
+    def label(self, neighbors: int = 26) -> "Grid":
+        """An index grid whose ``component`` and ``component_size`` tell its connected parts."""
+        neighbors = arguments.neighbors(neighbors)
+        return Grid(self._run(labeling.label, self._buffer, self._backend, neighbors))
 
     def raster(self, channel: str | None = None, reduce: str = "max") -> Array:
         """A cell for each column of voxels, north up, as ``vdbtool raster`` writes to ``.npy``."""
@@ -176,99 +212,12 @@ class Grid:
         with working_on(self._backend):
             return rasterize(Walk(self._buffer, self._backend), channel, reduce).values
 
-    def save(self, path: StrPath, *, codec: str = "none", checksum: bool = False) -> None:
-        """Write a ``.nvdb`` file, whole or not at all. ``codec`` is none, zip or blosc."""
-        check_grid_ending(path := arguments.path_of(path))
-        with open_output(path) as file:
-            self._write(file, codec, checksum)
-
-    def to_bytes(self, *, codec: str = "none", checksum: bool = False) -> bytes:
-        """The content of the file that ``save`` would write."""
-        with io.BytesIO() as file:
-            self._write(file, codec, checksum)
-            return file.getvalue()
-
-    def export(
-        self,
-        path: StrPath,
-        *,
-        format: str | None = None,
-        what: Literal["voxels", "points"] | None = None,
-        tiles: Literal["expand", "keep"] | None = None,
-        scale: float | None = None,
-        color_depth: int | None = None,
-        codec: str | None = None,
-        checksum: bool = False,
-    ) -> None:
-        """Write the voxels or points, or an OpenVDB grid, as ``vdbtool export`` does."""
-        from vdbtool.jobs.export import ExportOptions, export, format_of
-
-        path = arguments.path_of(path)
-        options = ExportOptions(
-            format_of(path, arguments.text("format", format)),
-            what=arguments.text("what", what),
-            tiles=arguments.text("tiles", tiles),
-            scale=arguments.number("scale", scale),
-            color_depth=arguments.whole("color_depth", color_depth),
-            codec=arguments.text("codec", codec),
-            checksum=arguments.switch("checksum", checksum) or None,
-        )
-        with working_on(self._backend):
-            export(self._buffer, path, options, self._backend, ignore)
-
-    def render(
-        self,
-        path: StrPath,
-        *,
-        size: int | Sequence[int] = (1280, 720),
-        view: str | Sequence[float] | None = None,
-        up: str | None = None,
-        zoom: float = 1,
-        color: str = "auto",
-        colormap: str | None = None,
-        range: Sequence[float] | None = None,
-        style: Literal["auto", "smooth", "cubes"] = "auto",
-        nodes: bool = False,
-        legend: bool = True,
-        background: Literal["dark", "light", "none"] = "dark",
-        supersample: int = 1,
-    ) -> None:
-        """Draw a shaded picture to a PNG file, as ``vdbtool render`` does."""
-        from vdbtool.render.canvas import check_png_name, save_png
-        from vdbtool.render.frame import RenderOptions
-        from vdbtool.render.picture import render
-
-        check_png_name(path := arguments.path_of(path))
-        given = dict(
-            size=arguments.picture_size(size),
-            view=view if isinstance(view, str) else arguments.numbers("view", view, 3),
-            up=arguments.text("up", up),
-            zoom=arguments.number("zoom", zoom),
-            color=arguments.text("color", color),
-            colormap=arguments.text("colormap", colormap),
-            limits=arguments.numbers("range", range, 2),
-            style=arguments.text("style", style),
-            nodes=arguments.switch("nodes", nodes),
-            legend=legend is None or arguments.switch("legend", legend),
-            background=arguments.text("background", background),
-            supersample=arguments.whole("supersample", supersample),
-        )
-        options = RenderOptions(**{name: v for name, v in given.items() if v is not None})
-        with working_on(self._backend):
-            save_png(render(self._buffer, options, self.device), path)
-
-    def _apply(self, operation: Callable[_P, GridBuffer], *a: _P.args, **k: _P.kwargs) -> "Grid":
+    def _run(self, work: Callable[_P, _T], *a: _P.args, **k: _P.kwargs) -> _T:
         try:
             with working_on(self._backend):
-                return Grid(operation(*a, **k))
+                return work(*a, **k)
         except MemoryError:
             raise TooLargeError(f"{self.device} ran out of memory", "use a smaller grid") from None
-
-    def _write(self, file: BinaryIO, codec: object, checksum: object) -> None:
-        chosen = choose(Codec, arguments.text("codec", codec, "none").lower())
-        checksum = arguments.switch("checksum", checksum)
-        with working_on(self._backend):
-            write_grid(file, self._buffer, codec=chosen, checksum=checksum)
 
 
 class _Channels(Mapping[str, Array]):

@@ -19,6 +19,7 @@ from vdbtool.errors import UsageError, VdbtoolError
 #: when run, so that help is instant.
 GROUPS = {
     "Make a grid": ["build", "merge", "make"],
+    "Grid to grid": ["dilate", "erode", "coarsen", "refine", "filter", "combine", "label"],
     "Ask about it": ["stats", "probe", "validate"],
     "Draw it, or hand it on": ["render", "slice", "raster", "export"],
     "This machine": ["devices", "bench"],

@@ -13,6 +13,7 @@ from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set
 from vdbtool.grid.layout import BlindClass, GridClass, GridType
+from vdbtool.grid.values import has_points
 from vdbtool.grid.volume import Column
 from vdbtool.kernels.backend import Backend
 from vdbtool.ops import regions
@@ -20,15 +21,15 @@ from vdbtool.ops.convert import widened
 from vdbtool.ops.fields import (
     VoxelField,
     as_index,
-    carried,
     carry,
     pack_field,
     rows_of,
     unpack_field,
     without_point_count,
 )
-from vdbtool.ops.level_sets import csg, keep_band
+from vdbtool.ops.level_sets import csg
 from vdbtool.ops.regions import Region
+from vdbtool.ops.restriction import restrict
 
 OPERATIONS = ("union", "intersection", "difference", "change")
 
@@ -50,10 +51,8 @@ def combine(operation: str, first: GridBuffer, second: GridBuffer, backend: Back
         return pack_field(_united(operation, a, b, backend), backend)
     part_of = regions.intersection if operation == "intersection" else regions.difference
     region = part_of(a.region, b.region, backend)
-    if is_level_set(first):
-        return keep_band(first, region, backend)
-    if a.info.grid_type != GridType.INDEX:
-        return pack_field(carried(a, region, backend), backend)
+    if a.info.grid_type != GridType.INDEX or has_points(first):
+        return restrict(first, a, region, backend)
     b = as_index(b, backend)
     b = b._replace(columns=[c for name, c in _by_name(b).items() if name not in _by_name(a)])
     if b.columns:
