@@ -76,7 +76,7 @@ def test_mypy_holds_callers_to_the_interface(tmp_path):
         "backend.rowz.gather(rows, rows)",
         "backend.rows.gathr(rows, rows)",
         "backend.rows.gather('x', rows)",
-        "backend.leaves.voxel_map(rows, rows)",
+        "backend.leaves.masks_at(rows, rows)",
         "backend.sort.run_starts(rows, 3).no_such_method()",
     ]
     lines = ["from vdbtool.arrays import Array", "from vdbtool.kernels.backend import Backend"]

@@ -61,7 +61,7 @@ def test_totals_beyond_32_bits(tmp_path):
     runs = [run_of(tmp_path, [-8, 8 * n], [2**32 - 1, 5]) for n in range(3)]
     job = Job("runs", str(tmp_path), ThreadExecutor(CPU, 10**6), Progress(), lambda _: None)
     union = RunUnion(runs, contents("index"), job)
-    assert [counts.totals for counts in union.counts] == [((2, 2, 4), 4, 3 * (2**32 + 4))]
+    assert [counts.totals for counts in union.counts] == [((2, 2, 4), 4, 3 * (2**32 + 4), 0)]
     assert union.fullest_leaf == 3 * (2**32 - 1)
 
 

@@ -4,6 +4,7 @@ No count or offset in a buffer is trusted: each is held against the buffer's siz
 Nothing is parsed until it is asked for, so a mapped file is touched only where it is read.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host, view_rows
+from vdbtool.arrays import Array, on_gpu, to_host, view_rows
 from vdbtool.errors import VdbtoolError
 from vdbtool.grid import layout
 from vdbtool.grid.blind import NOTES_NAME, BlindArray, decode_name, decode_notes, with_notes
@@ -19,6 +20,7 @@ from vdbtool.grid.fvdb import Features, features_in
 from vdbtool.grid.layout import BLIND_RECORD, HEADER, BlindClass, GridClass, GridFlag, GridType
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import Transform
+from vdbtool.threads import UnlockedProperty
 
 _SIZED_RECORDS = layout.pack_version(32, 6, 0)  # before it, no item size, and another Index leaf
 
@@ -263,12 +265,12 @@ class GridBuffer:
                     return found
         return None
 
-    @cached_property
+    @UnlockedProperty
     def _feature_bytes(self) -> Array:
+        """Whole before any thread or stream can see it."""
         assert self._features
-        return np.asarray(
-            self._features.with_background(self.read).ravel().view("u1"), like=self.data
-        )
+        rows = self._features.with_background(self.read).ravel().view("u1")
+        return sys.modules["cupy"].asarray(rows, blocking=True) if on_gpu(self.data) else rows
 
     @contextmanager
     def _reading(self, array: BlindArray) -> Iterator[None]:

@@ -168,7 +168,9 @@ class Prober:
         if not np.isfinite(position).all():
             return f"{text} is not finite", None
         if self.whole and (position != np.floor(position)).any():
-            remedy = "give `world=True` for a world position, or `sample=` for a fractional voxel"
+            remedy = (
+                "give `world=True` for a world position, or probe a fractional voxel with `sample=`"
+            )
             return f"{text} is not a whole voxel", remedy
         return f"{text} is outside the voxel coordinates that a grid can have (int32)", None
 
