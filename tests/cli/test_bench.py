@@ -134,3 +134,14 @@ def test_choose_checks_and_times_each_case(cli_here, monkeypatch):
     done = cli_here("bench", "choose", "--files", 0, "--json")
     cases = [json.loads(line)["case"] for line in done.stdout.splitlines()]
     assert cases == ["as it is", "where", "pose", "pose and where"]
+
+
+def test_ops_checks_each_result_against_nanovdbs_counts(cli_here, shared, monkeypatch):
+    from vdbtool.bench import operations
+
+    monkeypatch.setattr(operations, "median_ms", lambda *_: 1.0)
+    arguments = "bench", "ops", "--dragon", shared / "dragon", "--json"
+    rows = [*map(json.loads, cli_here(*arguments).stdout.splitlines())]
+    assert {row["case"] for row in rows} == {*operations.KNOWN["dragon-4t"], "erode 6", "label"}
+    monkeypatch.setitem(operations.KNOWN["dragon-4t"], "dilate 6", operations.Known(1_761, 5))
+    assert b"a wrong result is not timed" in cli_here(*arguments).stderr
