@@ -1,8 +1,17 @@
 import numpy as np
 import pytest
 
-from tests.ops.dense import CENTRES, assert_valid, blobs, grid_of, on_both, window
+import vdbtool
+from tests import grids
+from tests.ops.dense import CENTRES, assert_valid, blobs, grid_of, on_both, one_tile, window
+from vdbtool.arrays import to_host
+from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.grid.access import Depth
+from vdbtool.kernels.device import CPU
 from vdbtool.ops.coarsen import coarsen
+from vdbtool.ops.labeling import label
+from vdbtool.ops.refine import refine
+from vdbtool.ops.sphere import make_sphere
 
 
 def mode(values):
@@ -34,10 +43,8 @@ def assert_reduces(coarse, dense, factor, reduce, channel):
     cells = np.ravel_multi_index((ijk // factor - corner).T, active.shape)
     assert np.array_equal(np.flatnonzero(active), np.unique(cells))
     assert coarse.header["active_voxels"] == active.sum()
-    groups = np.split(
-        values[cells.argsort(kind="stable")],
-        np.bincount(cells)[active.ravel()[: cells.max() + 1]].cumsum()[:-1],
-    )
+    order = cells.argsort(kind="stable")
+    groups = np.split(values[order], 1 + np.flatnonzero(np.diff(cells[order])))
     np.testing.assert_allclose(held[active], [*map(PLAIN[reduce], groups)], rtol=2e-7)
     assert_valid(coarse)
 
@@ -58,3 +65,151 @@ def test_a_tile_weighs_as_the_voxels_that_it_covers(backend, reduce):
     grid = grid_of(dense)
     coarse = on_both(backend, lambda on: coarsen(grid, on, 7, [f"v:{reduce}"]))
     assert_reduces(coarse, dense, 7, reduce, "v")
+
+
+def cell(**channels):
+    """The voxels of one cell, as many as the channels have rows."""
+    count = len(next(iter(channels.values())))
+    return grids.with_channels(
+        grids.build(np.argwhere(np.ones((2, 2, 2)))[:count], type="index"), **channels
+    )
+
+
+def coarse_channels(backend, grid, *channels, factor=2):
+    coarse = on_both(backend, lambda b: coarsen(grid, b, factor, channels))
+    assert_valid(coarse)
+    return vdbtool.Grid(coarse).to("cpu").channels
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(2, "index"), (3, "float"), (4, "points")])
+def test_counts_equal_those_of_a_direct_build(backend, factor, kind):
+    xyz, attributes = grids.cloud()
+    size, origin = np.array([0.5, 1, 0.25]), np.array([3, -2, 0.5])
+    options = {"type": kind, "name": "n"}
+    if kind == "index":
+        channels = ["count", "z:min", "intensity:sum", "color:max"]
+        options |= {"channels": channels, "attributes": attributes}
+    fine = grids.build(xyz, tuple(size), origin=origin, **options)
+    coarse = on_both(backend, lambda b: coarsen(fine, b, factor))
+    if kind == "points":
+        options |= {"type": "index", "channels": ["count"]}
+    origin += size * (factor - 1) / 2
+    direct = grids.build(xyz, tuple(size * factor), origin=origin, **options)
+    assert to_host(coarse.data).tobytes() == direct.data.tobytes()
+
+
+@pytest.mark.parametrize("factor", [2, 5])
+def test_a_mean_weighted_by_count_is_that_of_the_points(backend, factor):
+    xyz, _ = grids.cloud()
+    options = {
+        "attributes": {"f": np.random.default_rng(0).random((600, 8))},
+        "channels": ["n=count", "z", "f"],
+    }
+    found = coarse_channels(backend, grids.build(xyz, **options), factor=factor)
+    direct = vdbtool.build(xyz, factor, origin=[(factor - 1) / 2] * 3, device="cpu", **options)
+    for name, values in direct.channels.items():
+        np.testing.assert_allclose(found[name], values, rtol=1e-6)
+
+
+def test_voxels_with_no_count_weigh_only_where_none_has_one(backend):
+    values = np.float32([1, 3, np.inf])
+    assert coarse_channels(backend, cell(count=np.uint32([1, 3, 0]), v=values))["v"] == 2.5
+    assert coarse_channels(backend, cell(count=np.uint32([0, 0]), v=values[:2]))["v"] == 2
+
+
+def test_the_default_suits_each_channel(backend):
+    grid = cell(
+        label=np.uint8([7, 2, 7, 9]),
+        intensity=np.uint16([1, 2, 3, 4]),
+        color=np.uint8([[255, 0, 1]] * 3 + [[255, 3, 0]]),
+        normal=np.float32([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, -1]]),
+        gaps=np.float32([np.nan, 1, 2, np.nan]),
+        nothing=np.float32([np.nan] * 4),
+        component=np.uint32([4, 3, 3, 4]),
+        component_size=np.uint32([20, 50, 50, 20]),
+    )
+    found = {name: rows[0] for name, rows in coarse_channels(backend, grid).items()}
+    assert found.pop("normal") == pytest.approx([0.5**0.5, 0.5**0.5, 0])
+    assert np.isnan(found.pop("nothing"))
+    expected = dict(
+        label=7, intensity=2, color=[255, 1, 1], gaps=1.5, component=3, component_size=50
+    )
+    assert {name: row.tolist() for name, row in found.items()} == expected
+
+
+def test_a_size_stays_with_its_component(backend):
+    labeled = label(
+        grids.build([[0, 0, 0], [3, 3, 2], [3, 3, 4], [3, 3, 3], [0, 0, 1]], type="index"), CPU
+    )
+    found = coarse_channels(backend, labeled, factor=4)
+    assert (found["component"].tolist(), found["component_size"].tolist()) == ([1, 2], [2, 3])
+    found = coarse_channels(backend, labeled, "component_size:max", factor=4)
+    assert found["component_size"].tolist() == [3, 3]
+
+
+def test_other_reductions_must_be_named_and_then_carry_on(backend):
+    grid = grids.build([[0, 0, 0], [0, 0, 1], [0, 0, 3]], channels=["a:b=z:median"])
+    with pytest.raises(VdbtoolError, match=r"'a:b' is each voxel's median.*`channels='a:b:mean'`"):
+        coarsen(grid, backend)
+    assert coarse_channels(backend, coarsen(grid, CPU, 2, ["a:b:max"]))["a:b"].tolist() == [3]
+
+
+def test_an_overflow_is_an_error_until_a_wider_type_is_named(backend):
+    grid = cell(count=np.uint8([200, 100]))
+    with pytest.raises(VdbtoolError, match=r"300 does not fit in uint8.*'count:sum:int64'"):
+        coarsen(grid, backend)
+    assert coarse_channels(backend, grid, "count:int16")["count"].tolist() == [300]
+    tile = refine(cell(count=np.int64([2**62])), CPU, 2)
+    with pytest.raises(VdbtoolError, match="exceeds int64"):
+        coarsen(tile, backend)
+    tile = one_tile(Depth.ROOT, (0, 0, 0), 3, "float")
+    found = coarse_channels(backend, tile, "value:sum:int64", factor=10**12)
+    assert found["value"].tolist() == [3 * 4096**3]
+
+
+@pytest.mark.parametrize(
+    ("channels", "message"),
+    [
+        (["count"], "write it as NAME:REDUCE"),
+        (["count:avg"], "unknown reduction 'avg'"),
+        (["count:sum:int3"], "int3"),
+        (["count:sum", "count:max"], "named twice"),
+        (["z:max"], "no channel 'z'; it has 'count', 'color'"),
+    ],
+)
+def test_a_bad_channel_is_refused(channels, message):
+    with pytest.raises(VdbtoolError, match=message):
+        coarsen(grids.own("index"), CPU, 2, channels)
+
+
+def test_a_root_tile_is_not_expanded(backend):
+    grid = one_tile(Depth.ROOT, (-4096, 0, 4096), 3)
+    halved = on_both(backend, lambda b: coarsen(grid, b, 2, ["v:sum"]))
+    assert (halved.counts.leaf, halved.header["tile_counts"].tolist()) == (0, [0, 16**3, 0])
+    assert window(halved, (-1, 0, 2047), (2, 1, 2), "v")[1].ravel().tolist() == [0, 24, 0, 0]
+    uneven = on_both(backend, lambda b: coarsen(grid, b, 100, ["v:sum"]))  # 41 by 41 by 42 voxels
+    assert uneven.header["tile_counts"].tolist() == [5 * 5 * 4, 0, 0]
+    assert window(uneven, (-41, 0, 40), (41, 41, 42), "v")[1].sum() == 3 * 4096**3
+    assert_valid(uneven)
+
+
+def test_fog_keeps_its_inside(backend):
+    fog = make_sphere(36, fog=True)
+    coarse = on_both(backend, lambda b: coarsen(fog, b))
+    assert coarse.header["tile_counts"][0] == 8
+    assert (coarse.root["background"], coarse.grid_class) == (3, fog.grid_class)
+    active, values = (a.reshape(40, 2, 40, 2, 2) for a in window(fog, (-40, -40, 0), (80, 80, 2)))
+    counts, sums = (a.sum(axis=(1, 3, 4)) for a in (active, values * active))
+    found, held = (a[..., 0] for a in window(coarse, (-20, -20, 0), (40, 40, 1)))
+    assert np.array_equal(found, counts > 0)
+    np.testing.assert_allclose(held[found], sums[found] / counts[found], rtol=1e-6)
+
+
+def test_limits_are_errors(backend):
+    for operation in (coarsen, refine):
+        with pytest.raises(VdbtoolError, match="level set's values are distances"):
+            operation(make_sphere(5, fog=False), backend)
+        with pytest.raises(UsageError, match="at least 1, not 0"):
+            operation(grids.own("index"), backend, 0)
+        with pytest.raises(VdbtoolError, match=r"voxels would be too (large|small)"):
+            operation(grids.own("index"), backend, 10**400)
