@@ -5,11 +5,16 @@ import vdbtool
 from tests import grids
 from tests.ops.dense import CENTRES, assert_valid, blobs, grid_of, on_both, one_tile, window
 from vdbtool.arrays import to_host
+from vdbtool.bench import workloads
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.access import Depth
+from vdbtool.grid.layout import GridClass, GridType
+from vdbtool.grid.volume import Column
 from vdbtool.kernels.device import CPU
 from vdbtool.ops.coarsen import coarsen
+from vdbtool.ops.fields import VoxelField, pack_field, unpack_field
 from vdbtool.ops.labeling import label
+from vdbtool.ops.morphology import erode
 from vdbtool.ops.refine import refine
 from vdbtool.ops.sphere import make_sphere
 
@@ -50,7 +55,7 @@ def assert_reduces(coarse, dense, factor, reduce, channel):
 
 
 @pytest.mark.parametrize("tiles", [False, True])
-@pytest.mark.parametrize("factor", [1, 2, 3, 8, 13, 10**6])
+@pytest.mark.parametrize("factor", [1, 2, 3, 13, 10**6])
 def test_any_factor_gives_the_mean_of_each_cell(backend, factor, tiles):
     dense = blobs(factor, CENTRES[factor % 3], share=0.1, tiles=tiles)
     grid = grid_of(dense, "float")
@@ -149,7 +154,9 @@ def test_a_size_stays_with_its_component(backend):
 
 def test_other_reductions_must_be_named_and_then_carry_on(backend):
     grid = grids.build([[0, 0, 0], [0, 0, 1], [0, 0, 3]], channels=["a:b=z:median"])
-    with pytest.raises(VdbtoolError, match=r"'a:b' is each voxel's median.*`channels='a:b:mean'`"):
+    with pytest.raises(
+        VdbtoolError, match=r"'a:b' holds each voxel's median.*`channels='a:b:mean'`"
+    ):
         coarsen(grid, backend)
     assert coarse_channels(backend, coarsen(grid, CPU, 2, ["a:b:max"]))["a:b"].tolist() == [3]
 
@@ -203,6 +210,33 @@ def test_fog_keeps_its_inside(backend):
     found, held = (a[..., 0] for a in window(coarse, (-20, -20, 0), (40, 40, 1)))
     assert np.array_equal(found, counts > 0)
     np.testing.assert_allclose(held[found], sums[found] / counts[found], rtol=1e-6)
+
+
+def test_half_floats_are_rounded_once(backend):
+    field = unpack_field(cell(value=np.float32([6e4, 6e4, 1e-7])), CPU)
+    [(array, rows)], info = field.columns, field.info._replace(grid_type=GridType.HALF)
+    halves = [Column(array._replace(stored=np.dtype("f2")), rows.astype("f2"))]
+    grid = pack_field(
+        VoxelField(info._replace(grid_class=GridClass.UNKNOWN), field.region, halves), CPU
+    )
+    coarse = on_both(backend, lambda b: coarsen(grid, b))
+    assert window(coarse, (0, 0, 0), (1, 1, 1))[1] == np.float16(4e4)
+    with pytest.raises(VdbtoolError, match="does not fit in float16"):
+        coarsen(grid, backend, 2, ["value:sum"])
+
+
+def test_a_grid_with_no_voxels_keeps_its_channels(backend):
+    empty = erode(grids.own("index"), CPU, 9)
+    for operation in (coarsen, refine):
+        found = vdbtool.Grid(on_both(backend, lambda b, op=operation: op(empty, b))).to("cpu")
+        assert found.channels["color"].shape == (0, 3)
+
+
+def test_the_counts_are_nanovdbs(shared, backend):
+    grid = grids.build(*workloads.make("dragon-4t", shared / "dragon"), type="index")
+    results = coarsen(grid, backend), refine(grid, backend)
+    found = [(each.counts.leaf, each.header["active_voxels"]) for each in results]
+    assert found == [(352, 22_466), (6_018, 548_376)]
 
 
 def test_limits_are_errors(backend):

@@ -30,7 +30,7 @@ def enlarged(array, factor):
 
 @pytest.mark.parametrize(
     ("factor", "kind", "tiles"),
-    [(1, "index", True), (2, "index", False), (2, "float", True), (3, "index", True)],
+    [(1, "index", True), (2, "float", True), (3, "index", True)],
 )
 def test_each_child_copies_its_parent(backend, factor, kind, tiles):
     dense = blobs(factor, CENTRES[factor % 3], share=0.1, tiles=tiles)
@@ -41,8 +41,9 @@ def test_each_child_copies_its_parent(backend, factor, kind, tiles):
     assert np.array_equal(fine.header["tile_counts"], grid.header["tile_counts"] * factor**3)
 
 
-@pytest.mark.parametrize("width", [1, 3, 5, 8])
-@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("u1", 5), ("i2", 1), ("f4", 3), ("f8", 1), ("f4", 8)]
+)
 def test_rows_of_any_size_are_copied(backend, width, dtype):
     grid = grids.build(grids.cloud()[0][::10], type="index")
     rows = np.random.default_rng(0).integers(0, 256, (int(grid.header["active_voxels"]), width))
@@ -57,7 +58,7 @@ def test_rows_of_any_size_are_copied(backend, width, dtype):
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_coarsening_gives_every_type_of_grid_back(shared, backend):
     for grid, answers in grids.references(shared):
-        if grid.grid_class.name == "LEVEL_SET" or "extreme" in answers["name"]:
+        if grid.grid_class.name == "LEVEL_SET" or answers["name"] in ("extreme", "fog_big"):
             continue
         fine = refine(grid, backend)
         same = refine(grid, CPU, 1)

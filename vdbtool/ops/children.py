@@ -17,7 +17,7 @@ from vdbtool.ops.fields import VoxelField, rows_of
 from vdbtool.ops.grouping import Grouping
 from vdbtool.ops.regions import Region, full_masks
 
-LARGER_FACTOR = "use a larger factor"
+CROP = "crop the grid first"
 _CHILD_BYTES, _WEIGHTED_CHILD_BYTES = 8, 64  # at least, while they are grouped
 
 
@@ -55,11 +55,18 @@ class TileParts(NamedTuple):
 class TiledChildren(Children):
     """A child is also the part of an old tile that lies in a new voxel, or what fills a new tile.
 
-    Children are in the order in which their voxels would be stored, were no tile a tile.
+    ``in_storage_order`` costs a sort, and puts the tiles' parts where their voxels would be stored.
     """
 
     def __init__(
-        self, old: Region, new: Region, parts: TileParts, factor: int, backend: Backend
+        self,
+        old: Region,
+        new: Region,
+        parts: TileParts,
+        factor: int,
+        backend: Backend,
+        *,
+        in_storage_order: bool,
     ) -> None:
         xp, voxels = backend.xp, old.leaves.voxel_count
         pieces = Leaves(*parts.pieces, *backend.walk.bit_starts(parts.pieces[1]))
@@ -71,17 +78,20 @@ class TiledChildren(Children):
             backend.leaves.voxel_map(pieces, new.leaves).astype(np.uint32),
             xp.arange(new.leaves.voxel_count, new.row_count - 1, dtype=np.uint32),
         ]
-        rows = [xp.arange(1, 1 + voxels), parts.boxes.rows[positions >> 9], *parts.tile_rows]
+        rows = [parts.boxes.rows[positions >> 9], *parts.tile_rows]
+        rows = [xp.arange(1, 1 + voxels, dtype=np.uint32), *(r.astype(np.uint32) for r in rows)]
         volumes = [
             xp.ones(voxels, np.int64),
             _overlaps(parts.boxes, pieces.origins, positions, factor, backend),
             xp.full(tile_count, factor**3 if tile_count else 0, np.int64),
         ]
-        sources = xp.concatenate(rows).astype(np.uint32)
-        places = _storage_places(old, backend)[sources]
-        _, order = backend.sort.sort_pairs(places, None, old.row_count.bit_length())
-        self._sources, self.volumes = sources[order], xp.concatenate(volumes)[order]
-        Grouping.__init__(self, xp.concatenate(numbers)[order], new.row_count - 1, backend)
+        columns = [xp.concatenate(each) for each in (numbers, rows, volumes)]
+        if in_storage_order:
+            places = _storage_places(old, backend)[columns[1]]
+            _, order = backend.sort.sort_pairs(places, None, old.row_count.bit_length())
+            columns = [column[order] for column in columns]
+        parents, self._sources, self.volumes = columns
+        Grouping.__init__(self, parents, new.row_count - 1, backend)
 
     def take(self, rows: Array) -> Array:
         return self.backend.rows.gather(rows, self._sources)
@@ -94,7 +104,7 @@ def divide_tiles(field: VoxelField, factor: int, backend: Backend) -> TileParts:
     tile_rows: list[Array] = []
     for depth in reversed(TILE_DEPTHS):
         side = depth.span * factor
-        boxes = cut(boxes, side, backend, LARGER_FACTOR)
+        boxes = cut(boxes, side, backend, CROP)
         if not len(boxes.rows):
             break
         corners = (boxes.low // side * depth.span).astype(np.int32)
@@ -147,5 +157,5 @@ def _storage_places(region: Region, backend: Backend) -> Array:
 def _check_room(children: int, each: int, backend: Backend) -> None:
     if children > MAX_POINTS:
         cause = f"{children:,} values would be reduced, and the limit is {MAX_POINTS:,}"
-        raise VdbtoolError(cause, "crop the grid first")
-    MemoryBudget(backend, GridType.INDEX, remedy="crop the grid first").check_least(children * each)
+        raise VdbtoolError(cause, CROP)
+    MemoryBudget(backend, GridType.INDEX, remedy=CROP).check_least(children * each)

@@ -7,7 +7,7 @@ import numpy as np
 
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming
 from vdbtool.grid.blind import BlindArray, new_array
-from vdbtool.grid.layout import BlindClass, Semantic
+from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, Semantic
 from vdbtool.ops.reductions import (
     DTYPES,
     Reduction,
@@ -67,11 +67,12 @@ def reduction_of(array: BlindArray, request: Request, keeps_type: bool) -> Reduc
     own = array.notes.get("reduce") or (
         "sum" if is_count(array) else default_reduction(subject, is_label, is_whole)
     )
-    if not request.reduce and own not in _CARRIED_ON:
+    is_opaque = not keeps_type and array.item_type not in VALUE_DTYPES
+    if not request.reduce and (is_opaque or own not in _CARRIED_ON):
+        held = "items of an unknown type" if is_opaque else f"each voxel's {own[:20]}"
         raise VdbtoolError(
-            f"the channel {array.name!r} is each voxel's {own[:20]}, from which that of a larger "
-            "voxel does not follow",
-            f"name a reduction for it, as in `channels={array.name + ':mean'!r}`",
+            f"the channel {array.name!r} holds {held}, so its coarse values do not follow",
+            f"name a reduction, as in {_option(array.name, 'first' if is_opaque else 'mean')}",
         )
     reduce, base = request.reduce or own, request.dtype or dtype.base
     if reduce != own and not (request.dtype or keeps_type):
@@ -80,9 +81,20 @@ def reduction_of(array: BlindArray, request: Request, keeps_type: bool) -> Reduc
     return Reduction(array.name, reduce, np.dtype((base, dtype.shape)), is_label, is_normal)
 
 
+def wider_type(reduction: Reduction) -> str:
+    """The remedy for a result that does not fit."""
+    base = reduction.dtype.base
+    wider = "float64" if base.kind == "f" or base.itemsize == 8 else "int64"
+    return f"name a wider type, as in {_option(reduction.name, reduction.reduce, wider)}"
+
+
 def requested_array(array: BlindArray, reduction: Reduction) -> BlindArray:
     """A channel that notes its new reduction, so that it carries on."""
     notes = {k: v for k, v in array.notes.items() if k not in ("dtype", "components")}
     notes["reduce"] = reduction.reduce
     semantic = Semantic.UNKNOWN if reduction.reduce == "std" else None
     return new_array(array.name, reduction.dtype, 0, BlindClass.CHANNEL, semantic, **notes)
+
+
+def _option(*words: str) -> str:
+    return f"`channels={':'.join(words)!r}`"

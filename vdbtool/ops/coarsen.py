@@ -1,6 +1,6 @@
 """Coarsen: voxel ``ijk`` goes to ``floor(ijk / factor)``, and values that meet are reduced."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property, partial
 
 import numpy as np
@@ -13,15 +13,16 @@ from vdbtool.grid.layout import GridType
 from vdbtool.grid.volume import Column
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.resampling import MAX_FACTOR
-from vdbtool.ops.children import LARGER_FACTOR, Children, TiledChildren, divide_tiles
+from vdbtool.ops.children import CROP, Children, TiledChildren, divide_tiles
 from vdbtool.ops.coarse_channels import (
     Request,
     is_count,
     parse_requests,
     reduction_of,
     requested_array,
+    wider_type,
 )
-from vdbtool.ops.convert import new_rows, store
+from vdbtool.ops.convert import MisfitError, new_rows, store
 from vdbtool.ops.fields import (
     VoxelField,
     as_index,
@@ -53,17 +54,22 @@ def coarsen(
     requests = parse_requests(channels, [column.array.name for column in field.columns])
     with naming(grid.source):
         result, reductions = _planned(field, requests, backend)
-    coarsening = _Coarsening(field, min(factor, MAX_FACTOR), reductions, backend)
+    coarsening = _Coarsening(field, min(factor, MAX_FACTOR), reductions, requests, backend)
     share = 1 / (1 + len(reductions))
 
     def fill(number: int, out: Array) -> None:
-        coarsening.fill(number, out)
+        try:
+            coarsening.fill(number, out)
+        except MisfitError as error:
+            raise VdbtoolError(
+                f"{grid.source}: {error.cause}", wider_type(reductions[number])
+            ) from None
         advance(share)
 
     advance(share)
     columns = [Column(c.array, partial(fill, n)) for n, c in enumerate(result.columns)]
     info = result.info._replace(transform=transform)
-    return pack_field(VoxelField(info, coarsening.region, columns), backend, LARGER_FACTOR)
+    return pack_field(VoxelField(info, coarsening.region, columns), backend, CROP)
 
 
 def _planned(
@@ -100,10 +106,15 @@ class _Coarsening:
     """A field's coarser region, and the rows of each of its columns there."""
 
     def __init__(
-        self, field: VoxelField, factor: int, reductions: list[Reduction], backend: Backend
+        self,
+        field: VoxelField,
+        factor: int,
+        reductions: list[Reduction],
+        requested: Collection[str],
+        backend: Backend,
     ) -> None:
         self._field, self._factor, self._backend = field, factor, backend
-        self._reductions = reductions
+        self._reductions, self._requested = reductions, requested
         pieces, tiles = backend.resample.coarse_pieces(field.region.leaves, factor), {}
         self._parts = parts = divide_tiles(field, factor, backend) if field.region.tiles else None
         if parts:
@@ -125,7 +136,7 @@ class _Coarsening:
         values, weights = _numbers(array, children.take(rows), backend), children.volumes
         if reduction.reduce == "mean" and not is_count(array):
             weights = self._mean_weights
-        if array.name == "component_size" and reduction.reduce == "mode":
+        if array.name == "component_size" and array.name not in self._requested:
             values, reduction = self._of_chosen_component(values, reduction)
         if out.dtype == np.float16:
             self._fill_halves(reduction, values, weights, out[1:])
@@ -136,7 +147,10 @@ class _Coarsening:
     def _children(self) -> Children:
         old, new = self._field.region, self.region
         if self._parts:
-            return TiledChildren(old, new, self._parts, self._factor, self._backend)
+            picks = any(each.reduce in ("first", "last") for each in self._reductions)
+            return TiledChildren(
+                old, new, self._parts, self._factor, self._backend, in_storage_order=picks
+            )
         return Children(old.leaves, new.leaves, self._factor, self._backend)
 
     @cached_property
@@ -157,10 +171,15 @@ class _Coarsening:
         return counts if children.volumes is None else counts * children.volumes
 
     def _of_chosen_component(self, sizes: Array, reduction: Reduction) -> tuple[Array, Reduction]:
-        """A size goes with its component, which a mode of its own would not always do."""
+        """A size goes with its component, which a reduction of its own would not always do."""
         children, backend = self._children, self._backend
         for column, label in zip(self._field.columns, self._reductions, strict=True):
-            if label.name == "component" and label.dtype.shape == () == sizes.shape[1:]:
+            if (label.name, label.reduce, label.dtype.shape, sizes.ndim) == (
+                "component",
+                "mode",
+                (),
+                1,
+            ):
                 labels = children.take(rows_of(column))
                 chosen = new_rows(children.count, label.dtype, backend)
                 reduce_into(label, labels, children, chosen, weights=children.volumes)
@@ -180,7 +199,7 @@ class _Coarsening:
             halves = (exact := to_host(wide)).astype(np.float16)
         if len(misfits := exact[np.isinf(halves) & np.isfinite(exact)]):
             cause = f"channel {reduction.name!r}: {misfits[0]} does not fit in float16"
-            raise VdbtoolError(cause, "use a wider type")
+            raise MisfitError(cause)
         out[...] = self._backend.asarray(halves)
 
 

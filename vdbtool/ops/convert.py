@@ -10,6 +10,10 @@ from vdbtool.grid.blind import MAX_COMPONENTS, exact_range, storage_dtype
 from vdbtool.kernels.backend import Backend
 
 
+class MisfitError(VdbtoolError):
+    """A value that its channel's type cannot hold."""
+
+
 def as_rows(rows: Array, what: str, backend: Backend, length: int | None = None) -> Array:
     """``rows`` as a contiguous (n,) or (n, k) array. Booleans and half floats are widened."""
     if not on_gpu(rows):
@@ -46,8 +50,8 @@ def store(values: Array, dtype: np.dtype, out: Array, what: str, backend: Backen
         return
     value = to_host(values.ravel()[misfit : misfit + 1]).item()
     if value != value:
-        raise VdbtoolError(f"{what}: a voxel has no value but NaN", "use float32 or float64")
-    raise VdbtoolError(f"{what}: {value} does not fit in {dtype.base}", "use a wider type")
+        raise MisfitError(f"{what}: a voxel has no value but NaN", "use float32 or float64")
+    raise MisfitError(f"{what}: {value} does not fit in {dtype.base}", "use a wider type")
 
 
 def new_rows(count: int, dtype: np.dtype, backend: Backend) -> Array:

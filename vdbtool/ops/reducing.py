@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.errors import VdbtoolError
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.reductions import POOLINGS, Pick, wide_dtype
-from vdbtool.ops.convert import store
+from vdbtool.ops.convert import MisfitError, store
 from vdbtool.ops.grouping import Grouping
 from vdbtool.ops.ranking import AscendingRuns, WeightedRuns
 from vdbtool.ops.reductions import Reduction, fraction_of
@@ -116,8 +115,8 @@ def _products(channel: Reduction, rows: Array, weights: Array) -> Array:
     return rows.astype(_INTEGER) * weights[:, None]
 
 
-def _beyond_int64(channel: Reduction) -> VdbtoolError:
-    return VdbtoolError(f"channel {channel.name!r}: a sum exceeds int64", "use float64")
+def _beyond_int64(channel: Reduction) -> MisfitError:
+    return MisfitError(f"channel {channel.name!r}: a sum exceeds int64", "use float64")
 
 
 @np.errstate(all="ignore")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair, run_heads, unpack_bits
+from vdbtool.arrays import Array, Pair, run_heads
 from vdbtool.grid.layout import LEAF
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.cpu.leaves import find
@@ -105,19 +105,35 @@ def _moved(masks: Array, axis: int, sources: Array, targets: Array) -> Array:
 def _with_parents(
     fine: Leaves, coarse: Leaves, factor: int, use: Callable[[slice, Array], None]
 ) -> None:
-    """Call ``use`` with some fine rows at a time, and their parents' rows."""
+    """Call ``use`` with some fine rows at a time, and their parents' rows.
+
+    The work is done by *lines*: the bytes of a mask. A fine line's parents lie in one coarse line.
+    """
     holders = find(coarse.origins, (fine.origins // np.int64(factor)).astype(np.int32))
 
     def visit(some: slice) -> None:
         heads = run_heads(holders[some])
         own = holders[some][heads]
-        ranks = unpack_bits(coarse.masks.take(own, axis=0)).cumsum(axis=1, dtype=np.int16)
-        x, y, z = (_parents(fine.origins[some], factor) & 7).astype(np.int32).transpose(1, 0, 2)
-        planes = ((np.cumsum(heads)[:, None] - 1) << 9 | x << 6).ravel()
-        within = (y[:, :, None] << 3 | z[:, None]).ravel()
-        at = np.flatnonzero(unpack_bits(fine.masks[some]))
-        slots = planes.take(at >> 6) | within.take(at >> 9 << 6 | at & 63)
-        rows = (coarse.starts.take(own) - 1).take(slots >> 9) + ranks.take(slots)
+        held = coarse.masks.take(own, axis=0).view(np.uint8)
+        counts = np.bitwise_count(held)
+        firsts = counts.cumsum(axis=1, dtype=np.int64) - counts + coarse.starts.take(own)[:, None]
+        x, y, z = (_parents(fine.origins[some], factor) & 7).transpose(1, 0, 2)
+        lines = fine.masks[some].view(np.uint8)
+        at = np.flatnonzero(lines != 0)
+        planes = (np.cumsum(heads)[:, None] - 1) << 6 | x << 3
+        above, lines = (planes[:, :, None] | y[:, None]).take(at), lines.take(at)
+        ranks = _ranks(held.take(above), z, at >> 6)
+        rows = firsts.take(above).repeat(np.bitwise_count(lines))
+        rows += ranks.compress(np.unpackbits(lines, bitorder="little").view(bool))
         use(slice(fine.starts[some.start], fine.starts[some.stop]), rows)
 
     in_threads(visit, blocks(len(holders), _BLOCK_LEAVES))
+
+
+def _ranks(lines: Array, bits: Array, leaf_of: Array) -> Array:
+    """For each line, 8 bytes: how many of its voxels are below each of its leaf's 8 ``bits``."""
+    below = ((1 << bits) - 1).astype(np.uint8, order="C")
+    kinds, kind_of = np.unique(below.view(np.uint64)[:, 0], return_inverse=True)  # which are few
+    every_line = np.arange(256, dtype=np.uint64) * _LOW_Z
+    table = np.bitwise_count((kinds[:, None] & every_line).view(np.uint8)).view(np.uint64)
+    return table.take(kind_of.take(leaf_of) << 8 | lines).view(np.uint8)
