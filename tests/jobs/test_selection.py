@@ -10,6 +10,7 @@ import pytest
 
 import vdbtool
 from tests.formats.clouds import files
+from tests.formats.clouds.test_scans import write_e57
 from tests.helpers import column
 from vdbtool.builder.selection import selection_of
 from vdbtool.errors import UsageError, VdbtoolError, VdbtoolWarning
@@ -183,6 +184,14 @@ def test_a_warning_gives_the_option_that_cures_it(tmp_path, backend, content, se
     cured = select | _cure(message)
     assert cautions(lambda: read([path], backend, **cured)) == []
     assert len(read([path], backend, **cured)[0]) == content[1]
+
+
+def test_so_does_that_of_an_e57_scan_s_zeros_when_it_is_moved_again(tmp_path, backend):
+    scan = {f"cartesian{axis}": np.arange(20.0) // 12 for axis in "XYZ"}
+    pose = {"rotation": np.array([1.0, 0, 0, 0]), "translation": np.array([1.0, 2, 3])}
+    write_e57(path := tmp_path / "scan.e57", [(scan, pose)])
+    [message] = cautions(lambda: read([path], backend, transform=QUARTER_TURN))
+    assert len(read([path], backend, transform=QUARTER_TURN, **_cure(message))[0]) == 8
 
 
 def test_so_does_the_warning_of_poses_in_a_folder(tmp_path, backend, write_ply):

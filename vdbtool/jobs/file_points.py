@@ -51,7 +51,7 @@ class FilePoints:
         self, buffer: CloudBuffer, dtypes: DTypes, size: int, selection: Selection
     ) -> Iterator[PointCloud]:
         """Those that a ``posed`` selection takes. ``dtypes`` has what it tests, too."""
-        if selection.filters and self._source.format in ("las", "laz"):
+        if self._recounts_withheld(selection):
             dtypes = {_WITHHELD: self._source.attributes[_WITHHELD], **dtypes}
         like = empty_cloud(self._position_dtype, dtypes)
         for length, fill in self._parts(dtypes, min(size, _SELECTED_AT_ONCE[self._backend.is_gpu])):
@@ -68,6 +68,9 @@ class FilePoints:
         cure = not_at((0, 0, 0), OWN_AXES if selection.moves else "xyz")
         warn_of_zeros(self._source.name, self._zeros, self._points, cure)
 
+    def _recounts_withheld(self, selection: Selection) -> bool:
+        return selection.filters and self._source.format in ("las", "laz")
+
     def _select(
         self, part: PointCloud, withheld: int, selection: Selection, wanted: set[str]
     ) -> PointCloud:
@@ -82,7 +85,7 @@ class FilePoints:
             return kept  # whose attributes still have every row
         if _STORED in kept.attributes:
             zeros = backend.measure.count_zeros(kept.attributes[_STORED])
-        if selection.filters and self._source.format in ("las", "laz"):
+        if self._recounts_withheld(selection):
             withheld = len(kept) - int(backend.measure.histogram(kept.attributes[_WITHHELD])[0])
         self._zeros, self._withheld = self._zeros + zeros, self._withheld + withheld
         return kept

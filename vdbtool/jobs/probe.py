@@ -131,9 +131,8 @@ class _AnsweredRows:
         self._own: dict[str, list[str]] = {}
         for name, parts in _own_columns(cloud).items():
             dtype = cloud.attributes[parts[0]]
-            self._own[self._add(name, np.dtype((dtype, len(parts))) if parts[1:] else dtype)] = (
-                parts
-            )
+            row = np.dtype((dtype, len(parts))) if parts[1:] else dtype
+            self._own[self._add(name, row)] = parts
         self._answer_names = [
             self._add(name, row_dtype(rows) if keeps_booleans or rows.dtype != bool else _FLAG)
             for name, rows in self._answers(np.empty((0, 3)))
