@@ -32,10 +32,10 @@ class _Kind(Enum):
 def parse_box(given: object) -> Box:
     """``X0,Y0,Z0,X1,Y1,Z1`` or ``X0,Y0,X1,Y1``, as text, as numbers or as two corners."""
     try:
-        numbers = np.array(given.split(",") if isinstance(given, str) else given, float).ravel()
+        numbers = np.array(given.split(",") if isinstance(given, str) else given, float)
     except (OverflowError, TypeError, ValueError):
         numbers = np.empty(0)
-    if len(numbers) not in (4, 6) or np.isnan(numbers).any():
+    if numbers.shape not in ((4,), (6,), (2, 2), (2, 3)) or np.isnan(numbers).any():
         raise UsageError(f"`crop=` needs X0,Y0,Z0,X1,Y1,Z1 or X0,Y0,X1,Y1, not {given!r:.80}")
     low, high = numbers.reshape(2, -1).tolist()
     for axis, least, greatest in zip("xyz", low, high, strict=False):

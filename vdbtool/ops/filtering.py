@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from vdbtool.ops.restriction import restrict
 from vdbtool.ops.voxel_conditions import VoxelCondition
 from vdbtool.threads import blocks
 
-_CPU_LEAVES, _GPU_LEAVES, _CUBES = 1 << 11, 1 << 18, 1 << 17  # that are tested at a time
+_CPU_VOXELS, _GPU_VOXELS, _CUBES = 1 << 21, 1 << 26, 1 << 17  # that are tested at a time
 _REMEDY = "crop the grid first, or test only values, which splits no tile"
 
 
@@ -47,10 +48,10 @@ def filter_grid(
         return restrict(grid, field, region, backend)
     condition, join = VoxelCondition(grid, field, where, crop, backend), backend.xp.concatenate
     passed, first = [], 1
-    for _, some in _batches(leaves.origins, leaves.masks, backend):
+    for _, some in _batches(leaves, backend):
         passed.append(condition.on_voxels(some, slice(first, first + some.voxel_count)))
         first += some.voxel_count
-    origins, masks = leaves.origins, join([masks[:0], *passed]) & masks
+    origins, masks = leaves.origins, join(passed) & masks
     whole: dict[Depth, list[Array]] = {}
     if tiles:
         whole, cut, cut_masks = _sifted(field, condition, backend)
@@ -71,9 +72,16 @@ def _flagged(grid: GridBuffer, leaves: Leaves, keep: Array, backend: Backend) ->
     return masks[backend.leaves.find(leaves.origins, stored.origins).argsort()]
 
 
-def _batches(origins: Array, masks: Array, backend: Backend) -> Iterator[tuple[slice, Leaves]]:
-    for span in blocks(len(origins), _GPU_LEAVES if backend.is_gpu else _CPU_LEAVES):
-        yield span, Leaves(origins[span], masks[span], *backend.walk.bit_starts(masks[span]))
+def _batches(leaves: Leaves, backend: Backend) -> Iterator[tuple[slice, Leaves]]:
+    """Some leaves at a time, so that their coordinates take little memory."""
+    size = _GPU_VOXELS if backend.is_gpu else _CPU_VOXELS
+    if leaves.voxel_count <= size:
+        yield slice(None), leaves
+        return
+    edges = to_host(leaves.starts).searchsorted(range(0, leaves.voxel_count, size)).tolist()
+    for span in starmap(slice, pairwise([*edges, len(leaves.masks)])):
+        masks = leaves.masks[span]
+        yield span, Leaves(leaves.origins[span], masks, *backend.walk.bit_starts(masks))
 
 
 def _sifted(
@@ -83,9 +91,9 @@ def _sifted(
     whole, unsettled = _settled(field, condition, backend)
     origins = backend.asarray(unsettled)
     masks = full_masks(len(origins), backend)
-    for span, some in _batches(origins, masks, backend):
-        rows = covering(field.region, some.origins, Depth.LOWER, backend)
-        masks[span] = condition.on_voxels(some, rows.repeat(LEAF.slots))
+    rows = covering(field.region, origins, Depth.LOWER, backend)
+    for span, some in _batches(Leaves(origins, masks, *backend.walk.bit_starts(masks)), backend):
+        masks[span] = condition.on_voxels(some, rows[span].repeat(LEAF.slots))
     # What could not be settled may pass whole all the same, and is then a tile again.
     counts = np.diff(to_host(backend.walk.bit_starts(masks)[0]))
     whole[Depth.LOWER].append(unsettled[counts == LEAF.slots])

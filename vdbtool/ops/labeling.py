@@ -1,5 +1,7 @@
 """Number a grid's connected components."""
 
+from typing import Any
+
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
@@ -16,6 +18,7 @@ from vdbtool.ops.fields import as_index, pack_field, unpack_field
 from vdbtool.ops.neighborhoods import axes_of
 
 _ROW_BYTES = 20  # a parent, a root and a size while they are found, and then the two channels
+_AS_LABEL: dict[str, Any] = {"source": "label", "reduce": "mode"}  # so it is drawn as classes
 _SMALLER = "filter or coarsen the grid first"
 
 
@@ -43,7 +46,7 @@ def label(grid: GridBuffer, backend: Backend, neighbors: int = 26) -> GridBuffer
     size_type = np.dtype("u4" if leaves.voxel_count + int(tile_sizes.sum()) < 2**32 else "i8")
     added = [
         Column(
-            new_array("component", numbers.dtype, 0, BlindClass.CHANNEL, reduce="mode"), numbers
+            new_array("component", numbers.dtype, 0, BlindClass.CHANNEL, **_AS_LABEL), numbers
         ),
         Column(new_array("component_size", size_type, 0, BlindClass.CHANNEL, reduce="max"), sizes),
     ]

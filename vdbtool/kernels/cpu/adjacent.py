@@ -1,12 +1,14 @@
 """Each voxel's neighbours, and the components that they connect. ``adjacency.py`` has the terms."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 
 import numpy as np
 
 from vdbtool.arrays import Array, Pair, run_heads, starts_of, unpack_bits
-from vdbtool.grid.access import STENCIL, Depth
+from vdbtool.grid.access import LEVELS, STENCIL, TILE_DEPTHS, Depth
 from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF
+from vdbtool.grid.order import first_children
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.cpu.dilation import dilated_pieces
 from vdbtool.kernels.cpu.leaves import find
@@ -35,21 +37,51 @@ def cells_around(cells: Mapping[Depth, Array], origins: Array, depth: Depth) -> 
 
     A leaf is as large as a lower node's tile. Cells that are smaller than the cubes do not count.
     """
-    around = np.full((len(origins), len(STENCIL)), -1, np.int32)
+    levels = [cells.get(level, origins[:0]) for level in (Depth.LEAF, *TILE_DEPTHS)]
+    firsts = starts_of(np.array([*map(len, levels)])).tolist()
+    if depth == Depth.ROOT:
+        found = _find_around(levels[depth], origins, depth.span)
+        return np.where(found < 0, -1, firsts[depth] + found).astype(np.int32)
+    # Cubes of one node share what is around that node, so only nodes are looked up by position.
+    node, heads = LEVELS[depth], first_children(origins, LEVELS[depth])
+    nodes, owners = origins[heads] & -node.span, _run_numbers(heads, len(origins))
+    larger, tables = cells_around(cells, nodes, Depth(depth + 1)), []
+    for level in (Depth.LEAF, depth) if depth == Depth.LOWER else (depth,):
+        if len(ordered := levels[level]):
+            heads = first_children(ordered, node)
+            keys = _run_numbers(heads, len(ordered)) * node.slots + node.slot(*ordered.T)
+            holders = _find_around(ordered[heads] & -node.span, nodes, node.span)
+            tables.append((firsts[level], keys, holders * node.slots))
+    directions, slots = _stencil_slots(node.bits)
 
-    def look(direction: int) -> None:
-        moved, first = origins + STENCIL[direction] * np.int64(depth.span), 0
-        within = (moved >= INT32_MIN) & (moved <= INT32_MAX)
-        rows = np.flatnonzero(within[:, 0] & within[:, 1] & within[:, 2])
-        ijk = moved.take(rows, axis=0).astype(np.int32)
-        for level, ordered in sorted(cells.items()):
-            if len(ordered) and (span := max(level.span, LEAF.span)) >= depth.span:
-                found = find(ordered, ijk & -span)
-                around[rows[found >= 0], direction] = first + found[found >= 0]
-            first += len(ordered)
+    def some(span: slice) -> Array:
+        own = node.slot(*origins[span].T)
+        index = owners[span] * len(STENCIL) + directions.take(own, axis=1)
+        around, slot = larger.take(index), slots.take(own, axis=1)
+        for first, keys, holders in tables:
+            found = keys.searchsorted(wanted := holders.take(index) + slot)
+            np.copyto(around, first + found, where=keys.take(found, mode="clip") == wanted)
+        return around.T
 
-    in_threads(look, range(len(STENCIL)))
-    return around
+    return np.ascontiguousarray(map_rows(some, len(origins), 1 << 12))
+
+
+def _find_around(ordered: Array, origins: Array, span: int) -> Array:
+    """(n, 27): which of some ordered cubes is at each offset from others as wide, or -1."""
+    moved = (origins[:, None] + STENCIL * np.int64(span)).reshape(-1, 3)
+    fits = (wrapped := moved.astype(np.int32)) == moved
+    found = np.where(fits[:, 0] & fits[:, 1] & fits[:, 2], find(ordered, wrapped), -1)
+    return found.reshape(-1, len(STENCIL))
+
+
+def _run_numbers(heads: Array, count: int) -> Array:
+    return np.arange(len(heads)).repeat(np.diff(heads, append=count))
+
+
+@cache
+def _stencil_slots(bits: int) -> Pair:
+    """``_reached``, (27, slots), for each offset from each slot of a node."""
+    return _reached(STENCIL[:, None] + np.indices((1 << bits,) * 3).reshape(3, -1).T, bits)
 
 
 def count_neighbors(leaves: Leaves, own: Leaves, around: Array) -> Array:
@@ -125,12 +157,12 @@ def components(leaves: Leaves, around: Array, tile_sizes: Array, axes: int) -> P
         parents[rows] = heads.take(owner)
         for piece, direction, reach in _spills(pieces, axes):
             cells = around[span][leaf.take(piece), direction]
-            is_tile = cells >= len(leaves.masks)
-            # Of two leaves, one finds the other. A tile needs to be met only once.
-            reach &= cell_masks.take(np.minimum(cells, len(leaves.masks)), axis=0)
-            reach[~is_tile & (direction > _CENTRE)] = 0
-            owner, rows = rows_of(cells, reach)
-            links.append(_distinct(heads.take(piece.take(owner)), rows))
+            # Of two leaves, one looks at the other.
+            met = np.flatnonzero(cells >= (0 if direction < _CENTRE else len(leaves.masks)))
+            piece, cells = piece.take(met), cells.take(met)
+            masks = cell_masks.take(np.minimum(cells, len(leaves.masks)), axis=0)
+            owner, rows = rows_of(cells, _corners(reach.take(met, axis=0) & masks))
+            links.append(np.stack([heads.take(piece.take(owner)), rows]))
         return links
 
     links = [
@@ -146,9 +178,9 @@ def components(leaves: Leaves, around: Array, tile_sizes: Array, axes: int) -> P
     return numbers, sizes.take(numbers)
 
 
-def _reached(ijk: Array) -> Pair:
-    """For voxels counted from a leaf's origin: the direction of their leaf, and their slot."""
-    return ((ijk >> 3) + 1) @ (9, 3, 1), (ijk & 7) @ (64, 8, 1)
+def _reached(ijk: Array, bits: int = LEAF.bits) -> Pair:
+    """For slots counted from a node's origin: the direction of their node, and their slot in it."""
+    return ((ijk >> bits) + 1) @ (9, 3, 1), (ijk & (1 << bits) - 1) @ (4**bits, 2**bits, 1)
 
 
 def _cell_masks(leaves: Leaves) -> Array:
@@ -206,18 +238,21 @@ def _spills(pieces: Array, axes: int) -> Iterator[tuple[Array, int, Array]]:
     tagged[:, 3] = np.arange(len(pieces))
     for moved, reach in dilated_pieces(tagged, pieces, axes):
         if len(moved) and (direction := int(_reached(moved[0, :3])[0])) != _CENTRE:
-            yield moved[:, 3], direction, reach.copy()
+            yield moved[:, 3], direction, reach
 
 
-def _distinct(first: Array, second: Array) -> Array:
-    """(2, n) pairs, without those that repeat the one before."""
-    return np.stack([first, second]).compress(run_heads(first) | run_heads(second), axis=1)
+def _corners(masks: Array) -> Array:
+    """The voxels with none just below them on any axis. Every connected part has one."""
+    corners = masks & ~(masks << 8) & ~(masks << 1 & ~_LOW_Z)
+    corners[:, 1:] &= ~masks[:, :-1]
+    return corners
 
 
 def _joined(parents: Array, links: Array) -> Array:
     """The least row of each row's set, once (2, n) links join the sets that ``parents`` give."""
-    links = _distinct(*parents.take(links))
-    heads = np.unique(links)  # only these are ever hooked
+    links, is_linked = parents.take(links), np.zeros(len(parents), bool)
+    is_linked[links] = True
+    heads = np.flatnonzero(is_linked)  # only these are ever hooked
     while links.size:
         np.minimum.at(parents, np.maximum(*links), np.minimum(*links))
         while ((above := parents.take(own := parents.take(heads))) != own).any():
