@@ -60,3 +60,9 @@ def test_the_input_is_not_overwritten(cli, pair):
     assert result.returncode == 2
     assert b"also an input" in result.stderr
     assert pair.read_bytes() == before
+
+
+@pytest.mark.parametrize("test", [("--where", "k < 0"), ("--crop", "1,3,2,3")])
+def test_only_the_points_of_the_chosen_voxels_are_written(cli_here, pair, tmp_path, test):
+    assert cli_here("export", pair, *test, "-o", "a.csv").returncode == 0
+    assert np.loadtxt(tmp_path / "a.csv", delimiter=",", skiprows=1).tolist() == [2, 3, -4]

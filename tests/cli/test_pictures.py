@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import vdbtool
 from tests.helpers import write_ply, xyz_columns
 from vdbtool import Grid
 from vdbtool.ops.sphere import make_sphere
@@ -56,7 +57,8 @@ def test_bench_render(sphere, cli):
         (("render", "-o", "a.png", "--size", "big"), "--size needs"),
         (("render", "-o", "a.jpg"), "written as PNG"),
         (("render", "-o", "a.png", "--color", "heat"), "cannot colour by 'heat'"),
-        (("render", "-o", "a.png", "--crop", "0,0,1,1"), "is a grid, and --crop is for point"),
+        (("render", "-o", "a.png", "--poses", "stored"), "is a grid, and --poses is for point"),
+        (("render", "-o", "a.png", "--crop", "0,0,1"), "--crop needs"),
         (("render", "-o", "a.png", "-s", "1"), "--voxel-size is for point files"),
         (("slice", "-o", "a.png", "--range", "1"), "--range needs"),
     ],
@@ -66,6 +68,16 @@ def test_bad_usage_writes_nothing(cli_here, sphere, tmp_path, arguments, message
     assert (result.returncode, result.stderr.count(b"\n")) == (2, 1)
     assert message in result.stderr.decode()
     assert list(tmp_path.iterdir()) == [sphere]
+
+
+def test_a_grid_is_drawn_as_if_it_had_been_filtered(cli_here, tmp_path):
+    ijk = np.indices((6, 6, 6)).reshape(3, -1).T
+    for name, rows in {"all": ijk, "part": ijk[(ijk[:, 2] < 4) & (ijk[:, 0] > 1)]}.items():
+        vdbtool.build(rows, 1, type="index", device="cpu").save(tmp_path / f"{name}.nvdb")
+    draw, tests = ("render", "--size", "64x48", "-o"), ("--where", "k < 4", "--crop", "2,0,9,9")
+    cli_here(*draw, "a.png", "all.nvdb", *tests)
+    cli_here(*draw, "b.png", "part.nvdb")
+    assert (tmp_path / "a.png").read_bytes() == (tmp_path / "b.png").read_bytes()
 
 
 @pytest.fixture

@@ -152,6 +152,14 @@ def test_a_number_past_int64_is_refused(backend):
 def test_a_box_is_text_numbers_or_corners():
     box = (0, 1, -np.inf), (3, 4, 5)
     assert parse_box("0,1,-inf, 3,4,5") == parse_box(box) == parse_box(np.ravel(box)) == box
-    for bad in ("1,2,3", "a,b,c,d", "0,0,nan,1", "0,5,1,4", 3, [[1, 2], [3]]):
+    for bad in (
+        "1,2,3",
+        "a,b,c,d",
+        "0,0,nan,1",
+        "0,5,1,4",
+        3,
+        [[1, 2], [3]],
+        [[-2, -1], [0, 1], [1, 2]],
+    ):
         with pytest.raises(UsageError, match="`crop=`"):
             parse_box(bad)

@@ -6,6 +6,7 @@ import vdbtool
 from tests import grids
 from tests.ops import dense
 from vdbtool.arrays import to_host
+from vdbtool.bench.workloads import make
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
@@ -150,6 +151,19 @@ def test_a_point_grid_is_as_if_built_from_the_points_that_stay(backend, encoding
         ids = direct.rows(direct.arrays[0])
         ids[:] = np.flatnonzero(stays)[ids]
     assert result.data.tobytes() == direct.data.tobytes()
+
+
+def test_a_point_grid_whose_totals_are_damaged_is_refused(backend):
+    grid = grids.copied(grids.own("points"))
+    grid.nodes("leaf")["totals"][0] *= 2
+    with pytest.raises(VdbtoolError, match=r"damaged grid: its voxels hold \d+ points"):
+        filtered(grid, backend, "i < 100")
+
+
+def test_the_dragon_has_nanovdbs_counts(backend, shared):
+    grid = grids.build(*make("dragon-4t", shared / "dragon"), type="index")
+    result = filtered(grid, backend, keep=voxels(grid)[:, 0] % 2 == 0)
+    assert (result.counts.leaf, result.header["active_voxels"]) == (1462, 34202)
 
 
 def test_a_level_set_keeps_its_signs(backend):

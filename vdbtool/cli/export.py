@@ -19,6 +19,8 @@ def command(
     codec: str | None = option("--codec none|zip|blosc", "How to compress a .nvdb file."),
     checksum: bool = options.CHECKSUM,
     grid: str | None = options.GRID_NAME,
+    where: str | None = option("--where EXPR", "Keep only the voxels for which this holds."),
+    crop: str | None = options.CROP,
     device: str | None = options.DEVICE,
     quiet: bool = options.QUIET,
 ) -> None:
@@ -53,7 +55,12 @@ def command(
     check(output, [path])
     if chosen.format in TABLE_FORMATS:
         table_writer(chosen)  # its libraries load while a pipe's writer is still at work
-    source = read_grid(path, grid)
+    if where is None and crop is None:
+        source = read_grid(path, grid)
+    else:
+        from vdbtool.jobs.grid_filter import GridFilter
+
+        source = GridFilter(where, crop).apply(read_grid(path, grid), device)
     backend = choose_backend(source, chosen, device)
     with backend.active(), console.progress("export", None, " rows") as advance:
         export(source, output, chosen, backend, advance)

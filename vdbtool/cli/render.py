@@ -76,11 +76,16 @@ def command(
     check_png_name(output)
     console.check_binary_output(output, paths)
     with open_grid_or_points(
-        paths, reading, where=where, crop=crop, transform=transform, poses=poses
+        paths, reading, filters_grid=True, where=where, crop=crop, transform=transform, poses=poses
     ) as source:
         if isinstance(source, GridFile):
             refuse_for_grid(source.source, voxel_size=voxel_size)
-            picture = render(source.one(grid), chosen, device)
+            shown = source.one(grid)
+            if where is not None or crop is not None:
+                from vdbtool.jobs.grid_filter import GridFilter
+
+                shown = GridFilter(where, crop).apply(shown, device)
+            picture = render(shown, chosen, device)
         elif grid is not None:
             raise UsageError("--grid is for a file of grids, not for points")
         else:

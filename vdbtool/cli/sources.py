@@ -19,11 +19,17 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_grid_or_points(
-    paths: Sequence[str], reading: ReadOptions, *, spool: bool = False, **choices: str | None
+    paths: Sequence[str],
+    reading: ReadOptions,
+    *,
+    spool: bool = False,
+    filters_grid: bool = False,
+    **choices: str | None,
 ) -> Iterator["GridFile | Inputs"]:
     """The one grid file that ``paths`` name, or else their points.
 
     ``spool`` is as for ``GridFile``. ``choices`` are the options that choose and place points.
+    A grid refuses them, except ``where`` and ``crop`` if the caller ``filters_grid``.
     """
     [path, *others] = paths
     if others or (path != "-" and os.path.isdir(path)):
@@ -39,7 +45,8 @@ def open_grid_or_points(
         with open_stream(path, advance) as stream:
             stream = stream if path.lower().endswith(".bin") else unpacked(stream)
             if _is_named_grid(path) or stream.peek(7).startswith((b"NanoVDB", OPENVDB_MAGIC)):
-                refuse_for_grid(stream.source, include=reading.include or None, **choices)
+                taken = dict.fromkeys(("where", "crop") if filters_grid else ())
+                refuse_for_grid(stream.source, include=reading.include or None, **choices | taken)
                 source: GridFile | Inputs = GridFile(stream, spool=spool)
             else:
                 source = _points(paths, reading, choices)

@@ -35,8 +35,9 @@ class Interval(NamedTuple):
 
     @property
     def is_single(self) -> np.ndarray:
-        """Zeros of either sign count as one: dividing by either is never taken as exact."""
-        return ~(self.low < self.high)
+        """The two zeros count as two numbers, since a division tells them apart."""
+        is_same = (self.low == self.high) & (np.signbit(self.low) == np.signbit(self.high))
+        return is_same | np.isnan(self.low)
 
     @property
     def is_tame(self) -> np.ndarray:
@@ -109,6 +110,9 @@ def _calculated(op: Op, a: Interval, b: Interval) -> Interval:
         gap = int(low.dtype.kind != "f")  # a float's remainder may round to the divisor
         low = np.where(is_exact | rises, low, np.minimum(b.low + gap, 0))
         high = np.where(is_exact | rises, high, np.maximum(b.high - gap, 0))
+    if low.dtype.kind == "f":
+        low = np.where(~is_exact & (low == 0), -0.0, low)
+        high = np.where(~is_exact & (high == 0), 0.0, high)
     return _where(is_exact | is_bounded, Interval(low, high))
 
 

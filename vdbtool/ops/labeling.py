@@ -1,7 +1,5 @@
 """Number a grid's connected components."""
 
-from typing import Any
-
 import numpy as np
 
 from vdbtool.errors import VdbtoolError
@@ -18,7 +16,6 @@ from vdbtool.ops.fields import as_index, pack_field, unpack_field
 from vdbtool.ops.neighborhoods import axes_of
 
 _ROW_BYTES = 20  # a parent, a root and a size while they are found, and then the two channels
-_AS_LABEL: dict[str, Any] = {"source": "label", "reduce": "mode"}  # so it is drawn as classes
 _SMALLER = "filter or coarsen the grid first"
 
 
@@ -46,7 +43,7 @@ def label(grid: GridBuffer, backend: Backend, neighbors: int = 26) -> GridBuffer
     size_type = np.dtype("u4" if leaves.voxel_count + int(tile_sizes.sum()) < 2**32 else "i8")
     added = [
         Column(
-            new_array("component", numbers.dtype, 0, BlindClass.CHANNEL, **_AS_LABEL), numbers
+            new_array("component", numbers.dtype, 0, BlindClass.CHANNEL, reduce="mode"), numbers
         ),
         Column(new_array("component_size", size_type, 0, BlindClass.CHANNEL, reduce="max"), sizes),
     ]

@@ -8,7 +8,7 @@ from vdbtool.arrays import Array
 from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set, warn_of_unused
-from vdbtool.grid.layout import LEAF, BlindClass, GridType
+from vdbtool.grid.layout import LEAF, MAX_NAME_BYTES, BlindClass, GridType
 from vdbtool.grid.values import has_points
 from vdbtool.grid.volume import Column, Tiles, Volume
 from vdbtool.kernels.backend import Backend
@@ -38,31 +38,15 @@ def restrict(grid: GridBuffer, field: VoxelField, region: Region, backend: Backe
     return pack(volume, backend, MemoryBudget(backend, grid.grid_type, remedy=_REMEDY).check_size)
 
 
-def _carried_rows(rows: Array, old: Region, new: Region, backend: Backend) -> Array:
-    out = backend.xp.empty(new.row_count, rows.dtype)
-    carry(new, old, rows, out, backend)
-    return out
-
-
-def _long_name(grid: GridBuffer) -> list[Column]:
-    return [Column(a, grid.rows(a)) for a in grid.arrays if a.blind_class == BlindClass.GRID_NAME]
-
-
 def _with_points(grid: GridBuffer, field: VoxelField, region: Region, backend: Backend) -> Volume:
-    xp, leaves, voxels = backend.xp, region.leaves, slice(1, 1 + region.leaves.voxel_count)
-    arrays = [
-        a for n, a in enumerate(grid.arrays) if not n or a.blind_class == BlindClass.ATTRIBUTE
-    ]
-    arrays = [array for array in arrays if array.blind_class != BlindClass.GRID_NAME]
-    warn_of_unused(grid, arrays)
-    firsts, counts = (
-        _carried_rows(rows, field.region, region, backend)[voxels].astype(np.int64)
-        for rows in (_first_points(grid, field.region, backend), rows_of(field.columns[0]))
-    )
-    starts = xp.concatenate([xp.zeros(1, np.int64), counts.cumsum()])
-    total, moves = int(starts[-1]), firsts - starts[:-1]
-    if short := [array for array in arrays if array.length < total]:
-        raise grid.missing_row(short[0])
+    xp, leaves = backend.xp, region.leaves
+    old = _first_points(grid, field.region, backend), rows_of(field.columns[0])
+    arrays = _point_arrays(grid, int(old[1].sum()))
+    firsts, counts = xp.empty((2, region.row_count), np.int64)
+    for rows, out in zip(old, (firsts, counts), strict=True):
+        carry(region, field.region, rows.astype(np.int64), out, backend)
+    starts = counts.cumsum()  # since row 0 has no points
+    total, moves = int(starts[-1]), firsts[1:] - starts[:-1]
 
     def fill(array: BlindArray, out: Array) -> None:
         stored = array._replace(dtype=array.stored)
@@ -71,25 +55,40 @@ def _with_points(grid: GridBuffer, field: VoxelField, region: Region, backend: B
             rows = numbers + moves[starts[1:].searchsorted(numbers, "right")]
             out[span] = backend.lookup.take_rows(grid, stored, rows.view(np.uint64))
 
-    totals = xp.zeros(
-        (len(leaves.masks), LEAF.slots), "u2" if grid.grid_type == GridType.POINTS else "u4"
-    )
-    totals.ravel()[backend.walk.list_bits(leaves.masks)] = counts
+    columns = [Column(array.placed(total), partial(fill, array)) for array in arrays]
+    if len(grid.name.encode(errors="surrogateescape")) > MAX_NAME_BYTES:
+        columns += [Column(a, grid.rows(a)) for a in grid.arrays if _is_name(a)]
+    dtype = np.uint16 if grid.grid_type == GridType.POINTS else np.uint32
+    in_slots = xp.zeros((len(leaves.masks), LEAF.slots), dtype)
+    in_slots.ravel()[backend.walk.list_bits(leaves.masks)] = counts[1 : 1 + leaves.voxel_count]
+    tiles = {
+        depth: Tiles(origins, xp.ones(len(origins), bool), xp.zeros(len(origins), grid.value_dtype))
+        for depth, origins in region.tiles.items()
+    }
     info = info_of(grid)
     return Volume(
         info._replace(notes=info.notes and {**info.notes, "points": total}),
         leaves,
-        values=totals.cumsum(axis=1, dtype=totals.dtype),
-        columns=[*(Column(a.placed(total), partial(fill, a)) for a in arrays), *_long_name(grid)],
-        tiles={
-            depth: Tiles(
-                origins, xp.ones(len(origins), bool), xp.zeros(len(origins), grid.value_dtype)
-            )
-            for depth, origins in region.tiles.items()
-        },
+        values=in_slots.cumsum(axis=1, dtype=dtype),
+        columns=columns,
+        tiles=tiles,
         firsts=starts[leaves.starts[:-1]],
         value_count=total,
     )
+
+
+def _point_arrays(grid: GridBuffer, count: int) -> list[BlindArray]:
+    """The positions and the attributes, which must have a row for each of so many points."""
+    positions = [array for array in grid.arrays[:1] if not _is_name(array)]
+    arrays = positions + [a for a in grid.arrays[1:] if a.blind_class == BlindClass.ATTRIBUTE]
+    if positions and positions[0].length != count:
+        raise grid.fault(f"its voxels hold {count:,} points, and it has {positions[0].length:,}")
+    warn_of_unused(grid, arrays)
+    return arrays
+
+
+def _is_name(array: BlindArray) -> bool:
+    return array.blind_class == BlindClass.GRID_NAME
 
 
 def _first_points(grid: GridBuffer, region: Region, backend: Backend) -> Array:

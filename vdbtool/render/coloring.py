@@ -174,7 +174,8 @@ def _by_number(
     if dtype.shape:
         return Coloring(f"{name} (length)", values, "viridis", Measure(Reading.LENGTH))
     source, reduce = notes.get("source", name), notes.get("reduce", "")
-    if not is_label(source) or reduce in ("mean", "sum", "std") or reduce.startswith("p"):
+    is_class = is_label(source) or (reduce == "mode" and "source" not in notes)  # an operation's
+    if not is_class or reduce in ("mean", "sum", "std") or reduce.startswith("p"):
         return Coloring(name, values, "viridis")
     names = palettes.LAS_CLASSES if class_names(source) else {}
     return Coloring(name, values, palettes.CLASSES, class_names=names)

@@ -7,7 +7,7 @@ import numpy as np
 
 from vdbtool.arrays import Array, Pair, run_heads, starts_of, unpack_bits
 from vdbtool.grid.access import LEVELS, STENCIL, TILE_DEPTHS, Depth
-from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF
+from vdbtool.grid.layout import LEAF
 from vdbtool.grid.order import first_children
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.cpu.dilation import dilated_pieces
