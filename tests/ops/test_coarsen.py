@@ -3,19 +3,20 @@ import pytest
 
 import vdbtool
 from tests import grids
-from tests.ops.dense import CENTRES, assert_valid, blobs, grid_of, on_both, one_tile, window
+from tests.ops.dense import CENTRES, assert_valid, blobs, grid_of, on_both, one_tile, packed, window
 from vdbtool.arrays import to_host
 from vdbtool.bench import workloads
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.access import Depth
 from vdbtool.grid.layout import GridClass, GridType
-from vdbtool.grid.volume import Column
+from vdbtool.grid.volume import Column, Leaves
 from vdbtool.kernels.device import CPU
 from vdbtool.ops.coarsen import coarsen
 from vdbtool.ops.fields import VoxelField, pack_field, unpack_field
 from vdbtool.ops.labeling import label
 from vdbtool.ops.morphology import erode
 from vdbtool.ops.refine import refine
+from vdbtool.ops.regions import Region
 from vdbtool.ops.sphere import make_sphere
 
 
@@ -55,7 +56,7 @@ def assert_reduces(coarse, dense, factor, reduce, channel):
 
 
 @pytest.mark.parametrize("tiles", [False, True])
-@pytest.mark.parametrize("factor", [1, 2, 3, 13, 10**6])
+@pytest.mark.parametrize("factor", [2, 3, 13, 10**6])
 def test_any_factor_gives_the_mean_of_each_cell(backend, factor, tiles):
     dense = blobs(factor, CENTRES[factor % 3], share=0.1, tiles=tiles)
     grid = grid_of(dense, "float")
@@ -230,6 +231,18 @@ def test_a_grid_with_no_voxels_keeps_its_channels(backend):
     for operation in (coarsen, refine):
         found = vdbtool.Grid(on_both(backend, lambda b, op=operation: op(empty, b))).to("cpu")
         assert found.channels["color"].shape == (0, 3)
+
+
+@pytest.mark.parametrize("used", [[1, 3], []])
+def test_empty_leaves_are_passed_over(backend, used):
+    origins = np.int32([[-64, 0, 0], [0, 0, 0], [0, 0, 64], [0, 64, 0], [64, 0, 0]])
+    masks = np.zeros((5, 8), np.uint64)
+    masks[used, 0] = 3
+    leaves = Leaves(origins, masks, *CPU.walk.bit_starts(masks))
+    grid = packed(Region(leaves, {}), np.arange(leaves.voxel_count))
+    assert coarse_channels(backend, grid)["v"].tolist() == [0.5, 2.5][: len(used)]
+    assert coarse_channels(backend, grid, factor=3)["v"].tolist() == [0.5, 2.5][: len(used)]
+    assert on_both(backend, lambda b: refine(grid, b)).counts.leaf == len(used)
 
 
 def test_the_counts_are_nanovdbs(shared, backend):

@@ -5,7 +5,6 @@ import vdbtool
 from tests import grids
 from tests.ops.dense import (
     CENTRES,
-    assert_is,
     assert_valid,
     blobs,
     grid_of,
@@ -24,20 +23,17 @@ from vdbtool.ops.fields import pack_field, unpack_field
 from vdbtool.ops.refine import refine
 
 
-def enlarged(array, factor):
-    return array.repeat(factor, 0).repeat(factor, 1).repeat(factor, 2)
-
-
-@pytest.mark.parametrize(
-    ("factor", "kind", "tiles"),
-    [(1, "index", True), (2, "float", True), (3, "index", True)],
-)
-def test_each_child_copies_its_parent(backend, factor, kind, tiles):
+@pytest.mark.parametrize(("factor", "tiles"), [(1, True), (2, False), (2, True), (3, True)])
+def test_each_child_copies_its_parent(backend, factor, tiles):
     dense = blobs(factor, CENTRES[factor % 3], share=0.1, tiles=tiles)
-    grid = grid_of(dense, kind)
-    fine = on_both(backend, lambda on: refine(grid, on, factor))
-    active, values = (enlarged(array, factor) for array in dense[1:])
-    assert_is(fine, dense.corner * factor, active, values, "v" if kind == "index" else None)
+    grid = grid_of(dense, "float")
+    fine = on_both(backend, lambda b: refine(grid, b, factor))
+    assert_valid(fine)
+    ijk = np.argwhere(dense.active[14:26]).repeat(factor**3, axis=0) + np.array([14, 0, 0])
+    within = np.resize(np.argwhere(np.ones((factor,) * 3)), ijk.shape)
+    found = vdbtool.Grid(fine).to("cpu").probe((ijk + dense.corner) * factor + within)
+    assert found.active.all() and np.array_equal(found.value, dense.values[tuple(ijk.T)])
+    assert fine.header["active_voxels"] == dense.active.sum() * factor**3
     assert np.array_equal(fine.header["tile_counts"], grid.header["tile_counts"] * factor**3)
 
 

@@ -2,6 +2,7 @@
 
 Fine voxel ``ijk`` is a *child* of coarse voxel ``floor(ijk / factor)``, its *parent*. A coarse leaf
 covers whole fine leaves, whatever the factor, so all of a fine leaf's parents are in one leaf.
+Leaves may be empty.
 """
 
 from typing import Protocol

@@ -58,7 +58,7 @@ def _fine_leaves(field: VoxelField, factor: int, backend: Backend) -> Leaves:
     """The result's rows are known beforehand, and so is a bound on its leaves."""
     leaves = field.region.leaves
     if not leaves.voxel_count:
-        return leaves
+        return backend.leaves.unite(leaves.origins, leaves.masks)  # which drops empty ones
     across = ceil_div(factor + LEAF.span - math.gcd(factor, LEAF.span), LEAF.span)
     most = min(len(leaves.origins) * factor**3, leaves.voxel_count * across**3)
     row_bytes = sum(column.array.stored.itemsize for column in field.columns)
@@ -81,8 +81,7 @@ def _inherit(
     new: Region, old: Region, factor: int, rows: Array, backend: Backend, out: Array
 ) -> None:
     out[:1] = rows[:1]
-    if new.leaves.voxel_count:
-        backend.resample.inherit(new.leaves, old.leaves, factor, rows[1:], out[1:])
+    backend.resample.inherit(new.leaves, old.leaves, factor, rows[1:], out[1:])
     for depth, origins in new.tiles.items():
         parents = (origins // np.int64(factor)).astype(np.int32)
         out[new.tile_rows(depth)] = rows[covering(old, parents, Depth.LOWER, backend)]

@@ -109,6 +109,8 @@ def _with_parents(
 
     The work is done by *lines*: the bytes of a mask. A fine line's parents lie in one coarse line.
     """
+    if not fine.voxel_count:
+        return
     holders = find(coarse.origins, (fine.origins // np.int64(factor)).astype(np.int32))
 
     def visit(some: slice) -> None:

@@ -113,8 +113,9 @@ KERNEL refine_masks(LeafSet coarse, i64 factor, u64* made, int3* origins, u64* m
     }
 }
 
+// An empty fine leaf may have no holder, and then gets some other leaf. There must be one.
 __device__ inline u32 holder_of(const LeafSet& coarse, int3 origin, u32 factor) {
-    return count_preceding(coarse.origins, coarse.count, parent_of(origin, factor));
+    return count_preceding(coarse.origins, coarse.count - 1, parent_of(origin, factor));
 }
 
 // A thread owns a fine leaf. The search is a chain of loads, which a team would only repeat.
@@ -186,7 +187,7 @@ KERNEL inherit_rows(LeafSet fine, LeafSet coarse, i64 factor, const u32* holders
 // voxels to totals[1 + holder]. Both start as zero.
 KERNEL list_octants(LeafSet fine, LeafSet coarse, u32* octants, u32* totals) {
     const i64 leaf = thread_index();
-    if (leaf >= fine.count) return;
+    if (leaf >= fine.count || fine.starts[leaf + 1] == fine.starts[leaf]) return;
     const int3 at = fine.origins[leaf];
     const i64 holder = holder_of(coarse, at, 2);
     octants[8 * holder + (at.x & 8) / 2 + (at.y & 8) / 4 + (at.z & 8) / 8] = 1 + leaf;

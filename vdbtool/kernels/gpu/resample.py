@@ -53,6 +53,8 @@ def group_by_two(fine: Leaves, coarse: Leaves) -> Pair:
 def _inherit(
     fine: Leaves, coarse: Leaves, factor: int, unit: int, width: int, rows: Array | None, out: Array
 ) -> None:
+    if not fine.voxel_count:
+        return
     family = _leaf_set(fine), _leaf_set(coarse), factor
     holders = cupy.empty(len(fine.origins), np.uint32)
     launch("resample.find_holders", len(holders), *family, holders)
