@@ -28,7 +28,7 @@ class Children(Grouping):
     volumes: Array | None = None  #: how many old voxels each child stands for, unless that is 1
 
     def __init__(self, old: Leaves, new: Leaves, factor: int, backend: Backend) -> None:
-        self._old, self._new, self._factor = old, new, factor
+        self._old, self._new, self._factor, self.most = old, new, factor, factor**3
         self.count, self.kept, self.backend = new.voxel_count, old.voxel_count, backend
         _check_room(self.kept, _CHILD_BYTES, backend)
         if factor == 2:

@@ -19,6 +19,7 @@ class Grouping:
     """
 
     is_local = False  #: whether a voxel's points lie close together in the input
+    most: int | None = None  #: a bound on a voxel's points, if one is known
 
     def __init__(self, numbers: Array, count: int, backend: Backend) -> None:
         self.numbers, self.count, self.backend = backend.asarray(numbers), count, backend

@@ -42,7 +42,8 @@ def reduce_into(
         pooled = values.reshape(voxels.count, -1)
         if weights is not None:
             weights = backend.asarray(weights, _FLOAT) if channel.reduce in _ARITHMETIC else None
-        backend.reduce.pool(rows, voxels.order, voxels.starts, channel.reduce, pooled, weights)
+        order, starts = voxels.order, voxels.starts
+        backend.reduce.pool(rows, order, starts, channel.reduce, pooled, weights, voxels.most)
         if is_direct:
             return
         if is_unit:

@@ -77,12 +77,13 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
 
 
 def pool(
-    rows: Array, order: Array, starts: Array, how: str, out: Array, weights: Array | None = None
+    rows: Array, order: Array, starts: Array, how: str, out: Array, weights: Array | None = None, longest: int | None = None
 ) -> None:
     """Reduce each column of the runs of ``rows[order]`` into ``out``, whose type holds any result.
 
     ``how`` is one of ``POOLINGS``. All sums are of doubles. For a sum, mean or std, a row may count
-    as often as a double in ``weights`` says, and one of weight 0 is left out.
+    as often as a double in ``weights`` says, and one of weight 0 is left out. A bound on the
+    ``longest`` run spares a GPU from waiting to learn it.
     """
     width = rows.shape[1]
 
