@@ -62,7 +62,8 @@ class ReduceStage(Protocol):
         starts: Array,
         how: str,
         out: Array,
-        weights: Array | None = None, longest: int | None = None
+        weights: Array | None = None,
+        longest: int | None = None,
     ) -> None: ...
     def nearest(self, xyz: Array, order: Array, starts: Array, transform: Transform) -> Array: ...
 

@@ -77,7 +77,13 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
 
 
 def pool(
-    rows: Array, order: Array, starts: Array, how: str, out: Array, weights: Array | None = None, longest: int | None = None
+    rows: Array,
+    order: Array,
+    starts: Array,
+    how: str,
+    out: Array,
+    weights: Array | None = None,
+    longest: int | None = None,
 ) -> None:
     """Reduce each column of the runs of ``rows[order]`` into ``out``, whose type holds any result.
 

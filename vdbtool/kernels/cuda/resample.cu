@@ -11,7 +11,8 @@ constexpr u64 LOW_Z = 0x0101010101010101ull;
 constexpr int TEAM = 8;  // lanes that share a leaf, with a plane each
 constexpr int TEAMS = BLOCK / TEAM;
 
-struct LeafSet {
+// As in grid/volume.py.
+struct Leaves {
     const int3* origins;
     const u64* masks;
     const i64* starts;
@@ -47,7 +48,7 @@ __device__ inline int3 own_parent(int3 origin, u32 factor) {
 
 // A team owns a fine leaf and its one piece. Each lane squeezes its plane, and then collects the
 // planes that land on its own x.
-KERNEL coarsen_masks(LeafSet fine, i64 factor, int3* origins, u64* masks) {
+KERNEL coarsen_masks(Leaves fine, i64 factor, int3* origins, u64* masks) {
     const i64 leaf = min(thread_index() / TEAM, fine.count - 1);
     const int x = threadIdx.x % TEAM;
     const int3 parent = own_parent(fine.origins[leaf], factor);
@@ -71,7 +72,7 @@ struct Place {
     u32 x, y, z;  // in fine voxels from the holder's corner
 };
 
-__device__ inline bool has_children(const LeafSet& coarse, Place place, u32 factor) {
+__device__ inline bool has_children(const Leaves& coarse, Place place, u32 factor) {
     const u64 zs = (2u << (place.z + 7) / factor) - (1u << place.z / factor);
     const u64 ys = ~0ull >> 8 * (7 - (place.y + 7) / factor) & ~0ull << 8 * (place.y / factor);
     u64 planes = 0;
@@ -82,7 +83,7 @@ __device__ inline bool has_children(const LeafSet& coarse, Place place, u32 fact
 
 // A thread tests a place, and most are empty. The block takes room for the rest with one atomic on
 // `made`, which starts as zero. Then a team owns a piece, so that its mask is one coalesced store.
-KERNEL refine_masks(LeafSet coarse, i64 factor, u64* made, int3* origins, u64* masks) {
+KERNEL refine_masks(Leaves coarse, i64 factor, u64* made, int3* origins, u64* masks) {
     __shared__ Place kept[BLOCK];
     __shared__ u64 first;
     const u32 f = factor;
@@ -114,12 +115,12 @@ KERNEL refine_masks(LeafSet coarse, i64 factor, u64* made, int3* origins, u64* m
 }
 
 // An empty fine leaf may have no holder, and then gets some other leaf. There must be one.
-__device__ inline u32 holder_of(const LeafSet& coarse, int3 origin, u32 factor) {
+__device__ inline u32 holder_of(const Leaves& coarse, int3 origin, u32 factor) {
     return count_preceding(coarse.origins, coarse.count - 1, parent_of(origin, factor));
 }
 
 // A thread owns a fine leaf. The search is a chain of loads, which a team would only repeat.
-KERNEL find_holders(LeafSet fine, LeafSet coarse, i64 factor, u32* holders) {
+KERNEL find_holders(Leaves fine, Leaves coarse, i64 factor, u32* holders) {
     const i64 leaf = thread_index();
     if (leaf < fine.count) holders[leaf] = holder_of(coarse, fine.origins[leaf], factor);
 }
@@ -148,7 +149,7 @@ __device__ inline void copy_rows(const ParentList& parents, i64 first, u32 count
 
 // A thread lists the parents of one fine plane's voxels. Then the block copies their rows, each of
 // `width` units, with coalesced stores. With no rows, it writes the parents' numbers as u32.
-KERNEL inherit_rows(LeafSet fine, LeafSet coarse, i64 factor, const u32* holders, i64 unit_bytes,
+KERNEL inherit_rows(Leaves fine, Leaves coarse, i64 factor, const u32* holders, i64 unit_bytes,
                     i64 width, const void* in, void* out) {
     __shared__ ParentList parents;
     const i64 first_leaf = i64(blockIdx.x) * TEAMS, first = fine.starts[first_leaf];
@@ -185,7 +186,7 @@ KERNEL inherit_rows(LeafSet fine, LeafSet coarse, i64 factor, const u32* holders
 
 // A thread owns a fine leaf. It enters 1 + its number in its holder's `octants`, and adds its
 // voxels to totals[1 + holder]. Both start as zero.
-KERNEL list_octants(LeafSet fine, LeafSet coarse, u32* octants, u32* totals) {
+KERNEL list_octants(Leaves fine, Leaves coarse, u32* octants, u32* totals) {
     const i64 leaf = thread_index();
     if (leaf >= fine.count || fine.starts[leaf + 1] == fine.starts[leaf]) return;
     const int3 at = fine.origins[leaf];
@@ -196,7 +197,7 @@ KERNEL list_octants(LeafSet fine, LeafSet coarse, u32* octants, u32* totals) {
 
 // A warp owns a coarse leaf, whose children begin at firsts[leaf] in `order`. A lane holds two
 // planes of one octant, and takes every 32nd coarse voxel, so that the stores are coalesced.
-KERNEL group_children(LeafSet fine, LeafSet coarse, const u32* __restrict__ octants,
+KERNEL group_children(Leaves fine, Leaves coarse, const u32* __restrict__ octants,
                       const u32* __restrict__ firsts, u32* __restrict__ order,
                       u32* __restrict__ starts) {
     const i64 leaf = thread_index() / WARP;

@@ -65,7 +65,13 @@ def modes(keys: Array, run_of: Array, runs: int, dtype: np.dtype) -> Array:
 
 
 def pool(
-    rows: Array, order: Array, starts: Array, how: str, out: Array, weights: Array | None = None, longest: int | None = None
+    rows: Array,
+    order: Array,
+    starts: Array,
+    how: str,
+    out: Array,
+    weights: Array | None = None,
+    longest: int | None = None,
 ) -> None:
     is_short = longest is not None and longest <= _LONGEST_WALK
     levels = [starts] if is_short else [*_levels(starts, len(order), rows.dtype, None)]

@@ -9,19 +9,19 @@ from vdbtool.arrays import Array, Pair
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.gpu.launch import WARP, addresses, by_value, launch, read_back, struct, zeros
 
-LEAF_SET = struct(origins="u8", masks="u8", starts="u8", count="i8")
+LEAVES = struct(origins="u8", masks="u8", starts="u8", count="i8")
 
 
 def coarse_pieces(fine: Leaves, factor: int) -> Pair:
     origins, masks = _room(len(fine.origins))
-    launch("resample.coarsen_masks", masks.size, _leaf_set(fine), factor, origins, masks)
+    launch("resample.coarsen_masks", masks.size, _leaves(fine), factor, origins, masks)
     return origins, masks
 
 
 def fine_pieces(coarse: Leaves, factor: int, most: int) -> Pair:
     (origins, masks), made = _room(most), zeros(2, np.uint32)
     places = len(coarse.origins) * factor**3
-    launch("resample.refine_masks", places, _leaf_set(coarse), factor, made, origins, masks)
+    launch("resample.refine_masks", places, _leaves(coarse), factor, made, origins, masks)
     low, high = read_back(made, 2)
     count = high << 32 | low
     return origins[:count], masks[:count]
@@ -40,7 +40,7 @@ def inherit(fine: Leaves, coarse: Leaves, factor: int, rows: Array, out: Array) 
 
 
 def group_by_two(fine: Leaves, coarse: Leaves) -> Pair:
-    sets, count = (_leaf_set(fine), _leaf_set(coarse)), len(coarse.origins)
+    sets, count = (_leaves(fine), _leaves(coarse)), len(coarse.origins)
     octants, totals = zeros(8 * count, np.uint32), zeros(count + 1, np.uint32)
     launch("resample.list_octants", len(fine.origins), *sets, octants, totals)
     firsts = totals.cumsum(dtype=np.uint32)
@@ -55,7 +55,7 @@ def _inherit(
 ) -> None:
     if not fine.voxel_count:
         return
-    family = _leaf_set(fine), _leaf_set(coarse), factor
+    family = _leaves(fine), _leaves(coarse), factor
     holders = cupy.empty(len(fine.origins), np.uint32)
     launch("resample.find_holders", len(holders), *family, holders)
     launch("resample.inherit_rows", fine.masks.size, *family, holders, unit, width, rows, out)
@@ -65,5 +65,5 @@ def _room(count: int) -> Pair:
     return cupy.ndarray((count, 3), np.int32), cupy.ndarray((count, 8), np.uint64)
 
 
-def _leaf_set(leaves: Leaves) -> np.ndarray:
-    return by_value(LEAF_SET, *addresses(*leaves[:3]), len(leaves.origins))
+def _leaves(leaves: Leaves) -> np.ndarray:
+    return by_value(LEAVES, *addresses(*leaves[:3]), len(leaves.origins))
