@@ -62,6 +62,14 @@ def test_conditions_agree_with_dense_arrays(backend, where, seed):
     dense.assert_is(result, scene.corner, expected, scene.values, "value" * (kind == "index"))
 
 
+def test_batches_change_nothing(backend, monkeypatch):
+    grid, where = dense.grid_of(dense.blobs(1, tiles=True)), "v > 9000 and neighbors < 20 + i % 7"
+    at_once = filtered(grid, CPU, where)
+    for name in ("_CPU_VOXELS", "_GPU_VOXELS"):
+        monkeypatch.setattr(f"vdbtool.ops.filtering.{name}", 7000)
+    assert filtered(grid, backend, where).data.tobytes() == at_once.data.tobytes()
+
+
 def test_a_crop_tests_centres_under_a_rotation(backend):
     scene = dense.blobs(3, tiles=True)
     matrix = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0] * [0.5, 0.7, 0.3]
@@ -102,7 +110,7 @@ def test_a_tile_that_passes_only_voxel_by_voxel_stays_whole():
 
 def test_a_split_that_will_not_fit_is_refused_with_its_size(backend, monkeypatch):
     monkeypatch.setattr(backend, "has_room", lambda size: False)
-    with pytest.raises(TooLargeError, match=r"would take at least [\d.]+ Mi?B"):
+    with pytest.raises(TooLargeError, match=r"split tiles would take about 310(\.\d)? GB"):
         filtered(dense.one_tile(Depth.ROOT, (0, 0, 0), 1, "float"), backend, "i % 2 == 0")
 
 

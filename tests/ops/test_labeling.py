@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-import vdbtool
 from tests import grids
 from tests.ops import dense
 from vdbtool.arrays import to_host
@@ -80,16 +79,13 @@ def test_nothing_wraps_at_the_ends_of_int32(backend):
 
 
 def test_channels_of_its_names_are_replaced_and_others_kept(backend):
-    grid = grids.with_channels(grids.own("index"), component=np.ones(1, "f4").repeat(voxel_count()))
+    grid = grids.own("index")
+    grid = grids.with_channels(grid, component=np.ones(grid.header["active_voxels"], "f4"))
     once = labeled(grid, backend)
     assert [*columns(once)] == ["count", "color", "intensity", "component", "component_size"]
     assert columns(once)["component"].dtype == np.uint32
     assert np.array_equal(columns(once)["color"], columns(grid)["color"])
     assert labeled(once, backend).data.tobytes() == once.data.tobytes()
-
-
-def voxel_count():
-    return len(vdbtool.Grid(grids.own("index")).voxels())
 
 
 @pytest.mark.filterwarnings("ignore:no points")

@@ -7,7 +7,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.errors import UsageError
+from vdbtool.errors import TooLargeError, UsageError
 from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, node_layout
@@ -15,7 +15,6 @@ from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
-from vdbtool.ops.budget import MemoryBudget
 from vdbtool.ops.conditions import Box
 from vdbtool.ops.expression import Term
 from vdbtool.ops.fields import VoxelField, unpack_field
@@ -23,6 +22,7 @@ from vdbtool.ops.regions import LEAF_BYTES, Region, children, covering, full_mas
 from vdbtool.ops.restriction import restrict
 from vdbtool.ops.voxel_conditions import VoxelCondition
 from vdbtool.threads import blocks
+from vdbtool.wording import byte_size
 
 _CPU_VOXELS, _GPU_VOXELS, _CUBES = 1 << 21, 1 << 26, 1 << 17  # that are tested at a time
 _REMEDY = "crop the grid first, or test only values, which splits no tile"
@@ -111,19 +111,23 @@ def _settled(
 ) -> tuple[dict[Depth, list[np.ndarray]], np.ndarray]:
     """The tiles and parts of tiles that surely pass, and the blocks of 8³ voxels left to test."""
     whole, unsettled = defaultdict(list), [np.empty((0, 3), np.int32)]
-    budget = MemoryBudget(backend, field.info.grid_type, remedy=_REMEDY)
-    voxel_bytes = 0 if field.holds_values else sum(c.array.stored.itemsize for c in field.columns)
-    leaf_bytes = node_layout(field.info.grid_type).leaf.itemsize + 2 * LEAF_BYTES + voxel_bytes
-    size = 0
+    leaf_bytes = node_layout(field.info.grid_type).leaf.itemsize + 2 * LEAF_BYTES
+    volume = sum(len(origins) * depth.span**3 for depth, origins in field.region.tiles.items())
+    size = seen = 0  # the bytes of the leaves so far, and the voxels that they were found among
 
     def sift(origins: np.ndarray, rows: np.ndarray, depth: Depth, home: Depth) -> None:
-        nonlocal size
+        nonlocal size, seen
         must, may = condition.on_cubes(origins, rows, depth, home)
         whole[depth].append(origins[must])
         origins, rows = origins[may & ~must], rows[may & ~must]
+        seen += (len(must) - len(origins)) * depth.span**3
         if depth == Depth.LOWER:
-            budget.check_least(size := size + leaf_bytes * len(origins))
             unsettled.append(origins)
+            size, seen = size + len(origins) * leaf_bytes, seen + len(origins) * LEAF.slots
+            if len(origins) and not backend.has_room(size):
+                need, room = byte_size(size * volume // seen), byte_size(backend.free_memory())
+                cause = f"the split tiles would take about {need}, and {backend.name} has {room}"
+                raise TooLargeError(f"{cause} of memory available", _REMEDY)
             return
         slots = LEVELS[below := Depth(depth - 1)].slots
         for span in blocks(len(origins), _CUBES // slots):

@@ -41,11 +41,10 @@ def label(grid: GridBuffer, backend: Backend, neighbors: int = 26) -> GridBuffer
         leaves, xp.concatenate(tables) if tiles else tables[0], backend.asarray(tile_sizes), axes
     )
     size_type = np.dtype("u4" if leaves.voxel_count + int(tile_sizes.sum()) < 2**32 else "i8")
-    added = [
-        Column(
-            new_array("component", numbers.dtype, 0, BlindClass.CHANNEL, reduce="mode"), numbers
-        ),
-        Column(new_array("component_size", size_type, 0, BlindClass.CHANNEL, reduce="max"), sizes),
-    ]
-    columns = {column.array.name: column for column in (*field.columns, *added)}
+    columns = {column.array.name: column for column in field.columns}
+    for name, dtype, reduce, rows in (
+        ("component", numbers.dtype, "mode", numbers),
+        ("component_size", size_type, "max", sizes),
+    ):
+        columns[name] = Column(new_array(name, dtype, 0, BlindClass.CHANNEL, reduce=reduce), rows)
     return pack_field(field._replace(columns=[*columns.values()]), backend, _SMALLER)
