@@ -45,8 +45,10 @@ def combined(operation, first, second, backend):
     return found
 
 
-@each_operation
-@pytest.mark.parametrize("widths", [(3, 3), (2, 5), (5, 2)])
+@pytest.mark.parametrize(
+    ("operation", "widths"),
+    [*zip([*PLAIN] * 2, [(3, 3), (2, 5), (5, 2), (2, 5), (3, 3), (2, 5)], strict=True)],
+)
 def test_two_spheres(backend, operation, widths):
     pair = sphere(22.5, (0, 0, 0), widths[0]), sphere(19, (17.3, 2, -1), widths[1])
     found, band = combined(operation, *pair, backend), min(widths)

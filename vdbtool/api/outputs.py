@@ -111,7 +111,8 @@ class GridOutputs:
     def _chosen(self, where: str | None, crop: object) -> GridBuffer:
         if where is None and crop is None:
             return self._buffer
-        return filter_grid(self._buffer, self._backend, *arguments.tests(where, crop))
+        kept = filter_grid(self._buffer, self._backend, *arguments.tests(where, crop))
+        return GridBuffer(kept.data, self._buffer.source, kept.as_built)
 
     def _write(self, file: BinaryIO, codec: object, checksum: object) -> None:
         chosen = choose(Codec, arguments.text("codec", codec, "none").lower())

@@ -1,18 +1,14 @@
 """The part of a grid that ``export`` or ``render`` is asked for."""
 
-from contextlib import suppress
+from functools import partial
 
 from vdbtool.arrays import to_host
-from vdbtool.errors import TooLargeError
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.device import select
 from vdbtool.ops.conditions import parse_box
 from vdbtool.ops.expression import parse_condition
 from vdbtool.ops.filtering import filter_grid
-from vdbtool.query.placement import backend_for
-
-_WORTH_A_GPU = 100_000  # leaves
+from vdbtool.query.placement import WORTH_A_GPU, backend_for, run_placed
 
 
 class GridFilter:
@@ -24,14 +20,9 @@ class GridFilter:
 
     def apply(self, grid: GridBuffer, device: str | None) -> GridBuffer:
         """The result is on the host, so that the caller chooses its device as for any grid."""
-        required = select(device, small=True)
-        preferred = backend_for(grid, device, small=grid.counts.leaf < _WORTH_A_GPU)
-        if preferred is not required:
-            with suppress(MemoryError, TooLargeError):
-                return self._run(grid, preferred)
-        return self._run(grid, required)
+        backend = backend_for(grid, device, small=grid.counts.leaf < WORTH_A_GPU)
+        return run_placed(partial(self._run, grid), backend, device)[0]
 
     def _run(self, grid: GridBuffer, backend: Backend) -> GridBuffer:
-        with backend.active():
-            kept = filter_grid(grid, backend, self._where, self._crop)
-            return GridBuffer(to_host(kept.data), grid.source)
+        kept = filter_grid(grid, backend, self._where, self._crop)
+        return GridBuffer(to_host(kept.data), grid.source)

@@ -2,10 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
-from vdbtool.errors import TooLargeError, UsageError
+from vdbtool.errors import UsageError
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, label
@@ -15,9 +14,8 @@ from vdbtool.jobs.grid_task import GridTask
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import select
 from vdbtool.progress import Progress, Stopwatch
-from vdbtool.query.placement import backend_for
+from vdbtool.query.placement import WORTH_A_GPU, backend_for, run_placed
 
-_WORTH_A_GPU = 100_000  # leaves: the CPU is done with fewer about as soon as CUDA has started
 _WORK_SHARE = 0.8  # of the progress bar; the rest is for writing
 
 
@@ -32,27 +30,22 @@ def operate(
 ) -> dict[str, Any]:
     """Read, work and save, and give what ``--json`` prints. ``grids`` are as for ``_read``."""
     required = select(device, small=True)  # a wrong device is refused before any input is awaited
-    clock, inputs = Stopwatch(required.synchronize), _read(task.paths, grids)
+    clock = Stopwatch(required.synchronize)
+    inputs = _read(task.paths, grids)
     clock.lap("read")
     first, *others = inputs
-    is_small = sum(_most_leaves(grid, task) for grid in inputs) < _WORTH_A_GPU
+    is_small = sum(_most_leaves(grid, task) for grid in inputs) < WORTH_A_GPU
     scratch = sum(len(grid.data) for grid in others)
     backend = backend_for(first, device, small=is_small, scratch=scratch)
     progress.stage(_WORK_SHARE, 1)
     watching = {"advance": progress.advance} if task.has_progress else {}
 
     def work(backend: Backend) -> GridBuffer:
-        with backend.active():
-            result = task.work(_named(first, name, backend), *others, backend, **watching)
-            backend.synchronize()
+        result = task.work(_named(first, name, backend), *others, backend, **watching)
+        backend.synchronize()
         return result
 
-    result = None
-    if backend is not required:  # auto took the GPU, and the host may have more room
-        with suppress(MemoryError, TooLargeError):
-            result = work(backend)
-    if result is None:
-        result = work(backend := required)
+    result, backend = run_placed(work, backend, device)
     clock.lap("work")
     with backend.active():
         destination.save(result, progress)

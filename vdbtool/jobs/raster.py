@@ -2,20 +2,21 @@
 
 import os
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from vdbtool.arrays import to_host
-from vdbtool.errors import TooLargeError, UsageError, check_choice
+from vdbtool.errors import UsageError, check_choice
 from vdbtool.formats.las.notes import las_notes_of
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.backend import Backend
-from vdbtool.kernels.device import CPU, select
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
 from vdbtool.output import StrPath, is_stdout, open_output
-from vdbtool.query.placement import backend_for, leaf_voxels
+from vdbtool.query.placement import backend_for, leaf_voxels, run_placed
 from vdbtool.query.raster import REDUCTIONS, Raster, rasterize
 from vdbtool.render.palettes import check_colormap
 
@@ -57,12 +58,7 @@ def write_raster(
 ) -> dict[str, Any]:
     """Write a grid's raster, and give what ``--json`` prints."""
     backend = backend_for(grid, device, small=leaf_voxels(grid) < _WORTH_A_GPU)
-    try:
-        raster = _on_host(grid, options, backend)
-    except TooLargeError:
-        if backend is select(device, small=True):
-            raise
-        raster = _on_host(grid, options, backend := CPU)  # auto, and the host may have more room
+    raster, backend = run_placed(partial(_on_host, grid, options), backend, device)
     bands = raster.values.reshape(-1, *raster.values.shape[-2:])
     crs = grid.notes.get("crs")
     if options.format == "png":
@@ -86,9 +82,8 @@ def write_raster(
 
 
 def _on_host(grid: GridBuffer, options: RasterOptions, backend: Backend) -> Raster:
-    with backend.active():
-        raster = rasterize(Walk(grid, backend), options.channel, options.reduce)
-        return raster._replace(values=to_host(raster.values))
+    raster = rasterize(Walk(grid, backend), options.channel, options.reduce)
+    return raster._replace(values=to_host(raster.values))
 
 
 def _geotransform(raster: Raster) -> list[float]:

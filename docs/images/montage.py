@@ -1,0 +1,23 @@
+"""Put pictures of one size in rows of four: python montage.py OUT.png "1 caption.png" ..."""
+
+import sys
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+COLUMNS = 4
+
+
+def main(output: str, *paths: str) -> None:
+    width, height = Image.open(paths[0]).size
+    sheet = Image.new("RGB", (COLUMNS * width, len(paths) // COLUMNS * height))
+    for number, path in enumerate(paths):
+        row, column = divmod(number, COLUMNS)
+        panel, caption = Image.open(path).convert("RGB"), Path(path).stem.partition(" ")[2]
+        ImageDraw.Draw(panel).text((10, 6), caption, "white", font_size=16)
+        sheet.paste(panel, (column * width, row * height))
+    sheet.save(output, optimize=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
