@@ -19,6 +19,7 @@ from vdbtool.grid.plan import GridPlan, NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.adjacency import AdjacentStage
+from vdbtool.kernels.meshing import MeshStage
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.program import Chosen, Deferred, Program
 from vdbtool.kernels.records import TransferStage
@@ -193,6 +194,7 @@ class Backend(Protocol):
     rows: RowsStage
     reduce: ReduceStage
     resample: ResampleStage
+    mesh: MeshStage
     choose: ChooseStage
     lookup: LookupStage
     sample: SampleStage

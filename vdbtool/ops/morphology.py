@@ -76,7 +76,7 @@ def _dilated(
     """Tiles stay as they are, and only their exposed blocks spread."""
     leaves, done = region.leaves, 0
     if region.tiles and steps:
-        leaves = regions.with_full(leaves, _exposed(region, backend), backend)
+        leaves = regions.with_full(leaves, exposed_blocks(region, backend), backend)
     if steps > LEAF.span and leaves.voxel_count:
         check_leaves(_least_leaves(leaves, steps, axes, backend), backend, _FEWER)
     for stride in _strides(steps, axes) if leaves.voxel_count else ():
@@ -137,7 +137,7 @@ def _least_leaves(leaves: Leaves, steps: int, axes: int, backend: Backend) -> in
     return max(count * side**3, ball) // LEAF.slots
 
 
-def _exposed(region: Region, backend: Backend) -> Array:
+def exposed_blocks(region: Region, backend: Backend) -> Array:
     """The blocks of 8³ voxels within tiles that have a face on something other than a tile."""
     xp, pieces = backend.xp, region.leaves.origins[:0]
     for depth in reversed(TILE_DEPTHS):

@@ -16,6 +16,7 @@ from vdbtool.kernels.cpu import access, choose, leaves, lookup, march, measure, 
 from vdbtool.kernels.cpu import (
     adjacent,
     memory,
+    mesh,
     resample,
     rows,
     sample,
@@ -40,7 +41,7 @@ class CpuBackend(Backend):
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
         self.table, self.choose, self.adjacent = table, choose, adjacent
-        self.resample = resample
+        self.resample, self.mesh = resample, mesh
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device for a ``with`` block."""
