@@ -44,7 +44,7 @@ def a(tmp_path):
 @each_command
 def test_a_command_writes_what_its_method_gives(cli_here, a, device, command):
     done = cli_here(*command.split(), "--device", device, "--json")
-    grid, report = COMMANDS[command](vdbtool.load(a)), json.loads(done.stderr)
+    grid, report = COMMANDS[command](vdbtool.load(a)), json.loads(done.stderr.splitlines()[-1])
     assert done.stdout == grid.to_bytes()
     assert report["device"].startswith(device) and report["active_voxels"] == grid.active_voxels
 
@@ -116,6 +116,24 @@ def test_a_damaged_grid_gives_one_line_or_a_sound_grid(cli_here, tmp_path, kind)
             verdict = cli_here("validate", f"{number}.nvdb")
             assert verdict.returncode == 0 or b"an encoding that is not" in verdict.stderr
     assert codes == {0, 1}
+
+
+def test_damage_that_an_operation_would_copy_is_refused(cli_here, a):
+    def complaint(grid):
+        grid.data.tofile(a)
+        return cli_here("filter", a, "--where", "i > 0", "-o", "b.nvdb").stderr
+
+    bent, hollow, filled = (grids.copied(grids.own("points")) for _ in range(3))
+    bent.header["inverse"] *= 2
+    hollow.nodes("leaf")["mask"][0] = 2**64 - 1
+    filled.root["background"] = 1
+    assert b"inverse does not undo its matrix" in complaint(bent)
+    assert b"an active voxel holds no points" in complaint(hollow)
+    assert b"its background holds points" in complaint(filled)
+    content = bytearray(vdbtool.Grid(grids.own("float")).to_bytes(checksum=True))
+    content[len(content) // 2] ^= 1
+    a.write_bytes(content)
+    assert b"checksum" in cli_here("dilate", a, "-o", "b.nvdb").stderr
 
 
 def test_the_pipeline_that_drops_specks(cli, tmp_path):

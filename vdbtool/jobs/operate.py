@@ -15,6 +15,7 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import select
 from vdbtool.progress import Progress, Stopwatch
 from vdbtool.query.placement import WORTH_A_GPU, backend_for, run_placed
+from vdbtool.query.validate import validate_in_passing
 
 _WORK_SHARE = 0.8  # of the progress bar; the rest is for writing
 
@@ -32,6 +33,8 @@ def operate(
     required = select(device, small=True)  # a wrong device is refused before any input is awaited
     clock = Stopwatch(required.synchronize)
     inputs = _read(task.paths, grids)
+    for grid in inputs:  # a result would pass damage on, under a new checksum
+        validate_in_passing(grid, lambda: None)
     clock.lap("read")
     first, *others = inputs
     is_small = sum(_most_leaves(grid, task) for grid in inputs) < WORTH_A_GPU

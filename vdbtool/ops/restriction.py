@@ -42,6 +42,10 @@ def _with_points(grid: GridBuffer, field: VoxelField, region: Region, backend: B
     xp, leaves = backend.xp, region.leaves
     old = _first_points(grid, field.region, backend), rows_of(field.columns[0])
     arrays = _point_arrays(grid, int(old[1].sum()))
+    if grid.grid_type == GridType.POINTS and grid.root["background"]:
+        raise grid.fault("its background holds points")
+    if not backend.measure.all_true(old[1][1 : 1 + field.region.leaves.voxel_count] > 0):
+        raise grid.fault("an active voxel holds no points")
     firsts, counts = xp.empty((2, region.row_count), np.int64)
     for rows, out in zip(old, (firsts, counts), strict=True):
         carry(region, field.region, rows.astype(np.int64), out, backend)
