@@ -16,7 +16,9 @@ def command(
     ),
     scale: float | None = option("--scale STEP", "The step of LAS coordinates."),
     color_depth: int | None = option("--color-depth 8|16", "Bits of colour.  [default: as stored]"),
-    codec: str | None = option("--codec none|zip|blosc", "How to compress a .nvdb file."),
+    codec: str | None = option("--codec none|zip|blosc", "Compression.  [default: .vdb blosc, .nvdb none]"),
+    half: bool = option("--half", "Store a .vdb file's floats in 16 bits.", False),
+    name: str | None = option("--name NAME", "The grid's name in a .vdb file."),
     checksum: bool = options.CHECKSUM,
     grid: str | None = options.GRID_NAME,
     where: str | None = option("--where EXPR", "Keep only the voxels for which this holds."),
@@ -49,6 +51,8 @@ def command(
         color_depth=color_depth,
         codec=codec,
         checksum=checksum or None,
+        half=half or None,
+        name=name,
     )
     select(device, small=True)  # a wrong device is refused before any input is awaited
     check = check_output if chosen.format == "csv" else console.check_binary_output

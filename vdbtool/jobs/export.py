@@ -13,7 +13,6 @@ import numpy as np
 from vdbtool.errors import UsageError, check_choice, warn
 from vdbtool.formats.nvdb.writer import write_grid
 from vdbtool.formats.table import Table, TableBatch, TableRows
-from vdbtool.formats.vdb.writer import write_vdb
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import Codec
 from vdbtool.grid.values import has_points
@@ -35,7 +34,9 @@ _OPTIONS = {
     "tiles": (TABLE_FORMATS, ("expand", "keep")),
     "scale": (("las", "laz"), ()),
     "color_depth": (("ply", "csv", "npz"), (8, 16)),
-    "codec": (("nvdb",), ("none", "zip", "blosc")),
+    "codec": (("vdb", "nvdb"), ("none", "zip", "blosc")),
+    "half": (("vdb",), ()),
+    "name": (("vdb",), ()),
     "checksum": (("nvdb",), ()),
 }
 _WORTH_A_GPU = 2_500_000  # rows that one thread works out in the time that CUDA takes to start
@@ -54,6 +55,8 @@ class ExportOptions:
     color_depth: int | None = None
     codec: str | None = None
     checksum: bool | None = None
+    half: bool | None = None
+    name: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("format", self.format, FORMATS)
@@ -110,7 +113,10 @@ def export(
             codec = Codec[(options.codec or "none").upper()]
             write_grid(file, grid, codec=codec, checksum=bool(options.checksum))
         elif options.format == "vdb":
-            write_vdb(file, Walk(grid, CPU))
+            from vdbtool.formats.vdb.writer import VdbOptions, write_vdb
+
+            how = VdbOptions(options.codec or "blosc", bool(options.half), options.name)
+            write_vdb(file, Walk(grid, CPU), how)
         else:
             table = _table(Walk(grid, backend), options)
             table_writer(options)(file, replace(table, advance=advance))
