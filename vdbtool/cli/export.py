@@ -16,7 +16,9 @@ def command(
     ),
     scale: float | None = option("--scale STEP", "The step of LAS coordinates."),
     color_depth: int | None = option("--color-depth 8|16", "Bits of colour.  [default: as stored]"),
-    codec: str | None = option("--codec none|zip|blosc", "Compression.  [default: .vdb blosc, .nvdb none]"),
+    codec: str | None = option(
+        "--codec none|zip|blosc", "Compression.  [default: .vdb blosc, .nvdb none]"
+    ),
     half: bool = option("--half", "Store a .vdb file's floats in 16 bits.", False),
     name: str | None = option("--name NAME", "The grid's name in a .vdb file."),
     checksum: bool = options.CHECKSUM,

@@ -17,6 +17,8 @@ def describe(grid, voxels):
         "active_voxels": grid.activeVoxelCount(),
         "leaves": grid.leafCount(),
         "probes": [accessor.probeValue(tuple(ijk)) for ijk in voxels],
+        "metadata": grid.metadata,
+        "box": grid.evalActiveVoxelBoundingBox(),
         "world": grid.transform.indexToWorld((1, 20, 300)),
     }
 

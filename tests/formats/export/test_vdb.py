@@ -18,6 +18,7 @@ from vdbtool.kernels.cpu.lookup import lookup
 from vdbtool.ops.sphere import make_sphere
 
 READER = ["/usr/bin/python3", "-I", Path(__file__).with_name("openvdb_reader.py")]
+UUID_END = 57  # all that follows is the same in each run
 
 
 @pytest.fixture(scope="module")
@@ -79,11 +80,69 @@ def test_density_is_the_count(exported, openvdb, type):
 def test_tiles_and_inactive_values_are_kept(exported, openvdb, fog, kind):
     grid = make_sphere(25, fog=fog)
     ijk = np.random.default_rng(2).integers(-35, 35, (3000, 3), np.int32)
-    volume = openvdb((exported(grid, "vdb"), ijk))[0]["density"]
+    volume = openvdb((exported(grid, "vdb", name="ball"), ijk))[0]["ball"]
     expected = lookup(grid, ijk)
     assert_array_equal(volume["probes"], np.stack([expected.value, expected.active], axis=1))
     assert (volume["class"], volume["leaves"]) == (kind, grid.counts.leaf)
     assert volume["active_voxels"] == grid.header["active_voxels"]
+
+
+def leaves_of_every_size():
+    """512 leaves in two root tiles, with from 1 to 512 voxels."""
+    leaf, slot = np.nonzero(np.tri(512, dtype=bool))
+    return np.stack(np.unravel_index(slot, (8, 8, 8)), axis=1) + np.outer(leaf - 100, (8, 0, 0))
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_each_codec_gives_back_blocks_of_every_size(exported, openvdb, half):
+    ijk, random = leaves_of_every_size(), np.random.default_rng(3)
+    attributes = {
+        "steps": random.integers(0, 3, len(ijk)).astype("f4"),
+        "noise": random.normal(size=len(ijk)).astype("f4"),
+        "mixed": np.where(ijk[:, 0] % 8 < 4, 2, random.normal(size=len(ijk))).astype("f4"),
+        "same": (ijk[:, :1] // 8 + [0.5, 1, 2]).astype("f4"),
+    }
+    grid = grid_of(ijk, 1, attributes=attributes, channels=[f"{n}:first" for n in attributes])
+    paths = [
+        (path := exported(grid, "vdb", codec=codec, half=half)).rename(path.with_stem(f"{codec}"))
+        for codec in ("none", "zip", "blosc", None)
+    ]
+    plain, zipped, blosc, default = (path.read_bytes()[UUID_END:] for path in paths)
+    assert default == blosc
+    assert max(len(zipped), len(blosc)) < 0.5 * len(plain)
+    asked = np.r_[:2200, 2200 : len(ijk) : 97]
+    for found in openvdb(*((path, ijk[asked]) for path in paths[:3])):
+        assert set(values(found["density"])) == {1}
+        for name, rows in attributes.items():
+            assert_array_equal(values(found[name]), rows[asked].astype("f2" if half else "f4"))
+
+
+@pytest.mark.filterwarnings("ignore:.*is written as")
+@pytest.mark.parametrize("fog", [False, True])
+def test_half_keeps_tiles_and_insides_and_the_hints_are_true(exported, openvdb, fog):
+    grid, ijk = make_sphere(25, fog=fog), np.random.default_rng(2).integers(-35, 35, (999, 3), "i4")
+    volume = openvdb((exported(grid, "vdb", half=True), ijk))[0]["density"]
+    assert_array_equal(values(volume), lookup(grid, ijk).value.astype("f2"))
+    notes = volume["metadata"]
+    assert [notes["file_bbox_min"], notes["file_bbox_max"]] == volume["box"]
+    assert notes["file_voxel_count"] == volume["active_voxels"]
+    assert notes["is_saved_as_half_float"]
+
+
+@pytest.mark.parametrize(
+    ("value", "why"),
+    [
+        (np.float32(-65_520), "holds -65520"),
+        (np.uint16(2049), "holds 2049"),
+        (np.float32(1e-9), "too small"),
+    ],
+)
+def test_a_grid_that_half_would_spoil_stays_wide(exported, openvdb, value, why):
+    grid = grid_of([(0, 0, 0)], attributes={"v": np.array([value])}, channels="v:first")
+    with pytest.warns(VdbtoolWarning, match=f"'v' .*{why}.* keeps its full width"):
+        (found,) = openvdb((exported(grid, "vdb", half=True), [(0, 0, 0)]))
+    assert values(found["v"]) == [value]
+    assert found["density"]["metadata"]["is_saved_as_half_float"]
 
 
 def expected_volumes(probe, kind):
@@ -127,7 +186,7 @@ def test_reference_grids(exported, openvdb, shared):
 
 @pytest.mark.parametrize("name", ["int32", "int64"])
 def test_integers_that_a_float_would_change_stay_integers(exported, tool, shared, tmp_path, name):
-    path = exported(read_grid(shared / "grids" / f"{name}.nvdb"), "vdb")
+    path = exported(read_grid(shared / "grids" / f"{name}.nvdb"), "vdb", name="value")
     convert = tool("nanovdb_convert", "libnanovdb-tools")
     subprocess.run([convert, path, tmp_path / "again.nvdb"], check=True)
     probes = json.loads((shared / "grids" / f"{name}.json").read_text())["grids"][0]["probes"]

@@ -53,13 +53,14 @@ class Strings:
         buffers = [None, pa.py_buffer(numbers.astype(np.int64, copy=False))]
         return Strings(self._array.take(pa.Array.from_buffers(pa.int64(), len(numbers), buffers)))
 
-    def replaced(self, numbers: np.ndarray, others: "Strings") -> "Strings":
-        """These strings, with ``others`` in place of the numbered ones."""
-        if not len(numbers):
+    def replaced(self, changes: Sequence[tuple[np.ndarray, "Strings"]]) -> "Strings":
+        """These strings, with others in place of some. A change is numbers and their strings."""
+        if not changes:
             return self
-        order = np.arange(len(self))
-        order[numbers] = len(self) + np.arange(len(others))
-        return Strings(pa.concat_arrays([self._array, others._array])).take(order)
+        order, changed = np.arange(len(self)), np.concatenate([numbers for numbers, _ in changes])
+        order[changed] = len(self) + np.arange(len(changed))
+        arrays = [self._array, *(others._array for _, others in changes)]
+        return Strings(pa.concat_arrays(arrays)).take(order)
 
     def joined(self, *others: "Strings") -> "Strings":
         """Each of these strings, followed by its counterpart in each of the ``others``."""

@@ -48,7 +48,7 @@ class NodeBatch(NamedTuple):
     def leaf_values(self) -> np.ndarray:
         """Those of every slot, active or not."""
         leaf, grid = self.grid.layout.leaf, self.grid
-        if "values" in leaf.fields and leaf["values"].base == grid.value_dtype.base:
+        if "values" in (leaf.names or ()) and leaf["values"].base == grid.value_dtype.base:
             return self.field("values").reshape(-1, *grid.value_dtype.shape)
         return values_at(grid, self.places(np.ones((len(self.offsets), 512), bool)))
 
@@ -73,7 +73,9 @@ class TreeOrder:
         self.first_leaves = walk.starts(Depth.LOWER, SlotKind.CHILD)  #: of each lower node
         self._masks = {d: walk.masks(d, SlotKind.ACTIVE) for d in (Depth.UPPER, Depth.LOWER)}
         self._masks[Depth.LEAF] = walk.leaves.masks
-        self._counts = {d: np.diff(walk.backend.walk.bit_starts(m)[0]) for d, m in self._masks.items()}
+        self._counts = {
+            d: np.diff(walk.backend.walk.bit_starts(m)[0]) for d, m in self._masks.items()
+        }
         ends = self.first_leaves[self._first_lowers]
         runs = (np.arange(ends[upper], ends[upper + 1]) for upper in self.uppers)
         self.leaves = np.concatenate([np.empty(0, np.int64), *runs])  #: their rows in the walk

@@ -60,7 +60,9 @@ class TreeWriter:
 
     def _lowers(self, rows: slice) -> np.ndarray:
         edges = self._order.first_leaves[rows.start : rows.stop + 1]
-        leaves = Strings.of_runs(self._order.walk.leaves.masks[edges[0] : edges[-1]], np.diff(edges))
+        leaves = Strings.of_runs(
+            self._order.walk.leaves.masks[edges[0] : edges[-1]], np.diff(edges)
+        )
         masks, *block = self._parents(self._order.nodes(Depth.LOWER, rows))
         return masks.joined(*block, leaves).data
 
@@ -93,7 +95,7 @@ class TreeWriter:
         return [Strings.of_rows(modes), *self._data(values, nodes.counts)]
 
     def _whole_block(self, nodes: NodeBatch, values: np.ndarray) -> list[Strings]:
-        """The parts of value blocks that give back every slot's value, each in its shortest mode."""
+        """The parts of value blocks that give back every slot's value, in the shortest mode."""
         stored = unpack_bits(nodes.active)
         plain = pack_bits(_equal(values, self._background).reshape(stored.shape))
         negated = plain
