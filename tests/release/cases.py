@@ -223,7 +223,7 @@ class Checkout:
         import laspy
         from PIL import Image
 
-        for name in ("out.npz", "out.laz", "out.vdb"):
+        for name in ("out.npz", "out.laz", "out.vdb --codec none"):
             self.run(f"export {'lidar' if name == 'out.laz' else 'index'}.nvdb -o {name}")
         self.run("render index.nvdb --size 96x64 --supersample 2 -o out.png")
         las, arrays = laspy.read(self.folder / "out.laz"), np.load(self.folder / "out.npz")
