@@ -28,7 +28,7 @@ from vdbtool.ops.regions import Region, covering, full_masks, split, union
 from vdbtool.ops.unpack import unpack
 from vdbtool.threads import blocks
 
-_CPU_BATCH, _GPU_BATCH = 1 << 8, 1 << 16  # leaves
+_CPU_BATCH, _GPU_BATCH = 1 << 12, 1 << 16  # leaves
 _SMALLER = "work on a smaller grid"
 
 #: From the origins of n leaves, or of n tiles at a depth, to their (n, 512) or (n, 1) keys.
