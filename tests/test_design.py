@@ -19,6 +19,7 @@ MODULES = {
 LAYERS = """__main__ cli bench __init__ api jobs render query builder ops formats
     kernels grid output progress threads wording arrays errors""".split()
 NAMES_THE_VERSION = {"jobs.out_of_core.cluster", "formats.las.writer"}
+PACKS_WHAT_IT_READS = "formats.vdb.volumes", "vdbtool.ops.pack.pack"  # which needs no format
 
 
 def imports(tree):
@@ -35,6 +36,8 @@ def test_imports_point_down():
         for name in imports(tree):
             package, folder, *_ = *name.split("."), "__init__"
             if package != "vdbtool" or (module in NAMES_THE_VERSION and folder.startswith("__")):
+                continue
+            if (module, name) == PACKS_WHAT_IT_READS:
                 continue
             if LAYERS.index(folder) < LAYERS.index(module.split(".")[0]):
                 upward.append((module, name))

@@ -25,6 +25,10 @@ class TooLargeError(VdbtoolError):
     """The work does not fit in the memory that it may use."""
 
 
+class UnsupportedError(VdbtoolError):
+    """The input may well be sound, but is of a kind that is not read."""
+
+
 class VdbtoolWarning(UserWarning):
     """The result is usable, but perhaps not what was expected."""
 

@@ -121,7 +121,7 @@ def test_a_point_file_is_recognised_by_content(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
-    [("a.nvdb", b"1 2 3\n", "not a NanoVDB file"), ("a.vdb", b" BDV\0\0\0\0", "an OpenVDB file")],
+    [("a.nvdb", b"1 2 3\n", "not a NanoVDB file"), ("a.vdb", b" BDV\0\0\0\0", "truncated")],
 )
 def test_other_files(cli, tmp_path, name, content, cause):
     (tmp_path / name).write_bytes(content)

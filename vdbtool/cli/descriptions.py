@@ -6,27 +6,47 @@ from typing import TYPE_CHECKING
 
 from vdbtool.cli import console, rows
 from vdbtool.cli.report import cloud_report, grid_report
-from vdbtool.formats.nvdb.reader import StoredGrid
+from vdbtool.errors import UnsupportedError, VdbtoolError, warn
+from vdbtool.formats.nvdb.reader import GridFile
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import label
 from vdbtool.kernels.backend import Backend
 from vdbtool.query.listing import list_active_tiles, list_nodes
 from vdbtool.query.stats import grid_stats, walking
+from vdbtool.wording import printable
 
 if TYPE_CHECKING:
     from vdbtool.jobs.inputs import Inputs
 
 
-def print_grids(stored: list[StoredGrid], device: str | None, as_json: bool) -> None:
-    grids = []
-    for entry in stored:
-        with walking(entry.open(), device) as walk:
-            grids.append(grid_stats(walk) | {"codec": label(entry.codec)})
+def print_grids(file: GridFile, name: str | None, device: str | None, as_json: bool) -> None:
+    """A grid that cannot be read is named. It is an error if it is damaged, or if none is read."""
+    grids, unreadable, reports, faults = [], [], [], []
+    numbers = {id(entry): number for number, entry in enumerate(file.grids)}
+    for entry in file.pick(name):
+        number = numbers[id(entry)]
+        try:
+            with walking(entry.open(), device) as walk:
+                stats = grid_stats(walk) | {"codec": label(entry.codec)}
+        except VdbtoolError as error:
+            faults.append(error)
+            unreadable.append({"name": entry.name, "number": number, "error": error.cause})
+            report = printable(f"{entry.name}: cannot be read ({error.cause})")
+        else:
+            grids.append(stats | {"format": "vdb", "number": number} if entry.is_vdb else stats)
+            report = grid_report(grids[-1], bars=sys.stdout.isatty())
+        reports.append(f"[{number}] {report}" if entry.is_vdb and file.grids[1:] else report)
+    if not grids and len(faults) == 1:
+        raise faults[0]
     if as_json:
-        console.print_json({"grids": grids})
+        console.print_json({"grids": grids} | ({"unreadable": unreadable} if faults else {}))
     else:
-        print("\n\n".join(grid_report(grid, bars=sys.stdout.isatty()) for grid in grids))
+        print("\n\n".join(reports))
+    for fault in faults:
+        if not (grids and isinstance(fault, UnsupportedError)):
+            raise fault
+        warn(str(fault))
 
 
 def print_rows(

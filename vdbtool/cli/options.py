@@ -31,8 +31,8 @@ def argument(usage: str, help: str) -> Any:
 CacheMode = Literal["none", "leaf", "lower", "all"]
 CodecName = Literal["none", "zip", "blosc"]
 
-GRID = argument("GRID", "A .nvdb file, or - for stdin.")
-GRID_NAME = option("--grid NAME", "Which grid of a file with several.")
+GRID = argument("GRID", "A .nvdb or .vdb file, or - for stdin.")
+GRID_NAME = option("--grid NAME", "Which grid of a file with several: a name or a number.")
 DEVICE = option("--device auto|cpu|cuda[:N]", "Where to run.  [default: $VDBTOOL_DEVICE, auto]")
 JSON = flag("--json", "Print JSON.")
 QUIET = flag("-q --quiet", "Say nothing but errors.", callback=console.be_quiet)

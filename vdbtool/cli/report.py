@@ -18,7 +18,8 @@ _TILE_SIDES = {"root": 4096, "upper": 128, "lower": 8}
 
 def grid_report(stats: dict[str, Any], bars: bool) -> str:
     kind = stats["type"] + ("" if stats["class"] == "unknown" else f", {stats['class']}")
-    title = f"{stats['name']}: {kind} (NanoVDB {stats['version']}, codec {stats['codec']})"
+    library = "OpenVDB" if stats.get("format") == "vdb" else f"NanoVDB {stats['version']}"
+    title = f"{stats['name']}: {kind} ({library}, codec {stats['codec']})"
     sections = [
         [printable(title), *_facts(_grid_facts(stats))],
         columns(_levels(stats)),

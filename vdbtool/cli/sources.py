@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from vdbtool.cli import console
 from vdbtool.errors import UsageError
 from vdbtool.formats.clouds.options import ReadOptions
-from vdbtool.formats.nvdb.reader import OPENVDB_MAGIC, GridFile, unpacked
+from vdbtool.formats.nvdb.reader import GridFile, is_grid, unpacked
 from vdbtool.formats.stream import open_stream, plain_name, refuse_typing
 from vdbtool.wording import printable
 
@@ -44,7 +44,7 @@ def open_grid_or_points(
         advance = bar.enter_context(console.progress("reading", size))
         with open_stream(path, advance) as stream:
             stream = stream if path.lower().endswith(".bin") else unpacked(stream)
-            if _is_named_grid(path) or stream.peek(7).startswith((b"NanoVDB", OPENVDB_MAGIC)):
+            if _is_named_grid(path) or is_grid(stream):
                 taken = dict.fromkeys(("where", "crop") if filters_grid else ())
                 refuse_for_grid(stream.source, include=reading.include or None, **choices | taken)
                 source: GridFile | Inputs = GridFile(stream, spool=spool)

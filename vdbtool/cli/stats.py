@@ -10,7 +10,7 @@ Listing = Literal["tiles", "lower", "leaves", "active-tiles"]
 
 
 def command(
-    paths: list[str] = argument("GRID|CLOUD...", "A .nvdb file; point files or folders; or -."),
+    paths: list[str] = argument("GRID|CLOUD...", "A .nvdb or .vdb; point files or folders; or -."),
     listing: Listing | None = option("--list", "Print a row for each of these instead."),
     as_json: bool = options.JSON,
     no_header: bool = flag("--no-header", "For --list."),
@@ -51,4 +51,4 @@ def command(
     if listing:
         header = not (no_header or as_json)
         return descriptions.print_rows(source.one(name), listing, device, as_json, header)
-    return descriptions.print_grids(source.pick(name), device, as_json)
+    return descriptions.print_grids(source, name, device, as_json)

@@ -22,6 +22,7 @@ _SIGNATURES = {
     "npz": rb"PK\x03\x04",
     "pcd": rb"(?i)(?:\s*+#[^\r\n]*+)*+\s*+(?:VERSION[ \t]+[\d.]+\s+FIELDS|FIELDS[^\r\n]*+\s++SIZE)",
     "e57": rb"ASTM-E57",
+    "vdb.cloud": rb" BDV\0{4}",
 }
 _TEXT_SIGNATURES = {
     "obj": rb"(?:\s*+(?:#|(?:mtllib|usemtl|[ogs]|v[nt])\s)[^\r\n]*+)*+\s*+v[ \t]+[-+]?[\d.]",
@@ -37,7 +38,7 @@ _UNSUPPORTED = {
     rb"solid[^\r\n]*+\s++facet": ("an STL mesh", "export it as PLY"),
     rb"# vtk DataFile": ("a VTK file", "export it as PLY"),
     rb"CCB\d": ("a CloudCompare project", "export it as LAZ or PLY"),
-    rb"NanoVDB| BDV\0": ("a grid, not a point file", "export its points first"),
+    rb"NanoVDB": ("a grid, not a point file", "export its points first"),
     rb"7z\xbc\xaf": ("a 7z archive", "unpack it with 7z x"),
     rb"Rar!\x1a": ("a RAR archive", "unpack it with unrar x"),
     rb"\x04\x22\x4d\x18": ("compressed with LZ4", "unpack it with lz4 -d"),

@@ -1,7 +1,8 @@
-"""Read the grids of a ``.nvdb`` file."""
+"""Open the grids of a ``.nvdb`` file, or of a ``.vdb`` file, which ``formats/vdb`` converts."""
 
 import mmap
 import os
+import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import ceil_div
-from vdbtool.errors import UsageError, VdbtoolError
+from vdbtool.errors import UsageError, VdbtoolError, warn
 from vdbtool.formats.nvdb.writer import BLOSC_FRAME_BYTES
 from vdbtool.formats.stream import LFS_POINTER, Stream, open_stream, refuse_typing
+from vdbtool.formats.vdb.layout import MAGIC as OPENVDB_MAGIC
+from vdbtool.formats.vdb.layout import Compression
 from vdbtool.grid import layout
 from vdbtool.grid.blind import decode_name
 from vdbtool.grid.buffer import GridBuffer
@@ -22,7 +25,6 @@ from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
 from vdbtool.output import StrPath
 from vdbtool.threads import thread_count
 
-OPENVDB_MAGIC = b" BDV"
 _SIGNATURE_BYTES = 32
 
 
@@ -32,6 +34,7 @@ class StoredGrid(NamedTuple):
     name: str
     codec: Codec
     open: Callable[[], GridBuffer]
+    is_vdb: bool = False
 
 
 class GridFile:
@@ -58,11 +61,26 @@ class GridFile:
         self.grids = parse_grids(content, self.source)
 
     def pick(self, name: str | None = None) -> list[StoredGrid]:
-        """The first grid called ``name``, or all of them."""
-        matches = self.grids if name is None else [g for g in self.grids if g.name == name][:1]
+        """All the grids, or the one that ``name`` means.
+
+        That is the first of this name. Failing that, ``N`` is the file's grid N and ``NAME[N]`` is
+        grid N of those with that name, both counted from 0.
+        """
+        if name is None:
+            return self.grids
+        matches = [grid for grid in self.grids if grid.name == name]
+        if len(matches) > 1:
+            remedy = f"pick another as in `grid={name + '[1]'!r}`"
+            warn(
+                f"{self.source}: took the first of {len(matches):,} grids named {name!r}; {remedy}"
+            )
+        if not matches and re.fullmatch(r"[0-9]{1,9}", name):
+            matches = self.grids[int(name) :]
+        if not matches and (nth := re.fullmatch(r"(?s)(.*)\[([0-9]{1,9})]", name)):
+            matches = [grid for grid in self.grids if grid.name == nth[1]][int(nth[2]) :]
         if not matches:
             raise self._choose_one(f"has no grid named {name!r}")
-        return matches
+        return matches[:1]
 
     def one(self, name: str | None = None) -> GridBuffer:
         """The grid called ``name``, or the only one."""
@@ -87,13 +105,16 @@ class GridFile:
             self._mapping.madvise(mmap.MADV_DONTNEED)
 
     def _choose_one(self, cause: str) -> UsageError:
-        names = ", ".join(repr(grid.name) for grid in self.grids[:20])
-        return UsageError(f"{self.source}: {cause}", f"choose one of {names} with `grid=`")
+        names = [repr(grid.name) for grid in self.grids[:20]]
+        remedy = f"choose one of {', '.join(names)} with `grid=`"
+        if len({grid.name for grid in self.grids}) < len(self.grids):
+            remedy += f", or give its number, 0 to {len(self.grids) - 1}"
+        return UsageError(f"{self.source}: {cause}", remedy)
 
 
 def open_grids(path: StrPath, mapped: bool = True) -> GridFile:
     """``-`` is standard input."""
-    refuse_typing(os.fspath(path), "a .nvdb file")
+    refuse_typing(os.fspath(path), "a .nvdb or .vdb file")
     with open_stream(os.fspath(path)) as stream:
         return GridFile(stream, mapped)
 
@@ -102,19 +123,21 @@ def read_grid(path: StrPath, name: str | None = None) -> GridBuffer:
     return open_grids(path).one(name)
 
 
+def is_grid(stream: Stream) -> bool:
+    return stream.peek(len(OPENVDB_MAGIC)).startswith((b"NanoVDB", OPENVDB_MAGIC))
+
+
 def unpacked(stream: Stream) -> Stream:
     """A stream decompressed. Most grids need no such thing, and are spared the library's import."""
-    return stream if stream.peek(7) == b"NanoVDB" else stream.decompressed()
+    return stream if is_grid(stream) else stream.decompressed()
 
 
 def check_signature(head: bytes, source: str) -> None:
     """Refuse what is no grid by its first bytes, before the rest is read or inflated."""
-    if head.startswith(OPENVDB_MAGIC):
-        raise VdbtoolError(f"{source}: an OpenVDB file", "convert it with nanovdb_convert")
     if head.startswith(LFS_POINTER):
         raise VdbtoolError(f"{source}: a Git LFS pointer", "fetch the real file with git lfs pull")
-    if head[:8] not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS):
-        cause = "not a NanoVDB file" if head else "empty"
+    if head[:8] not in (*layout.GRID_MAGICS, *layout.SEGMENT_MAGICS, OPENVDB_MAGIC):
+        cause = "not a NanoVDB file, nor an OpenVDB one" if head else "empty"
         raise VdbtoolError(f"{source}: {cause}", "make a grid with vdbtool build")
 
 
@@ -122,6 +145,8 @@ def parse_grids(content: np.ndarray, source: str) -> list[StoredGrid]:
     cursor = _Cursor(content, source)
     check_signature(content[:_SIGNATURE_BYTES].tobytes(), source)
     parse = _bare_grid if _is_bare(content) else _segment
+    if content[: len(OPENVDB_MAGIC)].tobytes() == OPENVDB_MAGIC:
+        parse = _openvdb_grids
     grids: list[StoredGrid] = []
     while cursor.position < len(content):
         grids += parse(cursor)
@@ -155,6 +180,16 @@ def _is_bare(content: np.ndarray) -> bool:
     if header["magic"] != layout.MAGIC:
         return header["magic"] in layout.GRID_MAGICS
     return header["version"] >> 21 == 32 and header["grid_index"] < header["grid_count"]
+
+
+def _openvdb_grids(cursor: _Cursor) -> Iterator[StoredGrid]:
+    from vdbtool.formats.vdb.reader import list_grids
+    from vdbtool.formats.vdb.volumes import open_entry
+
+    for entry in list_grids(cursor.take("the file", len(cursor.content)), cursor.source):
+        codec = Codec.ZIP if Compression.ZIP in entry.flags else Codec.NONE
+        codec = Codec.BLOSC if Compression.BLOSC in entry.flags else codec
+        yield StoredGrid(entry.name, codec, partial(open_entry, entry), is_vdb=True)
 
 
 def _bare_grid(cursor: _Cursor) -> Iterator[StoredGrid]:

@@ -19,12 +19,11 @@ NAME_SUFFIX = "\x1e"  #: this and a number make a repeated or an empty name uniq
 HALF_SUFFIX = "_HalfFloat"  #: of a tree's type, if its floats are stored in 16 bits
 POINT_TYPE = "ptdataidx32"  #: the value type of a point grid
 
-#: In the notes of a grid that was read from a ``.vdb`` file.
-FROM_VDB = {"from": "openvdb"}
+TYPE_NOTE = "openvdb"  #: in the notes of a grid that was read from a ``.vdb``: its type there
 
 
 def came_from_vdb(grid: GridBuffer) -> bool:
-    return FROM_VDB.items() <= grid.notes.items()
+    return TYPE_NOTE in grid.notes
 
 
 class Compression(IntFlag):
