@@ -70,6 +70,9 @@ def build(
     crop: str | ArrayLike | None = None,
     transform: StrPath | ArrayLike | None = None,
     thin: str | None = None,
+    radius: float | str | None = None,
+    half_width: float | None = None,
+    from_normals: bool = False,
 ) -> Grid:
     """Build a grid from a cloud, an (n, 3) array or a data frame, as ``vdbtool build`` does.
 
@@ -88,6 +91,9 @@ def build(
         sort_threshold=arguments.number("sort_threshold", sort_threshold, int),
         name=arguments.text("name", name),
         thin=arguments.text("thin", thin),
+        radius=radius if isinstance(radius, str) else arguments.number("radius", radius),
+        half_width=arguments.number("half_width", half_width),
+        from_normals=arguments.switch("from_normals", from_normals),
     )
     backend = select(device, like=given.xyz)
     with working_on(backend):

@@ -55,13 +55,19 @@ def build_grid(
             f"{len(cloud):,} points are more than the {MAX_POINTS:,} of a build in memory",
             "use vdbtool build, which works in parts",
         )
-    budget = MemoryBudget(backend, GridType[options.grid_type.upper()], memory_limit)
+    grid_type = GridType.FLOAT if options.is_surface else GridType[options.grid_type.upper()]
+    budget = MemoryBudget(backend, grid_type, memory_limit)
     describe = partial(contents_of, position_dtype=cloud.xyz.dtype, crs=cloud.crs, las=cloud.las)
     try:
         if (size := options.voxel_size) is None:
             size = choose_voxel_size(cloud.xyz, options, backend, budget.check_nodes)
             lap("size")
         transform = Transform.aligned(size, options.origin)
+        if options.is_surface:
+            from vdbtool.builder.surfaces import build_surface
+
+            made = build_surface(cloud, options, transform, backend, memory_limit, lap)
+            return Built(*made, voxel_size=size, sort=None)
         voxelizer = backend.tree.Voxelizer(cloud.xyz, transform, deferred)
         # A GPU is at work meanwhile, which a small build notices.
         contents = describe(options, attributes=attribute_dtypes(cloud)).placed(transform)

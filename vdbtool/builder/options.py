@@ -8,16 +8,23 @@ import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.builder.channel_specs import COUNT, Channel, ChannelSpec, resolve_channel
+from vdbtool.builder.surface_options import SURFACE_TYPES, check_surface_options, surface_sources
 from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.blind import encode_name
 from vdbtool.grid.encodings import ENCODINGS, Encoding
 from vdbtool.grid.transform import VoxelSize, edges
 
-TYPES = ("auto", "points", "index", "float")
+TYPES = ("auto", "points", "index", "float", *SURFACE_TYPES)
 SORTS = ("auto", "per-tile", "segmented")
 THINNINGS = ("first", "nearest")
 _ENCODINGS = ("auto", *ENCODINGS)
-DEFAULT_NAMES = {"points": "points", "index": "index", "float": "density"}
+DEFAULT_NAMES = {
+    "points": "points",
+    "index": "index",
+    "float": "density",
+    "level-set": "surface",
+    "fog": "density",
+}
 COUNT_CHANNEL = ChannelSpec(COUNT, COUNT)
 
 #: A grid stores its transform in float32 too, which must hold these and their inverses.
@@ -39,12 +46,16 @@ class BuildOptions:
     sort_threshold: int | None = None
     name: str | None = None
     thin: str | None = None
+    radius: float | str | None = None
+    half_width: float | None = None
+    from_normals: bool = False
 
     def __post_init__(self) -> None:
         check_choice("type", self.type, TYPES)
         check_choice("sort", self.sort, SORTS)
         check_choice("encoding", self.encoding, _ENCODINGS)
         self._check_lattice()
+        check_surface_options(self)
         if self.sort_threshold is not None and (self.sort != "auto" or self.sort_threshold < 1):
             raise UsageError("`sort_threshold=` is a count of tiles, at least 1, for `sort='auto'`")
         if self.channels and self.type == "points":
@@ -85,6 +96,11 @@ class BuildOptions:
             return self.type
         return "index" if self.channels else "points"
 
+    @property
+    def is_surface(self) -> bool:
+        """Whether this is a level set or fog, whose voxels lie around the points."""
+        return self.type in SURFACE_TYPES
+
     def resolve_encoding(self, position_dtype: np.dtype) -> Encoding:
         lossless = "world64" if position_dtype == np.float64 else "world32"
         return ENCODINGS[lossless if self.encoding == "auto" else self.encoding]
@@ -109,5 +125,8 @@ class BuildOptions:
         """The attributes that the build reads."""
         if self.grid_type == "points":
             return set(attributes)
+        if self.is_surface:
+            sources = surface_sources(self, attributes)
+            return {name for parts in sources for name, _ in parts if name is not None}
         channels = self.resolve_channels(position_dtype, attributes)
         return {name for channel in channels for name in channel.attributes}

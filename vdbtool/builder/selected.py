@@ -23,7 +23,7 @@ def build_selected(
     needs_copy = (
         options.grid_type == "points" or options.voxel_size is None or {None, "normal"} & sources
     )
-    if not needs_copy and (deferred := defer(cloud, selection, backend)):
+    if not (needs_copy or options.is_surface) and (deferred := defer(cloud, selection, backend)):
         filtered = len(cloud) - deferred.chosen.total if deferred.chosen else 0
         noted = replace(cloud, las=moved_notes(cloud.las)) if selection.moves else cloud
         with suppress(VoxelRangeError):  # which takes the moved positions to explain

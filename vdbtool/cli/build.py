@@ -26,7 +26,19 @@ def command(
     resolution: int | None = option("--resolution N", "Make the longest side N voxels long."),
     points_per_voxel: int | None = option("--points-per-voxel N", "At most N places in any voxel."),
     origin: str = option("--origin X,Y,Z", "The centre of voxel 0,0,0.", "0,0,0"),
-    type: str = option("--type auto|points|index|float", "Keep points, or only voxels.", "auto"),
+    type: str = option(
+        "--type auto|points|index|float|level-set|fog",
+        "Keep points, or only voxels; or make a surface or a volume around the points.",
+        "auto",
+    ),
+    radius: str | None = option(
+        "--radius R|ATTRIBUTE",
+        "Of each point in a level set or fog, in world units.  [default: 2 voxels]",
+    ),
+    half_width: float | None = option(
+        "--half-width VOXELS", "Of a level set's band.  [default: 3]"
+    ),
+    from_normals: bool = flag("--from-normals", "A level set through the points, not around them."),
     encoding: str = option(
         "--encoding auto|id|world64|world32|grid64|grid32|voxel32|voxel16|voxel8",
         "How a point grid stores positions. auto loses nothing.",
@@ -67,6 +79,7 @@ def command(
     vdbtool build samples/terrain.ply --channel classification --channel top=z:max
     vdbtool build samples/survey.laz -s 0.25 --type index --memory-limit 4GB
     vdbtool build samples/survey.laz --where 'classification == 2' --channel z:p95
+    vdbtool build samples/knot.ply -s 0.01 --type level-set --from-normals
 
     Reads PLY, LAS, LAZ, COPC, PCD, E57, PTX, OBJ, NPY, NPZ, KITTI's .bin, and text such as CSV, XYZ
     and PTS; also compressed with gzip, xz, bz2 or zstd.
@@ -79,6 +92,7 @@ def command(
     from vdbtool.builder.channel_specs import parse_channels
     from vdbtool.builder.options import BuildOptions
     from vdbtool.builder.selection import selection_of
+    from vdbtool.builder.surface_options import parse_radius
     from vdbtool.formats.clouds.options import read_options
     from vdbtool.grid.layout import Codec
     from vdbtool.jobs.build import build_file
@@ -100,6 +114,9 @@ def command(
         sort_threshold=sort_threshold,
         name=name,
         thin=thin,
+        radius=parse_radius(radius),
+        half_width=half_width,
+        from_normals=from_normals,
     )
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
     reading = read_options(columns, text_encoding, no_comments, include)

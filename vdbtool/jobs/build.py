@@ -14,7 +14,7 @@ from vdbtool.builder.limits import (
     warn_of_points,
 )
 from vdbtool.builder.options import BuildOptions
-from vdbtool.errors import TooLargeError, VdbtoolError, naming
+from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, naming
 from vdbtool.formats.clouds.fields import CHUNK_POINTS
 from vdbtool.jobs.chunks import ChunkReader
 from vdbtool.jobs.destination import Destination
@@ -58,7 +58,16 @@ def build_within(
     def build(options: BuildOptions) -> BuildReport:
         wanted = wanted_attributes(inputs, options)
         reader = ChunkReader(inputs, wanted, backend, progress or Progress())
+        if options.is_surface and resources.on_cluster:
+            cause = f"`type={options.type!r}` is built in memory, by one process"
+            raise UsageError(cause, "omit --workers and --scheduler, or use them with --each")
         built = None if resources.on_cluster else _try_in_memory(reader, options, memory, clock.lap)
+        if not built and options.is_surface:
+            raise TooLargeError(
+                f"{inputs.name}: the points do not fit in memory, where `type={options.type!r}` "
+                "is built",
+                "choose fewer with `crop=` or `where=`, or thin them first with `thin='nearest'`",
+            )
         if not built:
             from vdbtool.jobs.out_of_core.build import build_in_parts
 
@@ -94,7 +103,10 @@ def _warn_of(report: BuildReport, inputs: Inputs, options: BuildOptions) -> None
 def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
     """A channel may not go without a source, or a column of one, that only some files have."""
     parts = (part for spec in options.channels for part in (spec.source, *spec.source.split(",")))
-    sources = {part.strip() for part in parts} - {*inputs.attributes}
+    sources = {part.strip() for part in parts}
+    sources |= {options.radius} if isinstance(options.radius, str) else set()
+    sources |= {"normal"} if options.from_normals else set()
+    sources -= {*inputs.attributes}
     for name, file in inputs.partial.items():
         if sources & {name, re.sub(r"_[0-9]+$", "", name)}:
             with naming(file):
@@ -129,7 +141,8 @@ def _try_in_memory(
         return None
     lap("read")
     for_grid = memory.limit and memory.limit - len(cloud) * each
-    with suppress(TooLargeError), naming(reader.inputs.name):
+    left_to_parts = () if options.is_surface else (TooLargeError,)
+    with suppress(*left_to_parts), naming(reader.inputs.name):
         built = build_grid(cloud, options, reader.backend, lap=lap, memory_limit=for_grid)
         reader.release()
         return built

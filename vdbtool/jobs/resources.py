@@ -52,7 +52,7 @@ def parse_limit(text: str | None) -> int | None:
 def point_bytes(row_bytes: int, options: BuildOptions, backend: Backend) -> int:
     """The working memory for each point of a batch: its row, a copy of that, and its keys."""
     ordered = options.grid_type == "points" or any(c.source != COUNT for c in options.channels)
-    ordered |= options.points_per_voxel is not None
+    ordered |= options.points_per_voxel is not None or options.is_surface
     copies = 3 if options.channels and row_bytes > _WIDE_ROW else 2
     if backend.is_gpu:
         return copies * row_bytes + (32 if ordered else 12)

@@ -19,6 +19,7 @@ from vdbtool.grid.plan import GridPlan, NodeCheck, NodeCounts
 from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.adjacency import AdjacentStage
+from vdbtool.kernels.balls import BallsStage
 from vdbtool.kernels.meshing import MeshStage
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.program import Chosen, Deferred, Program
@@ -195,6 +196,7 @@ class Backend(Protocol):
     reduce: ReduceStage
     resample: ResampleStage
     mesh: MeshStage
+    balls: BallsStage
     choose: ChooseStage
     lookup: LookupStage
     sample: SampleStage

@@ -15,6 +15,7 @@ from vdbtool.kernels.cpu import access, choose, leaves, lookup, march, measure, 
 # isort: split
 from vdbtool.kernels.cpu import (
     adjacent,
+    balls,
     memory,
     mesh,
     resample,
@@ -40,7 +41,7 @@ class CpuBackend(Backend):
         self.measure, self.sort, self.rows, self.reduce = measure, sort, rows, reduce
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
-        self.table, self.choose, self.adjacent = table, choose, adjacent
+        self.table, self.choose, self.adjacent, self.balls = table, choose, adjacent, balls
         self.resample, self.mesh = resample, mesh
 
     def active(self) -> AbstractContextManager[object]:
