@@ -25,6 +25,7 @@ from vdbtool.ops.combine import combine
 from vdbtool.ops.filtering import filter_grid
 from vdbtool.ops.morphology import dilate, erode
 from vdbtool.ops.refine import refine
+from vdbtool.query.mesh import Mesh, find_mesh
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.stats import grid_stats
 from vdbtool.query.voxel_rows import VoxelRows
@@ -211,6 +212,14 @@ class Grid(GridOutputs):
         )
         with working_on(self._backend):
             return rasterize(Walk(self._buffer, self._backend), channel, reduce).values
+
+    def mesh(self, iso: float | None = None, channels: str | Sequence[str] = ()) -> Mesh:
+        """The surface where the values cross ``iso``, or else that of the occupied voxels.
+
+        Its vertices have the grid's colours, if there are any, and these ``channels``.
+        """
+        iso, channels = arguments.number("iso", iso), texts("channels", channels)
+        return self._run(find_mesh, self._buffer, self._backend, iso, channels)
 
     def _run(self, work: Callable[_P, _T], *a: _P.args, **k: _P.kwargs) -> _T:
         try:

@@ -21,7 +21,7 @@ GROUPS = {
     "Make a grid": ["build", "merge", "make"],
     "Grid to grid": ["dilate", "erode", "coarsen", "refine", "filter", "combine", "label"],
     "Ask about it": ["stats", "probe", "validate"],
-    "Draw it, or hand it on": ["render", "slice", "raster", "export"],
+    "Draw it, or hand it on": ["render", "slice", "raster", "mesh", "export"],
     "This machine": ["devices", "bench"],
 }
 COMMANDS = [name for names in GROUPS.values() for name in names]

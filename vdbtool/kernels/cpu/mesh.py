@@ -25,7 +25,7 @@ from vdbtool.kernels.meshing import (
     vertex_matrices,
 )
 
-_BATCH = 512  # blocks
+_BATCH = 256  # blocks
 _CENTRE, _TOWARDS = 13, (9, 3, 1)  # in a row of `around`
 _LAST_Z = np.uint64(0x8080_8080_8080_8080)
 
@@ -93,31 +93,35 @@ def _heights(values: Array, threshold: Threshold) -> Array:
 
 def find_cubes(blocks: Blocks, around: Array) -> Cubes:
     """A cube has triangles if the surface crosses its edges, and only between known voxels."""
-    inside, known = (_at_corners(masks, around) for masks in (blocks.inside, blocks.known))
-    crossed, spoiled = np.zeros((2, *blocks.inside.shape), np.uint64)
-    for a, b in ((a, a | step) for step in (4, 2, 1) for a in range(8) if not a & step):
-        crossed |= inside[a] ^ inside[b]
-        spoiled |= (inside[a] ^ inside[b]) & ~(known[a] & known[b])
-    meshed = crossed & ~spoiled
-
-    edges = np.empty((len(around), 3, 8), np.uint64)
-    for axis in range(3):
-        used = meshed
-        for across in {0, 1, 2} - {axis}:
-            used = used | _shifted(used, around, across, -1)
-        edges[:, axis] = used & (inside[0] ^ inside[4 >> axis])
-
-    cases = np.zeros((len(around), LEAF.slots), np.uint8)
-    triangles, (counts, _) = np.empty((len(around), MOST_TRIANGLES, 8), np.uint64), case_table()
+    count, (counts, _) = len(around), case_table()
+    meshed, cases = np.zeros_like(blocks.inside), np.zeros((count, LEAF.slots), np.uint8)
+    edges, triangles = (np.zeros((count, each, 8), np.uint64) for each in (3, MOST_TRIANGLES))
 
     def classify(span: slice) -> None:
+        inside, known = (_at_corners(m, around[span], 1) for m in (blocks.inside, blocks.known))
+        crossed, spoiled = np.zeros((2, *inside[0].shape), np.uint64)
+        for a, b in ((a, a | step) for step in (4, 2, 1) for a in range(8) if not a & step):
+            crossed |= inside[a] ^ inside[b]
+            spoiled |= (inside[a] ^ inside[b]) & ~(known[a] & known[b])
+        meshed[span] = cubes = crossed & ~spoiled
+        for axis in range(3):
+            edges[span, axis] = inside[0] ^ inside[4 >> axis]
+        used = np.flatnonzero(cubes.any(axis=1))
+        found = np.zeros((len(used), LEAF.slots), np.uint8)
         for corner, masks in enumerate(inside):
-            cases[span] |= unpack_bits(masks[span] & meshed[span]).view("u1") * (1 << corner)
-        in_cubes = counts.take(cases[span])
+            found |= unpack_bits((masks & cubes)[used]).view(np.uint8) * (1 << corner)
+        cases[span][used], in_cubes = found, counts.take(found)
         for k in range(MOST_TRIANGLES):
-            triangles[span, k] = pack_bits(in_cubes > k)
+            triangles[span, k][used] = pack_bits(in_cubes > k)
 
-    threads.in_threads(classify, threads.blocks(len(around), _BATCH))
+    def keep_used_edges(span: slice) -> None:
+        behind = _at_corners(meshed, around[span], -1)
+        for axis in range(3):
+            sharing = [behind[corner] for corner in range(8) if not corner & 4 >> axis]
+            edges[span, axis] &= np.bitwise_or.reduce(sharing)
+
+    for work in (classify, keep_used_edges):
+        threads.in_threads(work, threads.blocks(count, 4 * _BATCH))
     return Cubes(cases, _marks(edges), _marks(triangles))
 
 
@@ -125,20 +129,22 @@ def _marks(masks: Array) -> Marks:
     return Marks(masks.reshape(-1, 8), *bit_starts(masks.reshape(-1, 8)))
 
 
-def _at_corners(masks: Array, around: Array) -> list[Array]:
-    """For each corner, the masks in which each cube has that corner's bit."""
-    corners = [masks]
-    for axis in (2, 1, 0):
-        corners += [_shifted(corner, around, axis, 1) for corner in corners]
-    return corners
+def _at_corners(masks: Array, around: Array, step: int) -> list[Array]:
+    """For each corner, masks in which a voxel has the bit of the voxel ``step`` times that far."""
+    near = {}
+    for corner, direction in enumerate(_CENTRE + step * CORNERS @ _TOWARDS):
+        near[corner] = masks.take(around[:, direction], axis=0)
+        near[corner][around[:, direction] < 0] = 0
+    corners = [near]  # each as the blocks that later shifts will draw on
+    for axis, bit in (2, 1), (1, 2), (0, 4):
+        kept = range(0, 8, 2 * bit)
+        corners += [{c: _shifted(m[c], m[c | bit], axis, step) for c in kept} for m in corners]
+    return [shifted[0] for shifted in corners]
 
 
-def _shifted(masks: Array, around: Array, axis: int, step: int) -> Array:
-    """The masks in which each voxel has the bit of the voxel one step on, or 0 if there is none."""
-    numbers = around[:, _CENTRE + step * _TOWARDS[axis]]
-    beyond = masks.take(numbers, axis=0)
-    beyond[numbers < 0] = 0
-    low, high = (masks, beyond) if step > 0 else (beyond, masks)
+def _shifted(own: Array, beyond: Array, axis: int, step: int) -> Array:
+    """The masks in which each voxel has the bit of the next one, which may be in ``beyond``."""
+    low, high = (own, beyond) if step > 0 else (beyond, own)
     if axis == 0:
         return np.hstack([low[:, step:], high[:, :step]])
     if axis == 1:
@@ -193,14 +199,15 @@ def place_vertices(
 
 def _height_reader(blocks: Blocks, around: Array, block: Array) -> Callable[[Array], Array]:
     """A function from a spot of each of these ascending blocks to its float64 height."""
-    near, rows = around[block[0] : block[-1] + 1].astype(np.int64), 27 * (block - block[0])
+    firsts = around[block[0] : block[-1] + 1] * np.int64(LEAF.slots)
+    rows = 27 * (block - block[0])
 
     def heights_at(spots: Array) -> Array:
-        numbers = near.take(rows + _DIRECTION_OF_SPOT.take(spots))
-        voxels = numbers * LEAF.slots + _SLOT_OF_SPOT.take(spots)
+        voxels = firsts.take(rows + _DIRECTION_OF_SPOT.take(spots))
+        voxels += _SLOT_OF_SPOT.take(spots)
         if blocks.heights is not None:
             return blocks.heights.take(voxels).astype(np.float64)
-        is_inside = blocks.inside.view(np.uint8).take(voxels >> 3) >> (voxels & 7) & (numbers >= 0)
+        is_inside = blocks.inside.view(np.uint8).take(voxels >> 3) >> (voxels & 7) & (voxels >= 0)
         return 1.0 - 2 * is_inside
 
     return heights_at
@@ -222,19 +229,21 @@ def _dot(vector: list[Array], row: np.ndarray) -> Array:
 def connect(cubes: Cubes, around: Array, mirrored: bool) -> Array:
     """(n, 3) int32: each triangle's vertices, anticlockwise from outside, or else clockwise."""
     triangles, words = np.empty((cubes.triangles.total, 3), np.int32), cubes.edges.masks.ravel()
-    before = starts_of(np.bitwise_count(words))
-    table = case_table()[1].reshape(-1, 3).T[:: -1 if mirrored else 1]
-    steps, axes = (CORNERS @ _STEPS).take(table % 8), table // 8 * np.int64(LEAF.slots)
+    last_before = (starts_of(np.bitwise_count(words)) - 1).astype(np.int32)
+    table = case_table()[1].reshape(-1, 3).T[:: -1 if mirrored else 1] * np.int64(LEAF.slots)
+    # Where the bit is of each edge of each cube of a block.
+    spots = np.tile((CORNERS @ _STEPS)[:, None] + _SPOT_OF_SLOT, (3, 1, 1))
+    bits = _SLOT_OF_SPOT[spots] + LEAF.slots * np.arange(3)[:, None, None]
+    direction, word, shift = _DIRECTION_OF_SPOT[spots], bits >> 6, np.uint64(~bits & 63)
 
     def join(rows: slice, block: Array, k: Array, slot: Array) -> None:
         entry = cubes.cases.take(block * LEAF.slots + slot) * np.int64(MOST_TRIANGLES) + k
-        least, near = _SPOT_OF_SLOT.take(slot), 27 * block
-        for corner in range(3):
-            spots = least + steps[corner].take(entry)
-            edge = around.take(near + _DIRECTION_OF_SPOT.take(spots)) * np.int64(3 * LEAF.slots)
-            edge += axes[corner].take(entry) + _SLOT_OF_SPOT.take(spots)
-            through = np.bitwise_count(words.take(edge >> 6) << (~edge & 63).view(np.uint64))
-            triangles[rows, corner] = before.take(edge >> 6) + through - 1
+        firsts, near = around[block[0] : block[-1] + 1] * np.int64(3 * 8), 27 * (block - block[0])
+        for corner, edges in enumerate(table):
+            edge = edges.take(entry) + slot
+            at = firsts.take(near + direction.take(edge)) + word.take(edge)
+            through = np.bitwise_count(words.take(at) << shift.take(edge))
+            triangles[rows, corner] = last_before.take(at) + through
 
     _for_marks(cubes.triangles, MOST_TRIANGLES, join)
     return triangles
@@ -249,4 +258,4 @@ def _for_marks(marks: Marks, each: int, work: Callable[[slice, Array, Array, Arr
             rows = slice(marks.starts[span.start], marks.starts[span.stop])
             work(rows, block.take(bits >> 9), mask.take(bits >> 9), bits & 511)
 
-    threads.in_threads(run, threads.blocks(len(marks.masks), 3 * _BATCH))
+    threads.in_threads(run, threads.blocks(len(marks.masks), 2 * _BATCH))

@@ -1,0 +1,1 @@
+"""Writers of triangle meshes. Each takes a file and a ``MeshData``."""
