@@ -5,13 +5,13 @@ loop. The values of many blocks are then put in their slots at once.
 """
 
 import struct
-from array import array
 from collections.abc import Iterable
 
 import numpy as np
 
 from vdbtool.arrays import unpack_bits
-from vdbtool.formats.vdb.cursor import VdbCursor, blosc_expander, damaged, gather, unzip
+from vdbtool.formats.vdb.cursor import VdbCursor, damaged, gather
+from vdbtool.formats.vdb.frames import PIECE, unblosc, unzip
 from vdbtool.formats.vdb.layout import TYPE_DTYPES, BlockMode, Compression
 
 #: By mode: how many inactive values a block states, and whether a mask selects among two.
@@ -19,9 +19,8 @@ _STATED = np.array([0, 0, 1, 0, 1, 2, 0])
 _SELECTS = np.array([0, 0, 0, 1, 1, 1, 0], bool)
 _LENGTH = struct.Struct("<q")
 
-#: Where a block's mode and its data are, the data's size as stored (negative if it is not
-#: compressed), and whether that data has every slot's value.
-BLOCK = np.dtype([("mode", "i8"), ("data", "i8"), ("size", "i8"), ("whole", "i8")])
+#: Where a block's mode is, and its data as a ``PIECE``.
+BLOCK = np.dtype([("mode", "i8"), *PIECE.descr])
 
 
 class BlockCodec:
@@ -41,13 +40,12 @@ class BlockCodec:
         is_bool = value_type in ("bool", "mask")
         self._negated = (background == 0).astype("u1") if is_bool else -background
 
-    def find(self, cursor: VdbCursor, slots: int, actives: Iterable[int], gap: int = 0) -> array:
-        """Pass over a block for each count of active slots, with ``gap`` bytes before each.
-
-        Gives the fields of a ``BLOCK`` for each, end to end.
-        """
+    def find(
+        self, cursor: VdbCursor, slots: int, actives: Iterable[int], gap: int = 0
+    ) -> np.ndarray:
+        """Pass over a ``BLOCK`` for each count of active slots, with ``gap`` bytes before each."""
         heads = (1 + _STATED * self.dtype.itemsize + _SELECTS * (slots // 8)).tolist()
-        data, position, found = cursor.data, cursor.position, array("q")
+        data, position, found = cursor.data, cursor.position, list[int]()
         item, every_slot = self._stored.itemsize, int(BlockMode.EVERY_SLOT)
         try:
             for active in actives:
@@ -55,35 +53,26 @@ class BlockCodec:
                 if (mode := data[start]) > every_slot:
                     raise damaged(f"the values at byte {start:,} have the unknown mode {mode}")
                 position = start + heads[mode]
-                whole = mode == every_slot or not self._active_only
-                size = raw = -item * (slots if whole else active)
-                if self._has_length and (raw or not self._half):
-                    [size] = _LENGTH.unpack_from(data, position)
-                    position += _LENGTH.size
-                    if size <= 0 and size != raw:
+                size = item * (active if self._active_only and mode != every_slot else slots)
+                length = -size
+                if self._has_length and (size or not self._half):
+                    [length] = _LENGTH.unpack_from(data, position)
+                    position += 8
+                    if length <= 0 and length != -size:
                         raise damaged(f"the values at byte {start:,} have the wrong size")
-                found.extend((start, position, size, whole))
-                position += abs(size)
+                found += start, position, length, size
+                position += abs(length)
         except (IndexError, OverflowError, struct.error):
             position = max(position, len(data) + 1)
         cursor.skip(position - cursor.position)
-        return found
+        return np.array(found, np.int64).view(BLOCK)
 
     def decode(self, data: memoryview, blocks: np.ndarray, active: np.ndarray) -> np.ndarray:
         """(blocks, slots, ...) values, given (blocks, slots) booleans that say which are active."""
-        stored = active | (blocks["whole"] != 0)[:, None]
-        sizes = np.count_nonzero(stored, axis=1) * self._stored.itemsize
-        expand = blosc_expander() if self._blosc else unzip
-        places = zip(blocks["data"].tolist(), blocks["size"].tolist(), sizes.tolist(), strict=True)
-        content = b"".join(
-            [
-                expand(data[start : start + length], size)
-                if length > 0
-                else data[start : start - length]
-                for start, length, size in places
-            ]
-        )
-        values = self._inactive(data, blocks["mode"], active.shape[1])
+        slots, pieces = active.shape[1], blocks[["start", "length", "size"]]
+        content = unblosc(data, pieces) if self._blosc else unzip(data, pieces)
+        values = self._inactive(data, blocks["mode"], slots)
+        stored = active | (blocks["size"] == slots * self._stored.itemsize)[:, None]
         with np.errstate(invalid="ignore"):  # widening a signalling NaN
             values[stored] = np.frombuffer(content, self._stored)
         return values
@@ -97,10 +86,12 @@ class BlockCodec:
         pairs[modes == BlockMode.BACKGROUND, 0] = self.background
         for n in range(2):
             pairs[stated > n, n] = gather(data, starts[stated > n] + 1 + n * width, self.dtype)
-        masks = np.zeros((len(starts), slots // 8), np.uint8)
-        masks[selects] = gather(data, (starts + 1 + stated * width)[selects], masks_dtype(slots))
-        second = unpack_bits(masks).reshape(len(starts), slots, *[1] * len(self.dtype.shape))
-        return np.where(second, pairs[:, 1:], pairs[:, :1])
+        values = np.empty((len(starts), slots), self.dtype)
+        values[:] = pairs[:, :1]
+        masks = gather(data, (starts + 1 + stated * width)[selects], masks_dtype(slots))
+        second = unpack_bits(masks).reshape(len(masks), slots, *[1] * len(self.dtype.shape))
+        values[selects] = np.where(second, pairs[selects, 1:], pairs[selects, :1])
+        return values
 
 
 def masks_dtype(slots: int) -> np.dtype:

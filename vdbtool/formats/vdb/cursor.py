@@ -1,23 +1,16 @@
 """Checked reading of a ``.vdb`` file's bytes. Faults are named without the file or the grid."""
 
 import struct
-import zlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vdbtool.errors import TooLargeError, UnsupportedError, VdbtoolError
-from vdbtool.formats.vdb.layout import PADDED_BYTES
 from vdbtool.kernels.device import CPU
 from vdbtool.wording import byte_size
 
 MAX_ITEMS = 1 << 16  #: of grids in a file, and of the entries in a list of metadata or groups
 _NOT_WORTH_ASKING = 64 << 20  # bytes
-_BLOSC_HEADER = struct.Struct("<4xI4xI")  # the expanded size, and the frame's own
-
-#: From a frame and the size that it must have, to its content.
-Expand = Callable[[memoryview, int], bytes]
 
 
 def damaged(cause: str) -> VdbtoolError:
@@ -46,13 +39,10 @@ class VdbCursor:
         """Pass over some bytes, and say where they began."""
         start = self.position
         if not 0 <= size <= len(self.data) - start:
-            raise self.cut_short(size)
+            wanted = f"{size:,} bytes are needed at byte {start:,} of {len(self.data):,}"
+            raise VdbtoolError(f"truncated or damaged: {wanted}")
         self.position += size
         return start
-
-    def cut_short(self, size: int) -> VdbtoolError:
-        wanted = f"{size:,} bytes are needed at byte {self.position:,} of {len(self.data):,}"
-        return VdbtoolError(f"truncated or damaged: {wanted}")
 
     def take(self, size: int) -> memoryview:
         return self.data[self.skip(size) : self.position]
@@ -87,35 +77,3 @@ def gather(data: memoryview, offsets: np.ndarray, dtype: np.dtype) -> np.ndarray
     starts = max(0, len(data) - dtype.itemsize + 1)
     items = np.ndarray(starts, f"V{dtype.itemsize}", data, strides=(1,))[offsets]
     return items.view(dtype.base).reshape(len(offsets), *dtype.shape)
-
-
-def unzip(frame: memoryview, size: int) -> bytes:
-    stream = zlib.decompressobj()
-    try:
-        content = stream.decompress(frame, size + 1)
-    except zlib.error as error:
-        raise damaged(f"zipped values are corrupt ({error})") from None
-    if len(content) != size or not stream.eof:
-        raise damaged(f"zipped values are not the {size:,} bytes expected")
-    return content
-
-
-def blosc_expander() -> Expand:
-    """Blosc believes a frame's header, so that is checked first."""
-    from imagecodecs import BloscError, blosc_decode
-
-    def expand(frame: memoryview, size: int) -> bytes:
-        if len(frame) < _BLOSC_HEADER.size:
-            raise damaged("a Blosc frame is cut short")
-        stated, stored = _BLOSC_HEADER.unpack_from(frame)
-        if stored > len(frame) or not (stated == size or size < stated == PADDED_BYTES):
-            raise damaged(f"a Blosc frame does not hold the {size:,} bytes expected")
-        try:
-            content = blosc_decode(frame, numthreads=1) if size else b""
-        except (BloscError, ValueError):
-            content = b""
-        if len(content) < size:
-            raise damaged("a Blosc frame is corrupt")
-        return content[:size]
-
-    return expand

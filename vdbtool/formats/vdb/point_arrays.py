@@ -12,14 +12,8 @@ import numpy as np
 
 from vdbtool.errors import UnsupportedError
 from vdbtool.formats.vdb import layout
-from vdbtool.formats.vdb.cursor import (
-    VdbCursor,
-    blosc_expander,
-    check_items,
-    check_room,
-    damaged,
-    gather,
-)
+from vdbtool.formats.vdb.cursor import VdbCursor, check_items, check_room, damaged, gather
+from vdbtool.formats.vdb.frames import PIECE, unblosc
 from vdbtool.formats.vdb.topology import LEAF_MASK, VdbTree, check_masks
 from vdbtool.grid.layout import LEAF
 
@@ -32,13 +26,6 @@ class VdbAttribute(NamedTuple):
     name: str
     type: str
     codec: str
-
-
-class _Piece(NamedTuple):
-    """Some stored bytes."""
-
-    content: memoryview
-    size: int | None = None  #: what they expand to, if they are a Blosc frame
 
 
 class PointArrayData:
@@ -54,16 +41,17 @@ class PointArrayData:
         cursor.skip(2 + 2 * leaves)  # the number of passes, and sizes that come again below
         self._headers = self._find_headers(cursor, leaves).T
         pages = [_page_headers(cursor, headers) for headers in self._headers]
-        self._totals, masks = [], []
+        self._data, totals, masks = cursor.data, [], []
         for _ in range(leaves):
             masks.append(cursor.skip(LEAF_MASK.itemsize))
-            if (size := cursor.number("H")) == layout.RAW_TOTALS:
-                self._totals.append(_Piece(cursor.take(_TOTALS.itemsize)))
-            else:
-                self._totals.append(_Piece(cursor.take(size), _TOTALS.itemsize))
+            if not (length := cursor.number("H")):
+                raise damaged("a leaf has no running totals of points")
+            length = -_TOTALS.itemsize if length == layout.RAW_TOTALS else length
+            totals.append(_piece(cursor, length, _TOTALS.itemsize))
         check_masks(tree, gather(cursor.data, np.array(masks, np.int64), LEAF_MASK))
+        self._totals = np.array(totals, PIECE)
         self._pieces = [
-            [_Piece(cursor.take(stored), size) for stored, size in own] or _unpaged(cursor, headers)
+            np.array([_piece(cursor, *page) for page in own] or _unpaged(cursor, headers), PIECE)
             for own, headers in zip(pages, self._headers, strict=True)
         ]
 
@@ -87,7 +75,7 @@ class PointArrayData:
     def totals(self) -> np.ndarray:
         """(leaves, 512): the leaf's points up to and including each slot."""
         check_room(4 * len(self._totals) * _TOTALS.itemsize)
-        totals: np.ndarray = np.frombuffer(_joined(self._totals), _TOTALS)
+        totals: np.ndarray = np.frombuffer(unblosc(self._data, self._totals), _TOTALS)
         if (totals[:, 1:] < totals[:, :-1]).any():
             raise damaged("a leaf's running totals of points fall")
         return totals
@@ -105,14 +93,14 @@ class PointArrayData:
         lengths, stride = headers["length"].astype(np.int64), self.stride(number) or 0
         uniform = headers["layout"] & layout.UNIFORM != 0
         items = np.where(uniform, 1, lengths * stride)
-        pieces = self._pieces[number]
-        sizes = (items * item.itemsize).tolist()
-        if not (headers["layout"] & layout.PAGED).any():  # a frame's size is then left to us
-            pieces = [p._replace(size=p.size and n) for p, n in zip(pieces, sizes, strict=True)]
-        found = sum(len(piece.content) if piece.size is None else piece.size for piece in pieces)
-        if (lengths != np.maximum(counts, lengths.clip(max=1))).any() or found != sum(sizes):
+        pieces, size = self._pieces[number].copy(), sum(items.tolist()) * item.itemsize
+        if not (headers["layout"] & layout.PAGED).any():  # a frame's size is then not stated
+            pieces["size"] = np.where(pieces["length"] > 0, items * item.itemsize, pieces["size"])
+        if (lengths != np.maximum(counts, lengths.clip(max=1))).any() or pieces[
+            "size"
+        ].sum() != size:
             raise damaged(f"attribute {name!r} does not have a value for each point")
-        values = np.frombuffer(_joined(pieces), item)
+        values = np.frombuffer(unblosc(self._data, pieces), item)
         if not uniform.any() and counts.all():
             return values
         return values.repeat(np.where(uniform, counts * stride, counts > 0).repeat(items), axis=0)
@@ -140,8 +128,8 @@ def _numbered(cursor: VdbCursor, count: int) -> dict[str, int]:
     return {cursor.string(): cursor.number("Q") for _ in range(count)}
 
 
-def _page_headers(cursor: VdbCursor, headers: np.ndarray) -> list[tuple[int, int | None]]:
-    """Each page's stored size, and its expanded size if it is compressed."""
+def _page_headers(cursor: VdbCursor, headers: np.ndarray) -> list[tuple[int, int]]:
+    """The length and the size of each page, as a ``PIECE`` has them."""
     paged, pages = headers["layout"] & layout.PAGED != 0, []
     if paged.any() and not paged.all():
         raise UnsupportedError("an attribute is in pages for only some leaves")
@@ -151,19 +139,19 @@ def _page_headers(cursor: VdbCursor, headers: np.ndarray) -> list[tuple[int, int
         size = cursor.number("i") if stored > 0 else -stored
         if not 0 < size <= left:
             raise damaged("a page of an attribute has the wrong size")
-        pages.append((abs(stored), size if stored > 0 else None))
+        pages.append((stored, size))
         left -= size
     return pages
 
 
-def _unpaged(cursor: VdbCursor, headers: np.ndarray) -> list[_Piece]:
+def _unpaged(cursor: VdbCursor, headers: np.ndarray) -> list[tuple[int, int, int]]:
     pieces = []
     for size, form in headers[["size", "layout"]].tolist():
         is_frame = not form & layout.UNIFORM and cursor.number("B") == 1
-        pieces.append(_Piece(cursor.take(size), size if is_frame else None))
+        pieces.append(_piece(cursor, size if is_frame else -size, size))
     return pieces
 
 
-def _joined(pieces: list[_Piece]) -> bytes:
-    expand = blosc_expander()
-    return b"".join([data if size is None else expand(data, size) for data, size in pieces])
+def _piece(cursor: VdbCursor, length: int, size: int) -> tuple[int, int, int]:
+    """Pass over a ``PIECE``."""
+    return cursor.skip(abs(length)), length, size

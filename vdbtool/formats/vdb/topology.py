@@ -1,6 +1,5 @@
 """A ``.vdb`` grid's tree. Its nodes are found first, and their values are decoded on request."""
 
-from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,11 +13,11 @@ from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.grid.layout import LEAF, LOWER, UPPER, Level, root_key
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.volume import Tiles
-from vdbtool.threads import blocks
+from vdbtool.threads import blocks, in_threads
 
 LEAF_MASK = np.dtype("8<u8")
 _ORIGIN = np.dtype("3<i4")
-_BATCH_SLOTS = 1 << 18  # their temporaries stay in the cache
+_BATCH_SLOTS = 1 << 19
 _TILE_BYTES = 160  # that a tile takes on its way into a grid, at most
 
 
@@ -54,25 +53,26 @@ class VdbTree:
         self._nodes = {Depth.UPPER: upper, Depth.LOWER: lower}
         self.origins, per_lower = self._children(lower, LOWER)
         self.counts = NodeCounts(uppers, len(lower.origins), len(self.origins))
-        ends = lower_blocks["data"] + abs(lower_blocks["size"])  # the leaves' masks follow
+        ends = lower_blocks["start"] + abs(lower_blocks["length"])  # the leaves' masks follow
         firsts = ends - (per_lower.cumsum() - per_lower) * LEAF_MASK.itemsize
         offsets = firsts.repeat(per_lower) + np.arange(len(self.origins)) * LEAF_MASK.itemsize
         self.masks = gather(self.data, offsets, LEAF_MASK)
 
-    def _find_upper(self, cursor: VdbCursor) -> tuple[tuple[int, ...], array, array]:
+    def _find_upper(self, cursor: VdbCursor) -> tuple[tuple[int, ...], bytes, bytes]:
         """Its origin, its block, and those of its lower nodes."""
-        origin, lowers = cursor.numbers("3i"), array("q")
+        origin, lowers = cursor.numbers("3i"), []
         children, own = self._find_node(cursor, UPPER)
         for _ in range(children):
             leaves, block = self._find_node(cursor, LOWER)
-            lowers += block
+            lowers.append(block)
             cursor.skip(leaves * LEAF_MASK.itemsize)
-        return origin, own, lowers
+        return origin, own, b"".join(lowers)
 
-    def _find_node(self, cursor: VdbCursor, level: Level) -> tuple[int, array]:
+    def _find_node(self, cursor: VdbCursor, level: Level) -> tuple[int, bytes]:
         """The number of its children, and its block."""
         children, active = (int.from_bytes(cursor.take(level.slots // 8)) for _ in range(2))
-        return children.bit_count(), self.codec.find(cursor, level.slots, [active.bit_count()])
+        block = self.codec.find(cursor, level.slots, [active.bit_count()])
+        return children.bit_count(), block.tobytes()
 
     def _batches(
         self, nodes: _Nodes, level: Level
@@ -131,8 +131,7 @@ class VdbLeaves:
             check_masks(tree, self._leaves["mask"])
         else:
             actives = np.bitwise_count(tree.masks).sum(axis=1).tolist()
-            found = tree.codec.find(cursor, LEAF.slots, actives, gap=LEAF_MASK.itemsize)
-            self._leaves = np.frombuffer(found, BLOCK)
+            self._leaves = tree.codec.find(cursor, LEAF.slots, actives, gap=LEAF_MASK.itemsize)
             check_masks(
                 tree, gather(tree.data, self._leaves["mode"] - LEAF_MASK.itemsize, LEAF_MASK)
             )
@@ -143,9 +142,14 @@ class VdbLeaves:
         if tree.value_type in ("bool", "mask"):
             return unpack_bits(self._leaves["values"].copy()) if tree.value_type == "bool" else None
         values = np.empty((tree.counts.leaf, LEAF.slots), tree.codec.dtype)
-        for rows in blocks(len(values), _BATCH_SLOTS // LEAF.slots):
+        order = np.argsort(self._leaves["size"], kind="stable")  # which Blosc is quickest in
+
+        def decode(batch: slice) -> None:
+            rows = order[batch]
             active = unpack_bits(tree.masks[rows])
             values[rows] = tree.codec.decode(tree.data, self._leaves[rows], active)
+
+        in_threads(decode, blocks(len(values), _BATCH_SLOTS // LEAF.slots))
         return values
 
 
