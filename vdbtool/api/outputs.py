@@ -46,10 +46,17 @@ class GridOutputs:
         color_depth: int | None = None,
         codec: str | None = None,
         checksum: bool = False,
+        half: bool = False,
+        name: str | None = None,
+        recenter: bool = False,
+        up: Literal["y", "z"] | None = None,
         where: str | None = None,
         crop: str | ArrayLike | None = None,
-    ) -> None:
-        """Write the voxels or points, or an OpenVDB grid, as ``vdbtool export`` does."""
+    ) -> tuple[float, ...] | None:
+        """Write the voxels or points, or an OpenVDB grid, as ``vdbtool export`` does.
+
+        With ``recenter``, returns the position that was moved to zero.
+        """
         from vdbtool.jobs.export import ExportOptions, export, format_of
 
         path = arguments.path_of(path)
@@ -61,9 +68,13 @@ class GridOutputs:
             color_depth=arguments.whole("color_depth", color_depth),
             codec=arguments.text("codec", codec),
             checksum=arguments.switch("checksum", checksum) or None,
+            half=arguments.switch("half", half) or None,
+            name=arguments.text("name", name),
+            recenter=arguments.switch("recenter", recenter) or None,
+            up=arguments.text("up", up),
         )
         with working_on(self._backend):
-            export(self._chosen(where, crop), path, options, self._backend, ignore)
+            return export(self._chosen(where, crop), path, options, self._backend, ignore).center
 
     def render(
         self,

@@ -10,7 +10,9 @@ def command(
         "-o --output OUT", "Its ending gives the format; - is CSV on stdout.", "-"
     ),
     format: str | None = option("--format ply|csv|npz|las|laz|vdb|nvdb", "The format."),
-    what: str | None = option("--what voxels|points", "The rows.  [default: points, if any]"),
+    what: str | None = option(
+        "--what voxels|points", "What to write.  [default: any points, but for .vdb]"
+    ),
     tiles: str | None = option(
         "--tiles expand|keep", "A row for each voxel of a tile, or just one."
     ),
@@ -21,6 +23,8 @@ def command(
     ),
     half: bool = option("--half", "Store a .vdb file's floats in 16 bits.", False),
     name: str | None = option("--name NAME", "The grid's name in a .vdb file."),
+    recenter: bool = option("--recenter", "Move the middle of the grid to 0,0,0.", False),
+    up: str | None = option("--up y|z", "y turns x,y,z to x,z,-y, as Houdini and Maya have it."),
     checksum: bool = options.CHECKSUM,
     grid: str | None = options.GRID_NAME,
     where: str | None = option("--where EXPR", "Keep only the voxels for which this holds."),
@@ -55,6 +59,8 @@ def command(
         checksum=checksum or None,
         half=half or None,
         name=name,
+        recenter=recenter or None,
+        up=up,
     )
     select(device, small=True)  # a wrong device is refused before any input is awaited
     check = check_output if chosen.format == "csv" else console.check_binary_output

@@ -68,6 +68,13 @@ class PointArrays:
             index = index + ijk if self.encoding.space == Semantic.VOXEL else index
             return self.grid.transform.to_world(index)
 
+    def voxel_offsets(self, rows: Array, ijk: Array) -> Array:
+        """From the centre of each point's voxel to the point, in voxels, as float32."""
+        if self.encoding.space == Semantic.VOXEL and self.encoding.dtype.base.kind == "f":
+            return self.take(self.positions, rows)
+        index = self.grid.transform.to_index(self.world_positions(rows, ijk))
+        return (index - ijk).astype(np.float32)
+
     def _row_finder(self, firsts: Array, counts: Array) -> tuple[int, Callable[[slice], Pair]]:
         """How many points some voxels hold, and a function from a span of those to ``rows``."""
         within = (firsts <= self.count) & (firsts + counts <= self.count)

@@ -10,6 +10,7 @@ import numpy as np
 from vdbtool.arrays import Array, DTypes, Pair, ceil_div
 from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.las.notes import las_notes_of
+from vdbtool.formats.reframing import AS_IT_IS, Reframing
 from vdbtool.formats.table import Table, TableBatch, TableRows, free_name
 from vdbtool.grid.access import Depth, voxels_covered
 from vdbtool.grid.blind import BlindArray
@@ -41,7 +42,7 @@ class _VoxelColumn(NamedTuple):
     read: Callable[[_Cubes], Array]
 
 
-def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
+def voxel_table(walk: Walk, expand_tiles: bool = True, reframing: Reframing = AS_IT_IS) -> Table:
     """``xyz``, ``ijk``, ``size`` if tiles are kept whole, then the channels or else the value."""
     grid, xp = walk.grid, walk.backend.xp
 
@@ -56,17 +57,19 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
         columns["size"] = _VoxelColumn(np.dtype("i4"), lambda c: xp.full(len(c.ijk), c.span, "i4"))
     channels = {} if has_points(grid) else named_arrays(grid)
     warn_of_unused(grid, channels.values())
-    sources = {}
+    sources, moves = {}, {"xyz": reframing.move_positions(_POSITION)}
     for name, array in channels.items():
         name = "xyz" if _holds_positions(name, array) else free_name(name, columns)
         columns[name] = _VoxelColumn(array.dtype, partial(channel_rows, array))
         sources[name] = array.notes.get("source", array.name)
+        moves[name] = reframing.move_array(array)
     if not channels and grid.grid_type != GridType.MASK:
         dtype = np.dtype("u1") if grid.value_dtype.kind == "b" else grid.value_dtype
         dtype = np.dtype("u4") if has_points(grid) else dtype
         column = _VoxelColumn(dtype, partial(_values, walk, dtype))
         columns[name := free_name(value_name(grid), columns)] = column
         sources[name] = grid.notes.get("value", {}).get("source", "")
+        moves[name] = reframing.move_values(grid)
 
     def read(find: Callable[[], _Cubes], wanted: Collection[str]) -> TableRows:
         cubes = find()
@@ -77,14 +80,21 @@ def voxel_table(walk: Walk, expand_tiles: bool = True) -> Table:
         return (partial(read, find) for find in _cube_tasks(walk, expand_tiles, size))
 
     dtypes = {name: column.dtype for name, column in columns.items()}
-    return _table(walk, _count_cubes(walk, expand_tiles), dtypes, batches, sources)
+    table = _table(walk, _count_cubes(walk, expand_tiles), dtypes, batches, sources)
+    return reframing.table(table, moves)
 
 
-def point_table(walk: Walk) -> Table:
-    """``xyz`` and the attributes, voxel by voxel."""
+def point_table(walk: Walk, reframing: Reframing = AS_IT_IS, offsets: str | None = None) -> Table:
+    """``xyz`` and the attributes, voxel by voxel.
+
+    ``offsets`` names a column of ``voxel_offsets`` to take the place of ``xyz``.
+    """
     grid, stored = walk.grid, PointArrays(walk.grid)
     in_world = stored.encoding.space == Semantic.WORLD
     columns = {"xyz": stored.encoding.dtype if in_world else _POSITION}
+    moves = {"xyz": reframing.move_positions(columns["xyz"])}
+    if offsets:
+        columns, moves = {offsets: np.dtype("3f4")}, {}
     arrays = list(named_arrays(grid).items())
     warn_of_unused(grid, [array for _, array in arrays])
     if stored.encoding.is_id:
@@ -94,18 +104,21 @@ def point_table(walk: Walk) -> Table:
     for name, array in arrays:
         name = free_name(name, columns)
         attributes[name], columns[name] = array, array.dtype
+        moves[name] = reframing.move_array(array)
 
     def read(find: Callable[[], Pair], wanted: Collection[str]) -> TableRows:
         rows, ijk = find()
         found = {n: stored.take(array, rows) for n, array in attributes.items() if n in wanted}
-        return found | {"xyz": stored.world_positions(rows, ijk)} if "xyz" in wanted else found
+        if (first := offsets or "xyz") in wanted:
+            found[first] = (stored.voxel_offsets if offsets else stored.world_positions)(rows, ijk)
+        return found
 
     def batches() -> Iterator[TableBatch]:
         size = _batch_rows(walk, columns)
         return (partial(read, find) for find in stored.row_tasks(walk, size))
 
     sources = {name: array.name for name, array in attributes.items()}
-    return _table(walk, stored.count, columns, batches, sources)
+    return reframing.table(_table(walk, stored.count, columns, batches, sources), moves)
 
 
 def _table(

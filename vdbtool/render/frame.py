@@ -83,6 +83,8 @@ class Frame:
             self._dots = backend.scene.make_dots(
                 backend.asarray(voxels), make_projection(self.camera)
             )
+        #: How many voxels apart the voxels lie, if the picture fills the gaps between them.
+        self.filled_spacing: float | None = None
         self.surface = Surface(backend, self.camera, self._finish(scene))
 
     def march(self) -> Hits:
@@ -123,5 +125,6 @@ class Frame:
         scattered = gap > 2 * widest or (has_holes and scene.voxel_count < _FEWEST_FOR_SURFACE)
         if style == "cubes" or (style == "auto" and (large or scattered)):
             return Finish()
+        self.filled_spacing = gap / voxel if has_holes else None
         close, smooth = 1.5 * gap if has_holes else gap / 2, max(1.5 * gap, 2)
         return Finish(close=round(min(close, widest)), smooth=round(min(smooth, widest)))

@@ -1,5 +1,6 @@
 """``render``: a frame from the back end, finished on the host with outlines and a legend."""
 
+import logging
 import math
 
 from PIL import Image, ImageFilter
@@ -15,6 +16,8 @@ from vdbtool.render.legend import draw_legend
 from vdbtool.render.outlines import draw_outlines
 from vdbtool.render.scene import Scene
 from vdbtool.threads import in_threads
+
+log = logging.getLogger(__name__)
 
 _RAY_BYTES = 96  # of device memory: a hit, its values and a few samples
 _TENT = ImageFilter.Kernel((3, 3), (1, 2, 1, 2, 8, 2, 1, 2, 1))
@@ -32,6 +35,11 @@ def render(grid: GridBuffer, options: RenderOptions, device: str | None = None) 
             warn(f"{grid.source}: no voxel is active, so the picture is empty")
             return picture
         frame = Frame(scene.walk.grid, scene, options, backend)
+        if frame.filled_spacing:
+            cause = (
+                f"filled the gaps between voxels that lie about {frame.filled_spacing:.2g} apart"
+            )
+            log.info("%s", f"{grid.source}: {cause}; `style='cubes'` shows the holes")
         hits = frame.march()
         values = frame.look_up(hits)
         palette = frame.fit_palette(hits, values)

@@ -275,7 +275,7 @@ def test_a_wrong_point_count_writes_nothing(exported, tmp_path, change):
     [
         ({"format": "obj"}, "unknown format"),
         ({"format": "ply", "codec": "zip"}, "`codec=` is for vdb, nvdb"),
-        ({"format": "vdb", "what": "points"}, "`what=` is for ply"),
+        ({"format": "nvdb", "what": "points"}, "`what=` is for ply"),
         ({"format": "csv", "what": "leaves"}, "voxels or points"),
         ({"format": "las", "scale": 0}, "positive"),
     ],

@@ -9,6 +9,7 @@ import numpy as np
 
 from vdbtool.arrays import row_dtype
 from vdbtool.errors import VdbtoolError, warn
+from vdbtool.formats.reframing import Move, Reframing
 from vdbtool.formats.table import first_changed, free_name
 from vdbtool.formats.vdb.encoding import TYPE_NAMES
 from vdbtool.formats.vdb.layout import CLASS_NAMES, came_from_vdb
@@ -35,7 +36,7 @@ ConvertPart = Callable[[int | slice, np.ndarray], np.ndarray]  #: some component
 _ALL = slice(None)
 _FOG = CLASS_NAMES[GridClass.FOG_VOLUME]
 _FLOAT, _WHOLE = np.dtype(np.float32), 1 << 24
-_TO_FLOAT = partial(np.asarray, dtype=_FLOAT)
+_OPENVDB_TYPES = {GridType[n] for n in "MASK BOOL INT32 INT64 FLOAT DOUBLE VEC3F VEC3D".split()}
 
 
 class VdbGrid(NamedTuple):
@@ -60,19 +61,29 @@ class _Column(NamedTuple):
     batches: Callable[[], Iterator[np.ndarray]]  #: all that it holds
     white: int | None  #: of colours. It becomes 1
 
+    def moved(self, move: Move | None) -> "_Column":
+        if move is None:
+            return self
+        return self._replace(
+            dtype=move.dtype,
+            read=lambda components, held: move.apply(self.read(_ALL, held))[..., components],
+            batches=lambda: map(move.apply, self.batches()),
+        )
 
-def volumes(walk: Walk, name: str | None = None) -> list[VdbGrid]:
+
+def volumes(walk: Walk, name: str | None, reframing: Reframing) -> list[VdbGrid]:
     """The grids in the file's order. ``name`` is for the values, or else for ``density``."""
     grid = walk.grid
     warn_of_unused(grid, () if has_points(grid) else named_arrays(grid).values())
     if has_points(grid):
-        found = [_new(grid, name or "density", _TO_FLOAT)._replace(kind=_FOG, is_whole=True)]
+        counts = _new(grid, name or "density", lambda held: held.astype(_FLOAT))
+        found = [counts._replace(kind=_FOG, is_whole=True)]
     elif grid.grid_type in INDEX_TYPES:
-        found = _with_density(_channels(grid, name), name or "density")
-    elif came_from_vdb(grid):
-        found = [_as_it_came(grid, name or grid.name)]
+        found = _with_density(_channels(grid, name, reframing), name or "density")
+    elif came_from_vdb(grid) and grid.grid_type in _OPENVDB_TYPES:
+        found = [_as_it_came(grid, name or grid.name, reframing)]
     else:
-        found = _values(walk, name)
+        found = _values(walk, name, reframing)
     names: list[str] = []
     for volume in found:
         is_unnamed = came_from_vdb(grid) and not volume.name  # which OpenVDB allows
@@ -95,17 +106,20 @@ def _with_density(found: list[VdbGrid], name: str = "density") -> list[VdbGrid]:
     return [VdbGrid(name, "float", lambda held: np.ones(len(held), _FLOAT), zero, _FOG), *found]
 
 
-def _as_it_came(grid: GridBuffer, name: str) -> VdbGrid:
+def _as_it_came(grid: GridBuffer, name: str, reframing: Reframing) -> VdbGrid:
     """A grid that was read from a ``.vdb`` file, in its own type and class."""
-    is_half = grid.value_dtype.base == np.float16  # a type that only OpenVDB 13 has
-    volume = _new(grid, name, _TO_FLOAT if is_half else np.asarray)
+    move = reframing.move_values(grid)
+    if move and grid.grid_class == GridClass.STAGGERED:
+        cause = f"{grid.source}: a staggered grid's components belong to its voxels' faces"
+        raise VdbtoolError(f"{cause}, so it cannot be turned", "leave out `up=`")
+    volume = _new(grid, name, move.apply if move else np.asarray)
     if grid.grid_type == GridType.MASK:
         volume = volume._replace(value_type="mask")
     kind = CLASS_NAMES.get(grid.grid_class, "unknown")
-    return volume._replace(kind=kind, keeps_inactive=True, is_half=is_half)
+    return volume._replace(kind=kind, keeps_inactive=True)
 
 
-def _values(walk: Walk, name: str | None) -> list[VdbGrid]:
+def _values(walk: Walk, name: str | None, reframing: Reframing) -> list[VdbGrid]:
     grid = walk.grid
 
     def active() -> Iterator[np.ndarray]:
@@ -113,13 +127,14 @@ def _values(walk: Walk, name: str | None) -> list[VdbGrid]:
 
     white = 255 if grid.grid_type == GridType.RGBA8 else None
     column = _Column(value_name(grid), grid.value_dtype, _value_part, active, white)
+    column = column.moved(reframing.move_values(grid))
     parts = [volume._replace(keeps_inactive=True) for volume in _split(grid, column)]
     if column.dtype.shape or parts[0].value_type != "float":
         return _with_density([_renamed(grid, parts[0], name, parts[0].name), *parts[1:]])
     is_fog = grid.header["grid_class"] == GridClass.FOG_VOLUME or column.name == "density"
     kind = "level set" if is_level_set(grid) else _FOG if is_fog else "unknown"
     is_whole = parts[0].is_whole or grid.notes.get("value", {}).get("source") == "count"
-    usual = ("surface" in grid.notes and grid.name) or "density"
+    usual = (("surface" in grid.notes or came_from_vdb(grid)) and grid.name) or "density"
     return [_renamed(grid, parts[0]._replace(kind=kind, is_whole=is_whole), name, usual)]
 
 
@@ -133,13 +148,14 @@ def _renamed(grid: GridBuffer, volume: VdbGrid, asked: str | None, usual: str) -
     return volume._replace(name=asked or usual)
 
 
-def _channels(grid: GridBuffer, name: str | None) -> list[VdbGrid]:
+def _channels(grid: GridBuffer, name: str | None, reframing: Reframing) -> list[VdbGrid]:
     """A ``density`` channel is fog, and takes ``name``."""
     found = []
     for channel, array in named_arrays(grid).items():
         white = white_of(grid, array) if is_color(array) else None
         read, rows = partial(_channel_part, grid, array), partial(_channel_rows, grid, array)
-        parts = _split(grid, _Column(channel, array.dtype, read, rows, white))
+        column = _Column(channel, array.dtype, read, rows, white)
+        parts = _split(grid, column.moved(reframing.move_array(array)))
         if parts[0].name == "density":
             kind = _FOG if parts[0].value_type == "float" else "unknown"
             parts = [parts[0]._replace(name=name or "density", kind=kind)]

@@ -9,11 +9,13 @@ import numpy as np
 from vdbtool.arrays import starts_of, unpack_bits
 from vdbtool.grid.access import LEVELS, Depth, SlotKind, voxels_covered
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import INT32_MAX, INT32_MIN, GridType
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF, GridType
 from vdbtool.grid.values import Places, has_points, point_counts, read_field, read_values
+from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
-from vdbtool.threads import blocks, even_blocks
+from vdbtool.threads import even_blocks
 
+_PARENTS = Depth.UPPER, Depth.LOWER
 _BATCH_VALUES = 1 << 20
 _LEAF_WEIGHT = 32  # a leaf's masks are about as much work as so many values
 
@@ -23,7 +25,9 @@ class NodeBatch(NamedTuple):
 
     grid: GridBuffer
     depth: Depth
+    rows: slice  #: among the level's nodes
     offsets: np.ndarray
+    origins: np.ndarray
     active: np.ndarray  #: masks
     counts: np.ndarray  #: of each one's active slots
 
@@ -45,12 +49,18 @@ class NodeBatch(NamedTuple):
         some = self._replace(offsets=self.offsets[used])
         return values_at(self.grid, some.places(unpack_bits(self.active[used])))
 
-    def leaf_values(self) -> np.ndarray:
-        """Those of every slot, active or not."""
+    def own_slots(self) -> np.ndarray:
+        """Which slots of upper or lower nodes have a value, and not a child."""
+        return ~unpack_bits(self.field("child_mask"))
+
+    def every_value(self) -> np.ndarray:
+        """Active or not."""
+        if self.depth != Depth.LEAF:
+            return values_at(self.grid, self.places(self.own_slots()))
         leaf, grid = self.grid.layout.leaf, self.grid
         if "values" in (leaf.names or ()) and leaf["values"].base == grid.value_dtype.base:
             return self.field("values").reshape(-1, *grid.value_dtype.shape)
-        return values_at(grid, self.places(np.ones((len(self.offsets), 512), bool)))
+        return values_at(grid, self.places(np.ones((len(self.offsets), LEAF.slots), bool)))
 
 
 def values_at(grid: GridBuffer, places: Places) -> np.ndarray:
@@ -63,42 +73,38 @@ def values_at(grid: GridBuffer, places: Places) -> np.ndarray:
 
 
 class TreeOrder:
-    """A walk on the host, cut into batches that do not depend on the number of cores."""
+    """A grid on the host, cut into batches that do not depend on the number of cores."""
 
-    def __init__(self, walk: Walk) -> None:
-        walk.grid.check_keys()
-        self.walk, self.grid = walk, walk.grid
-        self.uppers: list[int] = np.lexsort(walk.nodes(Depth.UPPER).origins.T[::-1]).tolist()
-        self._first_lowers = walk.starts(Depth.UPPER, SlotKind.CHILD)
-        self.first_leaves = walk.starts(Depth.LOWER, SlotKind.CHILD)  #: of each lower node
-        self._masks = {d: walk.masks(d, SlotKind.ACTIVE) for d in (Depth.UPPER, Depth.LOWER)}
+    def __init__(self, grid: GridBuffer) -> None:
+        grid.check_keys()
+        self.walk = walk = Walk(grid, CPU, sort_root=True)
+        self.grid = walk.grid
+        #: By depth, the row of each node's first child.
+        self.first_children = {depth: walk.starts(depth, SlotKind.CHILD) for depth in _PARENTS}
+        self._masks = {depth: walk.masks(depth, SlotKind.ACTIVE) for depth in _PARENTS}
+        self._counts = {d: np.diff(CPU.walk.bit_starts(m)[0]) for d, m in self._masks.items()}
         self._masks[Depth.LEAF] = walk.leaves.masks
-        self._counts = {
-            d: np.diff(walk.backend.walk.bit_starts(m)[0]) for d, m in self._masks.items()
-        }
-        ends = self.first_leaves[self._first_lowers]
-        runs = (np.arange(ends[upper], ends[upper + 1]) for upper in self.uppers)
-        self.leaves = np.concatenate([np.empty(0, np.int64), *runs])  #: their rows in the walk
+        self._counts[Depth.LEAF] = np.diff(walk.leaves.starts)
 
-    def nodes(self, depth: Depth, rows: slice | np.ndarray) -> NodeBatch:
-        offsets, masks = self.walk.nodes(depth).offsets[rows], self._masks[depth][rows]
-        return NodeBatch(self.grid, depth, offsets, masks, self._counts[depth][rows])
+    def parent_batches(self) -> Iterator[NodeBatch]:
+        """Each upper node, and then its lower nodes."""
+        most = _BATCH_VALUES // LEVELS[Depth.LOWER].slots
+        for upper, (first, end) in enumerate(pairwise(self.first_children[Depth.UPPER].tolist())):
+            yield self._batch(Depth.UPPER, upper, upper + 1)
+            for span in even_blocks(end - first, most):
+                yield self._batch(Depth.LOWER, first + span.start, first + span.stop)
 
-    def lower_batches(self, upper: int) -> list[slice]:
-        """The rows of an upper node's children."""
-        first, end = self._first_lowers[upper : upper + 2].tolist()
-        spans = even_blocks(end - first, _BATCH_VALUES // LEVELS[Depth.LOWER].slots)
-        return [slice(first + span.start, first + span.stop) for span in spans]
+    def leaf_batches(self, every_slot: bool) -> Iterator[NodeBatch]:
+        """All the leaves, for work on their active values or on every slot's."""
+        counts = self._counts[Depth.LEAF]
+        work = starts_of(np.full_like(counts, LEAF.slots) if every_slot else counts + _LEAF_WEIGHT)
+        edges = np.unique(work.searchsorted([*range(0, work[-1], _BATCH_VALUES), work[-1]]))
+        return (self._batch(Depth.LEAF, first, end) for first, end in pairwise(edges.tolist()))
 
-    def leaf_batches(self, every_slot: bool) -> Iterator[np.ndarray]:
-        """The rows of all the leaves, for work on their active values or on every slot's."""
-        if every_slot:
-            spans = blocks(len(self.leaves), _BATCH_VALUES // LEVELS[Depth.LEAF].slots)
-        else:
-            work = starts_of(self._counts[Depth.LEAF][self.leaves] + _LEAF_WEIGHT)
-            edges = work[:-1].searchsorted(np.arange(0, work[-1], _BATCH_VALUES)).tolist()
-            spans = [slice(a, b) for a, b in pairwise([*edges, len(self.leaves)]) if a < b]
-        return (self.leaves[span] for span in spans)
+    def _batch(self, depth: Depth, first: int, end: int) -> NodeBatch:
+        rows = slice(first, end)
+        arrays = *self.walk.nodes(depth), self._masks[depth], self._counts[depth]
+        return NodeBatch(self.grid, depth, rows, *(array[rows] for array in arrays))
 
     def voxel_count(self) -> int:
         """How many voxels are active, those of tiles too."""

@@ -4,9 +4,7 @@ The file's layout is in ``layout.py``.
 """
 
 import struct
-from collections.abc import Callable, Iterator
-from functools import partial
-from operator import call
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from vdbtool.formats.vdb.grids import VdbGrid
 from vdbtool.formats.vdb.layout import BlockMode, Compression
 from vdbtool.formats.vdb.strings import Strings
 from vdbtool.formats.vdb.tree_order import NodeBatch, TreeOrder, values_at
-from vdbtool.grid.access import Depth
-from vdbtool.grid.values import Places
+from vdbtool.grid.access import Depth, SlotKind
+from vdbtool.grid.values import places_of, read_active
 from vdbtool.threads import map_ahead
 
 
@@ -30,60 +28,50 @@ class TreeWriter:
 
     def topology(self) -> Iterator[np.ndarray]:
         tiles = self._root_tiles()
-        counts = struct.pack("<II", len(tiles), len(self._order.uppers))
+        counts = struct.pack("<II", len(tiles), self._order.grid.counts.upper)
         root = struct.pack("<I", 1) + self._background.tobytes() + counts + tiles.tobytes()
         yield np.frombuffer(root, np.uint8)
-        yield from map_ahead(call, self._node_tasks())
+        yield from map_ahead(self._parents, self._order.parent_batches())
 
     def leaf_data(self) -> Iterator[np.ndarray]:
         return map_ahead(self._leaves, self._order.leaf_batches(self._volume.keeps_inactive))
 
     def _root_tiles(self) -> np.ndarray:
-        grid, nodes = self._order.grid, self._order.walk.nodes(Depth.ROOT)
-        is_tile, is_active = grid.root_table["child"] == 0, grid.root_table["active"] != 0
-        entries = np.flatnonzero(is_tile & (is_active | self._volume.keeps_inactive))
-        places = Places(Depth.ROOT, nodes.offsets[entries], np.zeros_like(entries))
-        value = ("value", self._background.dtype, self._background.shape)
-        tiles = np.empty(len(entries), [("origin", "3<i4"), value, ("active", "u1")])
-        tiles["origin"], tiles["active"] = nodes.origins[entries], is_active[entries]
+        kind = SlotKind.TILE if self._volume.keeps_inactive else SlotKind.ACTIVE
+        grid, slots = self._order.grid, self._order.walk.slots(Depth.ROOT, kind)
+        places, value = places_of(slots), ("value", self._background.dtype, self._background.shape)
+        tiles = np.empty(len(places.node), [("origin", "3<i4"), value, ("active", "u1")])
+        tiles["origin"], tiles["active"] = (
+            slots.nodes.origins[slots.split()[0]],
+            read_active(grid, places),
+        )
         tiles["value"] = self._volume.convert(values_at(grid, places))
         return tiles
 
-    def _node_tasks(self) -> Iterator[Callable[[], np.ndarray]]:
-        for upper in self._order.uppers:
-            yield partial(self._upper, slice(upper, upper + 1))
-            yield from (partial(self._lowers, rows) for rows in self._order.lower_batches(upper))
+    def _parents(self, nodes: NodeBatch) -> np.ndarray:
+        """An upper node without its children, or lower nodes with the masks of their leaves."""
+        masks = Strings.of_rows(np.hstack([nodes.field("child_mask"), nodes.active]))
+        if self._volume.keeps_inactive:
+            own = nodes.own_slots().ravel()
+            values = np.full((len(own), *self._background.shape), self._background)
+            values[own] = self._volume.convert(nodes.every_value())
+            block = self._whole_block(nodes, values)
+        else:
+            block = self._active_block(nodes)
+        if nodes.depth == Depth.UPPER:
+            return Strings.of_rows(nodes.origins).joined(masks, *block).data
+        edges = self._order.first_children[Depth.LOWER][nodes.rows.start : nodes.rows.stop + 1]
+        leaves = self._order.walk.leaves.masks[edges[0] : edges[-1]]
+        return masks.joined(*block, Strings.of_runs(leaves, np.diff(edges))).data
 
-    def _upper(self, row: slice) -> np.ndarray:
-        origin = Strings.of_rows(self._order.walk.nodes(Depth.UPPER).origins[row])
-        return origin.joined(*self._parents(self._order.nodes(Depth.UPPER, row))).data
-
-    def _lowers(self, rows: slice) -> np.ndarray:
-        edges = self._order.first_leaves[rows.start : rows.stop + 1]
-        leaves = Strings.of_runs(
-            self._order.walk.leaves.masks[edges[0] : edges[-1]], np.diff(edges)
-        )
-        masks, *block = self._parents(self._order.nodes(Depth.LOWER, rows))
-        return masks.joined(*block, leaves).data
-
-    def _parents(self, nodes: NodeBatch) -> list[Strings]:
-        """The masks of upper or lower nodes, and the parts of their value blocks."""
-        children = nodes.field("child_mask")
-        masks = Strings.of_rows(np.hstack([children, nodes.active]))
-        if not self._volume.keeps_inactive:
-            return [masks, *self._active_block(nodes)]
-        is_tile = ~unpack_bits(children)
-        values = np.full((is_tile.size, *self._background.shape), self._background)
-        values[is_tile.ravel()] = self._volume.convert(values_at(nodes.grid, nodes.places(is_tile)))
-        return [masks, *self._whole_block(nodes, values)]
-
-    def _leaves(self, rows: np.ndarray) -> np.ndarray:
-        nodes, volume = self._order.nodes(Depth.LEAF, rows), self._volume
-        if volume.value_type in ("mask", "bool"):
-            parts = [Strings.of_rows(self._order.walk.leaves.origins[rows])]
-            parts += [Strings.of_rows(nodes.field("values"))] if volume.value_type == "bool" else []
+    def _leaves(self, nodes: NodeBatch) -> np.ndarray:
+        volume = self._volume
+        if volume.value_type == "mask":
+            parts = [Strings.of_rows(nodes.origins)]
+        elif volume.value_type == "bool":
+            parts = [Strings.of_rows(nodes.origins), Strings.of_rows(nodes.field("values"))]
         elif volume.keeps_inactive:
-            parts = self._whole_block(nodes, volume.convert(nodes.leaf_values()))
+            parts = self._whole_block(nodes, volume.convert(nodes.every_value()))
         else:
             parts = self._active_block(nodes)
         return Strings.of_rows(nodes.active).joined(*parts).data
