@@ -14,8 +14,9 @@ from vdbtool.formats.vdb.layout import ATTRIBUTE_NAMES
 
 OFFSETS = "P"  #: the column, and the attribute, of each point's place in its voxel
 _VEC3S = np.dtype("3f4")
-#: OpenVDB has no unsigned attributes, and its older versions none of 8 bits.
-_SIGNED = dict(bool="i2", int8="i2", uint8="i2", uint16="i4", uint32="i8", uint64="i8")
+#: OpenVDB has no unsigned attributes, and some of its tools take no short ones.
+_WIDER = dict.fromkeys(("bool", "int8", "uint8", "int16", "uint16"), "i4")
+_WIDER |= dict(uint32="i8", uint64="i8", float16="f4")
 
 
 class PointAttribute(NamedTuple):
@@ -40,7 +41,7 @@ def point_attributes(table: Table, half: bool) -> list[PointAttribute]:
         elif column == "normal" and dtype.shape == (3,):
             found.append(_plain(table, column, _VEC3S)._replace(name=ATTRIBUTE_NAMES[column]))
         else:
-            base = "f4" if dtype.base == np.float16 else _SIGNED.get(dtype.base.name, dtype.base)
+            base = _WIDER.get(dtype.base.name, dtype.base)
             found.append(_plain(table, column, np.dtype((base, dtype.shape))))
     names: list[str] = []
     for attribute in found:
