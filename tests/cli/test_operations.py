@@ -112,9 +112,8 @@ def test_a_damaged_grid_gives_one_line_or_a_sound_grid(cli_here, tmp_path, kind)
         if done.returncode:
             assert done.stderr.startswith(b"vdbtool: ") and done.stderr.count(b"\n") == 1
             assert not (tmp_path / f"{number}.nvdb").exists()
-        else:  # positions are carried as they are, even in an encoding that is not known
-            verdict = cli_here("validate", f"{number}.nvdb")
-            assert verdict.returncode == 0 or b"an encoding that is not" in verdict.stderr
+        else:
+            assert cli_here("validate", f"{number}.nvdb").returncode == 0
     assert codes == {0, 1}
 
 

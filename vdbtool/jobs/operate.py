@@ -9,12 +9,14 @@ from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, label
 from vdbtool.grid.transform import simplest
+from vdbtool.grid.values import has_points
 from vdbtool.jobs.destination import Destination
 from vdbtool.jobs.grid_task import GridTask
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import select
 from vdbtool.progress import Progress, Stopwatch
 from vdbtool.query.placement import WORTH_A_GPU, backend_for, run_placed
+from vdbtool.query.points import PointArrays
 from vdbtool.query.validate import validate_in_passing
 
 _WORK_SHARE = 0.8  # of the progress bar; the rest is for writing
@@ -35,6 +37,8 @@ def operate(
     inputs = _read(task.paths, grids)
     for grid in inputs:  # a result would pass damage on, under a new checksum
         validate_in_passing(grid, lambda: None)
+        if has_points(grid):
+            PointArrays(grid)  # which checks the positions and their encoding
     clock.lap("read")
     first, *others = inputs
     is_small = sum(_most_leaves(grid, task) for grid in inputs) < WORTH_A_GPU
