@@ -112,7 +112,8 @@ def build(
     return Grid(built.grid)
 
 
-def load(path: StrPath, *, grid: str | None = None, device: str = "cpu") -> Grid:
-    """Read a ``.nvdb`` file into memory. ``grid`` names one grid of a file that has several."""
+def load(path: StrPath, *, grid: str | int | None = None, device: str = "cpu") -> Grid:
+    """Read a ``.nvdb`` or ``.vdb`` file. ``grid`` is the name or the number of one of its grids."""
     file = open_grids(arguments.path_of(path), mapped=False)
-    return Grid(file.one(arguments.text("grid", grid))).to(device)
+    chosen = grid if type(grid) is int else arguments.text("grid", grid)
+    return Grid(file.one(chosen)).to(device)

@@ -21,11 +21,11 @@ _HEADINGS: Headings = {
 }
 
 
-BenchPart = StrEnum("BenchPart", ["commands", "readers", "survey"])
+BenchPart = StrEnum("BenchPart", ["commands", "readers", "vdb", "survey"])
 
 
 def command(
-    part: list[BenchPart] | None = option("--part", "Repeatable.  [default: commands, readers]"),
+    part: list[BenchPart] | None = option("--part", "Repeatable.  [default: all but survey]"),
     points: int | None = option(
         "--points N",
         "[default: 10 M; on a GPU, commands 100 M; survey 200 M, on a GPU 1 billion]",
@@ -40,15 +40,16 @@ def command(
     json: bool = options.JSON,
     quiet: bool = options.QUIET,
 ) -> None:
-    """Time whole commands from file to file, each point reader, or a survey larger than memory."""
+    """Time whole commands from file to file, each reader, or a survey larger than memory."""
     from vdbtool.bench.command import measure_commands
     from vdbtool.bench.readers import measure_readers
     from vdbtool.bench.survey import measure_survey
+    from vdbtool.bench.vdb_reading import measure_vdb_reading
     from vdbtool.jobs.resources import parse_limit
     from vdbtool.kernels.device import select
 
     parse_limit(memory_limit)
-    backend, parts = select(device), part or [BenchPart.commands, BenchPart.readers]
+    backend, parts = select(device), part or [p for p in BenchPart if p != BenchPart.survey]
 
     def rows(scratch: Path) -> Iterator[Row]:
         if BenchPart.commands in parts:
@@ -56,6 +57,8 @@ def command(
             yield from measure_commands(backend, count, scratch, dragon, runs)
         if BenchPart.readers in parts:
             yield from measure_readers(points or 10**7, scratch)
+        if BenchPart.vdb in parts:
+            yield from measure_vdb_reading(points or 10**7, scratch, runs)
         if BenchPart.survey in parts:
             yield from measure_survey(backend, scratch, points, memory_limit, repeats)
 

@@ -7,7 +7,7 @@ from vdbtool.kernels.driver import start_cuda
 
 
 def command(
-    paths: list[str] = argument("GRID|CLOUD...", "A .nvdb file; point files or folders; or -."),
+    paths: list[str] = argument("GRID|CLOUD...", "A .nvdb or .vdb; point files or folders; or -."),
     output: str = option("-o --output OUT.png", "The picture, or - for stdout.", ...),
     size: str = picture_options.SIZE("1280x720"),
     view: str | None = option(
@@ -75,8 +75,10 @@ def command(
     reading = read_options(columns, text_encoding, no_comments, include)
     check_png_name(output)
     console.check_binary_output(output, paths)
+    choices = dict(where=where, crop=crop, transform=transform, poses=poses)
+    as_points = any([voxel_size, *choices.values()]) and grid is None
     with open_grid_or_points(
-        paths, reading, filters_grid=True, where=where, crop=crop, transform=transform, poses=poses
+        paths, reading, spool=False, filters_grid=True, prefers_points=as_points, **choices
     ) as source:
         if isinstance(source, GridFile):
             refuse_for_grid(source.source, voxel_size=voxel_size)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from vdbtool.cli import console
 from vdbtool.errors import UsageError
+from vdbtool.formats.clouds.folders import extension
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.nvdb.reader import GridFile, is_grid, unpacked
 from vdbtool.formats.stream import open_stream, plain_name, refuse_typing
+from vdbtool.formats.vdb.layout import MAGIC as OPENVDB_MAGIC
 from vdbtool.wording import printable
 
 if TYPE_CHECKING:
@@ -24,12 +26,14 @@ def open_grid_or_points(
     *,
     spool: bool = False,
     filters_grid: bool = False,
+    prefers_points: bool = False,
     **choices: str | None,
 ) -> Iterator["GridFile | Inputs"]:
     """The one grid file that ``paths`` name, or else their points.
 
     ``spool`` is as for ``GridFile``. ``choices`` are the options that choose and place points.
-    A grid refuses them, except ``where`` and ``crop`` if the caller ``filters_grid``.
+    A grid refuses them, except ``where`` and ``crop`` if the caller ``filters_grid``. A ``.vdb``
+    file with a point grid can be either, and is a grid unless the caller ``prefers_points``.
     """
     [path, *others] = paths
     if others or (path != "-" and os.path.isdir(path)):
@@ -44,7 +48,12 @@ def open_grid_or_points(
         advance = bar.enter_context(console.progress("reading", size))
         with open_stream(path, advance) as stream:
             stream = stream if path.lower().endswith(".bin") else unpacked(stream)
-            if _is_named_grid(path) or is_grid(stream):
+            holds_grids = extension(path) in (".nvdb", ".vdb") or is_grid(stream)
+            if prefers_points and stream.peek(len(OPENVDB_MAGIC)) == OPENVDB_MAGIC:
+                from vdbtool.formats.vdb.cloud import point_entries
+
+                holds_grids = not point_entries(stream := stream.on_disk())
+            if holds_grids:
                 taken = dict.fromkeys(("where", "crop") if filters_grid else ())
                 refuse_for_grid(stream.source, include=reading.include or None, **choices | taken)
                 source: GridFile | Inputs = GridFile(stream, spool=spool)

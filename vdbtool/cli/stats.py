@@ -40,8 +40,10 @@ def command(
 
     reading = read_options(columns, text_encoding, no_comments, include)
     backend = select(device, small=True)
+    choices = dict(where=where, crop=crop, transform=transform, poses=poses)
+    as_points = any(choices.values()) and not (listing or name)
     with open_grid_or_points(
-        paths, reading, spool=True, where=where, crop=crop, transform=transform, poses=poses
+        paths, reading, spool=True, filters_grid=False, prefers_points=as_points, **choices
     ) as source:
         if not isinstance(source, GridFile):
             if listing or name:

@@ -16,7 +16,7 @@ from vdbtool.output import StrPath
 from vdbtool.wording import printable, some_of
 
 TEXT_EXTENSIONS = ".xyz .xyzn .xyzrgb .pts .asc .csv .tsv .txt".split()
-EXTENSIONS = ".ply .las .laz .pcd .e57 .ptx .obj .npy .npz .bin".split() + TEXT_EXTENSIONS
+EXTENSIONS = ".ply .las .laz .pcd .e57 .ptx .obj .npy .npz .bin .vdb".split() + TEXT_EXTENSIONS
 _GENERAL = ".txt .csv .tsv .npy .npz .bin".split()  # these may hold anything
 
 #: The whole names of files, and of folders, that data sets keep beside their points.
@@ -63,6 +63,8 @@ def _point_files(folder: str, options: ReadOptions) -> list[str]:
             skipped.append(path)
         else:
             found.append(path)
+    if not options.include:  # a .vdb beside other point files is usually a volume made from them
+        found = [path for path in found if extension(path) != ".vdb"] or found
     if scans := not options.include and [path for path in found if extension(path) != ".obj"]:
         skipped += [path for path in found if extension(path) == ".obj"]  # a mesh of those scans
         found = scans

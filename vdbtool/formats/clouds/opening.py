@@ -101,7 +101,7 @@ def _recognise(stream: Stream, options: ReadOptions) -> str:
     if options.columns and ending not in EXTENSIONS:
         return "kitti"
     raise stream.fault(
-        "not a point file: expected PLY, LAS, LAZ, PCD, E57, PTX, OBJ, NPY, NPZ or text",
+        "not a point file: expected PLY, LAS, LAZ, PCD, E57, PTX, OBJ, NPY, NPZ, VDB or text",
         "for bare float32 values, name the file *.bin, or name the fields with `columns=`",
     )
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vdbtool.arrays import ceil_div
-from vdbtool.errors import UsageError, VdbtoolError, warn
+from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, warn
 from vdbtool.formats.nvdb.writer import BLOSC_FRAME_BYTES
 from vdbtool.formats.stream import LFS_POINTER, Stream, open_stream, refuse_typing
 from vdbtool.formats.vdb.layout import MAGIC as OPENVDB_MAGIC
@@ -24,8 +24,11 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import FILE_RECORD, HEADER, SEGMENT_HEADER, Codec
 from vdbtool.output import StrPath
 from vdbtool.threads import thread_count
+from vdbtool.wording import byte_size
 
 _SIGNATURE_BYTES = 32
+_NUMBERED = r"(?s)(?:(?P<name>.*)\[)?(?P<number>[0-9]{1,9})(?(name)])"
+_GROWTH_BYTES = 1 << 28  # of a pipe, between two looks at the memory that is free
 
 
 class StoredGrid(NamedTuple):
@@ -54,36 +57,29 @@ class GridFile:
         elif stream.size:
             content = stream.read_array(stream.size)
         else:
-            growing = bytearray()
-            for piece in iter(stream.read_some, b""):
-                growing += piece
-            content = np.frombuffer(growing, np.uint8)
+            content = _read_to_end(stream)
         self.grids = parse_grids(content, self.source)
 
-    def pick(self, name: str | None = None) -> list[StoredGrid]:
-        """All the grids, or the one that ``name`` means.
+    def pick(self, name: str | int | None = None) -> list[StoredGrid]:
+        """All the grids, or the first of this name, or else the one of this number, from 0.
 
-        That is the first of this name. Failing that, ``N`` is the file's grid N and ``NAME[N]`` is
-        grid N of those with that name, both counted from 0.
+        ``NAME[N]``, as OpenVDB writes it, is number N among those called NAME.
         """
         if name is None:
             return self.grids
         matches = [grid for grid in self.grids if grid.name == name]
         if len(matches) > 1:
-            remedy = f"pick another as in `grid={name + '[1]'!r}`"
-            warn(
-                f"{self.source}: took the first of {len(matches):,} grids named {name!r}; {remedy}"
-            )
-        if not matches and re.fullmatch(r"[0-9]{1,9}", name):
-            matches = self.grids[int(name) :]
-        if not matches and (nth := re.fullmatch(r"(?s)(.*)\[([0-9]{1,9})]", name)):
-            matches = [grid for grid in self.grids if grid.name == nth[1]][int(nth[2]) :]
+            taken = f"took the first of {len(matches):,} grids named {name!r}"
+            warn(f"{self.source}: {taken}; `grid=` also takes the number of a grid, from 0")
+        if not matches and (asked := re.fullmatch(_NUMBERED, str(name))):
+            named = [grid for grid in self.grids if asked["name"] in (None, grid.name)]
+            matches = named[int(asked["number"]) :]
         if not matches:
             raise self._choose_one(f"has no grid named {name!r}")
         return matches[:1]
 
-    def one(self, name: str | None = None) -> GridBuffer:
-        """The grid called ``name``, or the only one."""
+    def one(self, name: str | int | None = None) -> GridBuffer:
+        """The grid that ``name`` picks, or the only one."""
         if len(grids := self.pick(name)) > 1:
             raise self._choose_one("holds several grids")
         return grids[0].open()
@@ -117,6 +113,21 @@ def open_grids(path: StrPath, mapped: bool = True) -> GridFile:
     refuse_typing(os.fspath(path), "a .nvdb or .vdb file")
     with open_stream(os.fspath(path)) as stream:
         return GridFile(stream, mapped)
+
+
+def _read_to_end(stream: Stream) -> np.ndarray:
+    """A pipe, or a compressed file, may have no end that memory could hold."""
+    content, allowed = bytearray(), _GROWTH_BYTES
+    for piece in iter(stream.read_some, b""):
+        content += piece
+        if len(content) > allowed:
+            from vdbtool.kernels.device import CPU
+
+            if not CPU.has_room(2 * _GROWTH_BYTES):
+                cause = f"{stream.source}: holds over {byte_size(allowed)}, more than memory does"
+                raise TooLargeError(cause, "save it as a plain file, which is read as it is used")
+            allowed += _GROWTH_BYTES
+    return np.frombuffer(content, np.uint8)
 
 
 def read_grid(path: StrPath, name: str | None = None) -> GridBuffer:
