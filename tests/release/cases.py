@@ -223,7 +223,7 @@ class Checkout:
         import laspy
         from PIL import Image
 
-        for name in ("out.npz", "out.laz", "out.vdb --codec none"):
+        for name in ("out.npz", "out.laz", "out.vdb"):
             self.run(f"export {'lidar' if name == 'out.laz' else 'index'}.nvdb -o {name}")
         self.run("render index.nvdb --size 96x64 --supersample 2 -o out.png")
         las, arrays = laspy.read(self.folder / "out.laz"), np.load(self.folder / "out.npz")
@@ -231,9 +231,21 @@ class Checkout:
         return {
             "npz": {name: _digest(rows.tobytes()) for name, rows in arrays.items()},
             "laz": {name: _digest(np.round(np.array(las[name], float), 4).data) for name in fields},
-            "vdb": _digest((self.folder / "out.vdb").read_bytes()[57:]),
+            "vdb": _vdb_grids(self.folder / "out.vdb"),
             "png": _digest(Image.open(self.folder / "out.png").tobytes()),
         }
+
+
+def _vdb_grids(path):
+    """Each grid's class, transform, voxels and values, by name."""
+    from tests.grids import list_grids, walk_of
+
+    found = {}
+    for grid in (stored.open() for stored in list_grids(path)):
+        parts = [part for cells in walk_of(grid).voxels() for part in (cells.ijk, cells.value)]
+        rows = _digest(b"".join(part.tobytes() for part in parts))
+        found[grid.name] = [grid.grid_class.name, grid.transform.describe(), rows]
+    return found
 
 
 def _digest(content):

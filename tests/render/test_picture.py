@@ -24,6 +24,16 @@ LEFT = WALL[:, 0] < 4
 SMALL = {"size": (64, 64), "view": "front", "up": "y"}
 
 
+@pytest.mark.parametrize(
+    ("count", "style", "says"),
+    [(5000, "auto", True), (5000, "cubes", False), (60_000, "smooth", False)],
+)
+def test_filling_gaps_is_said(caplog, count, style, says):
+    with caplog.at_level("INFO", "vdbtool"):
+        draw(grid_of(shell(40, count)), size=(128, 128), style=style)
+    assert ("filled the gaps between voxels" in caplog.text) == says
+
+
 def halves(picture):
     """The colours in the middle of the left and the right half."""
     return picture[32, 18, :3].astype(int), picture[32, 46, :3].astype(int)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, to_host
 from vdbtool.bench import workloads
 from vdbtool.bench.processes import VDBTOOL, Runner
 from vdbtool.bench.road import RoadSurvey
@@ -21,6 +21,7 @@ from vdbtool.bench.timing import Row, expect, expect_rows, median_ms
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU, select
+from vdbtool.kernels.walk import Walk
 from vdbtool.render.frame import RenderOptions
 from vdbtool.render.picture import render
 from vdbtool.threads import blocks
@@ -126,11 +127,22 @@ def _measure_grid_commands(runner: Runner, survey: RoadSurvey, path: Path) -> It
     def check_grid(output: Path) -> None:
         expect_rows("bytes", read_grid(output).data, grid.data)
 
+    def check_volumes(output: Path) -> None:
+        leaves = Walk(grid, CPU).leaves
+        for name, rows in {"density": None, **built.channels}.items():
+            volume = Walk(read_grid(output, name), CPU)
+            expect_rows("leaves", volume.leaves.origins, leaves.origins)
+            expect_rows("masks", volume.leaves.masks, leaves.masks)
+            values = np.concatenate([cells.value for cells in volume.voxels()])
+            wanted = np.ones_like(values) if rows is None else to_host(rows).astype(np.float32)
+            expect_rows(name, values, wanted)
+
     check_rows = partial(survey.check_export, voxel_size=_SURVEY_VOXEL)
     for case, name, check, command in (
         ("render it", "out.png", check_picture, ["render"]),
         ("export it to PLY", "out.ply", check_rows, ["export"]),
         ("export it to LAZ", "out.laz", check_rows, ["export"]),
+        ("export it to .vdb", "out.vdb", check_volumes, ["export"]),
         ("export it to .nvdb with zip", "out.nvdb", check_grid, ["export", "--codec", "zip"]),
     ):
         output = path.with_name(name)

@@ -105,9 +105,10 @@ AS_IT_IS = Reframing()
 
 def center_of(grid: GridBuffer) -> tuple[float, ...]:
     """The middle of the grid's box, in as few digits as keep it within half a voxel."""
-    low, high = grid.header["world_box"]
+    low, high = box = grid.root["box"]
     with np.errstate(all="ignore"):
-        middle, size = low / 2 + high / 2, float(grid.transform.voxel_size.min())
+        middle = grid.transform.to_world(box.mean(axis=0, keepdims=True))[0]
+        size = float(grid.transform.voxel_size.min())
     if not (np.isfinite(middle).all() and (low <= high).all() and 0 < size < math.inf):
         return 0.0, 0.0, 0.0
     return tuple(round(value, -math.floor(math.log10(size))) + 0.0 for value in middle.tolist())

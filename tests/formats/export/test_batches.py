@@ -56,6 +56,15 @@ def test_voxels_and_tiles_are_the_same_bytes_everywhere(exported, use_cores, tmp
     assert exported(grid, format, **options).read_bytes() == (tmp_path / "alone").read_bytes()
 
 
+@pytest.mark.parametrize("what", ["voxels", "points"])
+def test_vdb_is_the_same_everywhere_but_for_its_uuid(exported, use_cores, tmp_path, lidar, what):
+    use_cores(1)
+    export(lidar, tmp_path / "alone", ExportOptions("vdb", what), CPU, lambda _: None)
+    use_cores(5)
+    found = exported(lidar, "vdb", what=what).read_bytes()
+    assert found[57:] == (tmp_path / "alone").read_bytes()[57:]
+
+
 def test_the_las_header_and_fields_suit_every_batch(exported, lidar):
     las = laspy.read(exported(lidar, "las"))
     assert_array_equal([las.header.mins, las.header.maxs], [las.xyz.min(0), las.xyz.max(0)])

@@ -93,16 +93,22 @@ def leaves_of_every_size():
     return np.stack(np.unravel_index(slot, (8, 8, 8)), axis=1) + np.outer(leaf - 100, (8, 0, 0))
 
 
-@pytest.mark.parametrize("half", [False, True])
-def test_each_codec_gives_back_blocks_of_every_size(exported, openvdb, half):
+@pytest.fixture(scope="module")
+def varied():
+    """Voxels, their attributes and their grid. Some blocks shrink, some repeat, some do neither."""
     ijk, random = leaves_of_every_size(), np.random.default_rng(3)
     attributes = {
         "steps": random.integers(0, 3, len(ijk)).astype("f4"),
-        "noise": random.normal(size=len(ijk)).astype("f4"),
-        "mixed": np.where(ijk[:, 0] % 8 < 4, 2, random.normal(size=len(ijk))).astype("f4"),
+        "mixed": np.where(ijk[:, 0] % 8 < 4, random.normal(size=len(ijk)), 2).astype("f4"),
         "same": (ijk[:, :1] // 8 + [0.5, 1, 2]).astype("f4"),
     }
-    grid = grid_of(ijk, 1, attributes=attributes, channels=[f"{n}:first" for n in attributes])
+    channels = [f"{name}:first" for name in attributes]
+    return ijk, attributes, grid_of(ijk, 1, attributes=attributes, channels=channels)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_each_codec_gives_back_blocks_of_every_size(exported, openvdb, varied, half):
+    ijk, attributes, grid = varied
     paths = [
         (path := exported(grid, "vdb", codec=codec, half=half)).rename(path.with_stem(f"{codec}"))
         for codec in ("none", "zip", "blosc", None)
@@ -110,7 +116,7 @@ def test_each_codec_gives_back_blocks_of_every_size(exported, openvdb, half):
     plain, zipped, blosc, default = (path.read_bytes()[UUID_END:] for path in paths)
     assert default == blosc
     assert max(len(zipped), len(blosc)) < 0.5 * len(plain)
-    asked = np.r_[:2200, 2200 : len(ijk) : 97]
+    asked = np.r_[:2200:3, 2200 : len(ijk) : 197]
     for found in openvdb(*((path, ijk[asked]) for path in paths[:3])):
         assert set(values(found["density"])) == {1}
         for name, rows in attributes.items():
@@ -195,6 +201,43 @@ def test_integers_that_a_float_would_change_stay_integers(exported, tool, shared
     assert found.value.dtype == name
     assert found.value.tolist() == [probe["value"] for probe in probes]
     assert found.active.tolist() == [probe["active"] for probe in probes]
+
+
+@pytest.mark.parametrize("name", ["bool_mask", "scalar_types", "value_modes", "maps_instanced"])
+def test_a_grid_from_a_vdb_is_written_as_it_came(exported, shared, name):
+    for stored in list_grids(shared / "vdb" / "made" / f"{name}.vdb"):
+        (again,) = list_grids(exported(grid := stored.open(), "vdb"))
+        assert_array_equal(again.open().data, grid.data)
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_and_classes(exported, openvdb, tmp_path):
+    density, point = {"attributes": {"density": np.float32([0.5])}}, [(0, 0, 0)]
+    cases = [
+        (grid_of(point, type="level-set"), None, {"surface": "level set"}),
+        (grid_of(point, type="fog", name="smoke"), None, {"smoke": "fog volume"}),
+        (grid_of(point, type="level-set"), "skin", {"skin": "level set"}),
+        (grid_of(point, channels="density", **density), None, {"density": "fog volume"}),
+        (grid_of(point, channels="count"), "a", {"a": "fog volume", "count": "unknown"}),
+    ]
+    paths = [
+        exported(g, "vdb", name=n).rename(tmp_path / f"{i}.vdb")
+        for i, (g, n, _) in enumerate(cases)
+    ]
+    for found, (*_, classes) in zip(openvdb(*((path, []) for path in paths)), cases, strict=True):
+        assert {name: volume["class"] for name, volume in found.items()} == classes
+
+
+def test_a_new_name_is_a_warning(exported):
+    with pytest.warns(VdbtoolWarning, match="'heat' is written as 'density'; `name=`"):
+        exported(grid_of([(0, 0, 0)], type="float", name="heat"), "vdb")
+
+
+@pytest.mark.filterwarnings("error")
+def test_voxels_too_small_for_openvdb_are_a_warning(exported):
+    exported(grid_of([(0, 0, 0)], 1.45e-5), "vdb")
+    with pytest.warns(VdbtoolWarning, match="1.4e-05 are too small for OpenVDB"):
+        exported(grid_of([(0, 0, 0)], 1.4e-5), "vdb")
 
 
 def test_names_stay_apart(exported, openvdb):

@@ -16,22 +16,22 @@ _HALF = np.dtype(np.float16)
 _LEAST_NORMAL, _LEAST_INFINITE = 2.0**-14, 65_520
 
 
-class _Reach(NamedTuple):
+class HalfFit(NamedTuple):
     """What decides it, for some of the values."""
 
     misfit: np.generic | None  #: the first that would become infinite, or another whole number
     greatest: float  #: of the finite ones' sizes
 
 
-def measure(values: np.ndarray, whole: bool = False) -> _Reach:
+def measure(values: np.ndarray, whole: bool = False) -> HalfFit:
     sizes = abs(values)
     greatest = float(sizes.max(initial=0, where=sizes < np.inf))
     if not whole:
         values = values[sizes >= _LEAST_INFINITE]
-    return _Reach(first_changed(values, _HALF), greatest)
+    return HalfFit(first_changed(values, _HALF), greatest)
 
 
-def fits_half(what: str, measures: Iterable[_Reach]) -> bool:
+def fits_half(what: str, measures: Iterable[HalfFit]) -> bool:
     """Whether half floats only round the values. If not, a warning says why."""
     found = list(measures)
     misfit = next((misfit for misfit, _ in found if misfit is not None), None)
@@ -51,7 +51,7 @@ def halved(order: TreeOrder, volume: VdbGrid) -> VdbGrid:
     if volume.background.dtype.kind != "f":
         return volume
 
-    def measure_nodes(nodes: NodeBatch) -> _Reach:
+    def measure_nodes(nodes: NodeBatch) -> HalfFit:
         held = nodes.every_value() if volume.keeps_inactive else nodes.active_values()
         return measure(volume.convert(held), volume.is_whole)
 
