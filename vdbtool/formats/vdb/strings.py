@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from vdbtool.arrays import starts_of
+from vdbtool.threads import UnlockedProperty
 
 
 class Strings:
@@ -28,13 +29,13 @@ class Strings:
     @staticmethod
     def of_runs(rows: np.ndarray, counts: np.ndarray) -> "Strings":
         """Each is the next so many rows of an array."""
-        return Strings.at(rows, starts_of(counts) * (rows.nbytes // max(len(rows), 1)))
+        return Strings.at(rows, starts_of(counts) * rows[:1].nbytes)
 
     @staticmethod
     def of_rows(rows: np.ndarray, where: np.ndarray | None = None) -> "Strings":
         """Each is one row of an array, or is empty if ``where`` is false for it."""
         if where is None:
-            return Strings.of_runs(rows, np.ones(len(rows), np.int64))
+            return Strings.at(rows, np.arange(len(rows) + 1) * rows[:1].nbytes)
         return Strings.of_runs(rows[where], where)
 
     @staticmethod
@@ -45,7 +46,7 @@ class Strings:
     def __len__(self) -> int:
         return len(self._array)
 
-    @property
+    @UnlockedProperty
     def lengths(self) -> np.ndarray:
         return np.diff(self.starts)
 
