@@ -90,7 +90,7 @@ def test_io_times_whole_commands(cli, tmp_path):
     options = "--points", 1000, "--runs", 1, "--folder", "."
     found = rows(cli("bench", "io", "--part", "commands", *options, "--json"))
     firsts = "binary binary small vdbtool vdbtool vdbtool survey survey stats render"
-    assert [row["case"].split()[0] for row in found] == [*firsts.split(), *["export"] * 3, "thin"]
+    assert [row["case"].split()[0] for row in found] == [*firsts.split(), *["export"] * 4, "thin"]
     assert all(row["baseline"] for row in found[:2] + found[3:6])
     assert found[10]["baseline"].startswith("a plain write") and "read" in found[7]["stages"]
     assert found[-1]["host_bytes"] > 2 * 10**7 and not [*tmp_path.iterdir()]
