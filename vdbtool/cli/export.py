@@ -11,7 +11,7 @@ def command(
     ),
     format: str | None = option("--format ply|csv|npz|las|laz|vdb|nvdb", "The format."),
     what: str | None = option(
-        "--what voxels|points", "What to write.  [default: any points, but for .vdb]"
+        "--what voxels|points", "What to write.  [default: points, if any; .vdb: voxels]"
     ),
     tiles: str | None = option(
         "--tiles expand|keep", "A row for each voxel of a tile, or just one."

@@ -13,6 +13,7 @@ import zlib
 from itertools import pairwise
 
 import numpy as np
+from imagecodecs import blosc_encode
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vdbtool.arrays import run_heads, starts_of
@@ -52,8 +53,6 @@ def compress(blocks: Strings, item_size: int, flags: Compression) -> tuple[Strin
 
 def blosc_frame(data: np.ndarray, item_size: int, piece_size: int | None = None) -> bytes:
     """With OpenVDB's settings. One thread keeps the pieces in order."""
-    from imagecodecs import blosc_encode
-
     items = data.view(f"S{item_size}").data  # Blosc is told the size of a buffer's items
     return blosc_encode(items, 9, compressor="lz4", shuffle=1, blocksize=piece_size, numthreads=1)
 

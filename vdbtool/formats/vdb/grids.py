@@ -204,22 +204,20 @@ def _split(grid: GridBuffer, column: _Column) -> list[VdbGrid]:
 
 def _first_misfit(column: _Column) -> np.generic | None:
     """The first value that a float would change. A vector of integers is checked as it is read."""
-    if np.can_cast(column.dtype.base, _FLOAT) or (
-        column.dtype.base.kind != "f" and column.dtype.shape
-    ):
+    base = column.dtype.base
+    if np.can_cast(base, _FLOAT) or (base.kind != "f" and column.dtype.shape):
         return None
-    misfits = (
-        first_changed(values, _FLOAT) for values in column.batches() if not _is_small(values)
-    )
-    return next((misfit for misfit in misfits if misfit is not None), None)
+    for values in column.batches():
+        if not _is_small(values) and (misfit := first_changed(values, _FLOAT)) is not None:
+            return misfit
+    return None
 
 
 def _is_small(values: np.ndarray) -> bool:
     """Whether these are integers in the range where floats leave none out."""
-    return (
-        values.dtype.kind != "f"
-        and -_WHOLE <= values.min(initial=0) <= values.max(initial=0) <= _WHOLE
-    )
+    if values.dtype.kind == "f":
+        return False
+    return values.min(initial=0) >= -_WHOLE and values.max(initial=0) <= _WHOLE
 
 
 def _as_floats(grid: GridBuffer, name: str, values: np.ndarray) -> np.ndarray:
