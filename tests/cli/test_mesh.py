@@ -117,8 +117,17 @@ def test_far_from_zero(mesh_of, read, ending):
         )
     done, path = mesh_of(far_grid(), f"near.{ending}", "--recenter", "--json")
     moved, center = read(path).triangles, json.loads(done.stdout)["center"]
-    assert np.abs(moved).max() < 10
+    assert np.abs(moved).max() < 10 and f"moved by {-center[0]}," in done.stderr.decode()
     assert np.allclose(moved + center, ours.vertices[ours.triangles], rtol=0, atol=1e-6)
+
+
+def test_y_up_turns_normals_and_vectors_too(mesh_of, read):
+    grid = with_channels(own("index"), flow=vdbtool.Grid(own("index")).voxels().astype("f4"))
+    ours, turn = vdbtool.Grid(grid).mesh(channels="flow"), [[1, 0, 0], [0, 0, -1], [0, 1, 0]]
+    mesh = read(mesh_of(grid, "a.glb", "--up", "y", "--channel", "flow")[1])
+    assert np.array_equal(mesh.vertices, ours.vertices @ turn) and mesh.volume > 0
+    assert np.array_equal(mesh.vertex_normals, ours.normals @ turn)
+    assert np.array_equal(mesh.vertex_attributes["_FLOW"], ours.channels["flow"] @ turn)
 
 
 def test_a_small_loss_of_precision_is_a_warning(mesh_of):

@@ -172,9 +172,12 @@ def test_a_level_set_with_holes_has_no_stray_vertices(backend):
 def test_the_inside_is_the_side_that_the_background_is_not(backend):
     d = distances()
     sphere = mesh_of(dense_grid(d.clip(-3, 3), abs(d) < 3, LEVEL_SET, -8, 3), backend)
-    for values, active, background in [(d, abs(d) < 3, 3), (d, d < 3, 3), (-d, d < 3, -3)]:
-        grid = dense_grid(values.clip(-3, 3), active, UNKNOWN, -8, background)
-        mesh = mesh_of(grid, backend, 0)
+    for values, active, background in [
+        (d.clip(-3, 3), abs(d) < 3, 3),  # a level set that does not say so
+        (np.where(d < 3, d, -7), d < 3, 3),  # with values left over in inactive voxels
+        (-d, d < 3, -3),
+    ]:
+        mesh = mesh_of(dense_grid(values, active, UNKNOWN, -8, background), backend, 0)
         assert np.array_equal(mesh.vertices, sphere.vertices)
         assert np.array_equal(mesh.triangles, sphere.triangles)
 
@@ -251,3 +254,5 @@ def test_faults(backend, monkeypatch):
         monkeypatch.setattr(backend, "has_room", lambda size, room=room: size < room)
         with pytest.raises(TooLargeError, match=f"{what} would take [0-9.]+ kB, and"):
             find_mesh(own("index"), backend)
+    with pytest.raises(TooLargeError, match="100,663,296 or more faces of its tiles would take 16"):
+        find_mesh(tiled_grid([(Depth.ROOT, (0, 0, 0), 1)]), backend)

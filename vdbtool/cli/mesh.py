@@ -19,6 +19,7 @@ def command(
         "--channel NAME", "Put this on the vertices, besides any colours. Repeatable."
     ),
     recenter: bool = flag("--recenter", "Move the middle of the grid to 0,0,0."),
+    up: str = option("--up y|z", "y turns x,y,z to x,z,-y, as viewers of GLB have it.", "z"),
     format: str | None = option("--format ply|obj|stl|glb", "The format."),
     as_json: bool = options.JSON,
     grid: str | None = options.GRID_NAME,
@@ -34,7 +35,7 @@ def command(
     from vdbtool.jobs.mesh import MeshOptions, mesh_format, write_mesh
     from vdbtool.kernels.device import select
 
-    chosen = MeshOptions(mesh_format(output, format), iso, channel or (), recenter)
+    chosen = MeshOptions(mesh_format(output, format), iso, channel or (), recenter, up)
     select(device, small=True)  # a wrong device is refused before any input is awaited
     console.check_binary_output(output, [path])
     report = write_mesh(read_grid(path, grid), output, chosen, device)

@@ -1,5 +1,6 @@
 """``mesh``: check the options, find a grid's surface, and write the file whole."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 from vdbtool.arrays import to_host
 from vdbtool.errors import UsageError, VdbtoolError, check_choice, warn
 from vdbtool.formats.meshes.data import MeshData
+from vdbtool.formats.reframing import Reframing, center_of
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import named_arrays, white_of
 from vdbtool.kernels.backend import Backend
@@ -27,6 +29,8 @@ _WITH_DOUBLES = ("ply", "obj")
 _WORTH_A_GPU = 15_000  # leaves
 _COARSEST_STEP = 1 / 16  # of a voxel, between one float32 and the next
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class MeshOptions:
@@ -36,9 +40,11 @@ class MeshOptions:
     iso: float | None = None
     channels: Sequence[str] = ()
     recenter: bool = False
+    up: str = "z"
 
     def __post_init__(self) -> None:
         check_choice("format", self.format, FORMATS)
+        check_choice("up axis", self.up, ("y", "z"))
         check_iso(self.iso)
         held = {"obj": {"color"}, "stl": set()}.get(self.format)
         if held is not None and (lost := [name for name in self.channels if name not in held]):
@@ -73,30 +79,36 @@ def write_mesh(
         cause = f"{grid.source}: has no surface, since its values do not cross {mesh.iso:g}"
         raise VdbtoolError(cause, "give --iso a value within the range that stats shows")
 
-    vertices, channels = mesh.vertices, dict(mesh.channels)
+    reframing = Reframing(center_of(grid) if options.recenter else None, options.up == "y")
+    vertices, triangles, normals, channels, _ = _reframed(grid, mesh, reframing)
     bounds = CPU.measure.ranges(vertices)
-    center = bounds.mean(axis=0) if options.recenter else np.zeros(3)
-    if options.recenter:
-        vertices -= center
-        bounds -= center
     if not _needs_doubles(grid, bounds, options):
         vertices = vertices.astype(np.float32)
-    color = color_channel(grid)
+    color, channels = color_channel(grid), dict(channels)
     colors = None if color is None else _as_bytes(grid, color, channels.pop(color))
-    data = MeshData(
-        grid.source, grid.name, vertices, mesh.triangles, mesh.normals, colors, channels
-    )
+    data = MeshData(grid.source, grid.name, vertices, triangles, normals, colors, channels)
     with open_output(path) as file:
         import_module(f"vdbtool.formats.meshes.{options.format}").write(file, data)
+    if reframing.center:
+        log.info("moved by %s", ",".join(f"{0 - value:.15g}" for value in reframing.center))
     return {
         "vertices": len(vertices),
-        "triangles": len(mesh.triangles),
+        "triangles": len(triangles),
         "iso": mesh.iso,
         "channels": [] if options.format == "stl" else list(mesh.channels),
         "bounds": bounds.tolist(),
-        "center": center.tolist(),
+        "center": reframing.center,
         "device": backend.name,
     }
+
+
+def _reframed(grid: GridBuffer, mesh: Mesh, reframing: Reframing) -> Mesh:
+    channels, arrays = {}, named_arrays(grid)
+    for name, rows in mesh.channels.items():
+        move = reframing.move_array(arrays[name]) if name in arrays else reframing.move_values(grid)
+        channels[name] = move.apply(rows) if move else rows
+    vertices, normals = reframing.positions(mesh.vertices), reframing.directions(mesh.normals)
+    return mesh._replace(vertices=vertices, normals=normals, channels=channels)
 
 
 def _needs_doubles(grid: GridBuffer, bounds: np.ndarray, options: MeshOptions) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import TooLargeError, VdbtoolError
 from vdbtool.grid.access import TILE_DEPTHS, Depth, SlotKind
 from vdbtool.grid.blind import BlindArray
@@ -94,8 +94,21 @@ def _near_blocks(walk: Walk, threshold: Threshold | None) -> Array:
     solid = Region(leaves, tiles)
     check_reach(walk.grid, solid, lambda low, high: (low - 1, high + 1), "crop it first", backend)
     if tiles:
+        faces = _least_faces(tiles)
+        each = _VERTEX_BYTES + 2 * _TRIANGLE_BYTES + 2 * _BLOCK_BYTES // LEAF.span**2
+        _check_room(walk.grid, f"the {faces:,} or more faces of its tiles", faces * each, backend)
         leaves = with_full(leaves, exposed_blocks(solid, backend), backend)
     return backend.leaves.dilate(leaves, 3).origins
+
+
+def _least_faces(tiles: Mapping[Depth, Array]) -> int:
+    """Of voxels, on the surface of large tiles: each column of them has two ends."""
+    faces = [0]
+    for depth in tiles.keys() - {Depth.LOWER}:
+        origins = to_host(tiles[depth])
+        columns = sum(len(np.unique(np.delete(origins, axis, 1), axis=0)) for axis in range(3))
+        faces.append(2 * columns * depth.span**2)
+    return max(faces)
 
 
 def _check_room(grid: GridBuffer, what: str, size: int, backend: Backend) -> None:

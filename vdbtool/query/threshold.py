@@ -26,16 +26,12 @@ def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
     """
     grid = walk.grid
     check_iso(iso)
-    if (
-        has_points(grid)
-        or grid.grid_type in (*INDEX_TYPES, GridType.MASK)
-        or grid.value_dtype.shape
-    ):
+    has_no_values = has_points(grid) or grid.grid_type in (*INDEX_TYPES, GridType.MASK)
+    if has_no_values or grid.value_dtype.shape:
         if iso is not None:
             cause = f"`iso=` needs a number in each voxel, and its type is {label(grid.grid_type)}"
-            raise VdbtoolError(
-                f"{grid.source}: {cause}", "leave it out to mesh the occupied voxels"
-            )
+            remedy = "leave it out to mesh the occupied voxels"
+            raise VdbtoolError(f"{grid.source}: {cause}", remedy)
         return None
     background = float(info_of(grid).background_value)
     if is_level_set(grid):
@@ -45,27 +41,37 @@ def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
             warn(f"{grid.source}: {cause}, so this one may have holes")
         return Threshold(iso, 1.0, math.nan)
     if iso is None:
-        iso = _middle(walk)
+        iso = _middle(*_active_range(walk))
     if grid.grid_class == GridClass.FOG_VOLUME or math.isnan(background):
         background = 0.0
-    elif background > iso and _has_inactive_inside(walk, iso):
-        return Threshold(iso, 1.0, math.nan)  # a level set that does not say so
+    elif background > abs(iso) and _is_like_a_level_set(walk, background):
+        return Threshold(iso, 1.0, math.nan)
     sign = 1.0 if background > iso else -1.0
     return Threshold(iso, sign, min(abs(background - iso), GREATEST_HEIGHT))
 
 
-def _middle(walk: Walk) -> float:
-    """Half way up the finite active values, or half their value if they are all alike."""
+def _middle(low: float, high: float) -> float:
+    """Half way up a range of values, or half their value if they are all alike."""
+    return 0.0 if low > high else high / 2 + (low / 2 if low < high else 0)
+
+
+def _active_range(walk: Walk) -> tuple[float, float]:
+    """The least and the greatest finite active value."""
     low, high = math.inf, -math.inf
     for cells in chain(walk.voxels(), walk.tiles()):
         values = cells.value.view(np.uint8) if cells.value.dtype == bool else cells.value
         least, greatest = walk.backend.measure.ranges(values, finite=True).tolist()
         low, high = min(low, least), max(high, greatest)
-    return 0.0 if low > high else high / 2 + (low / 2 if low < high else 0)
+    return low, high
 
 
-def _has_inactive_inside(walk: Walk, iso: float) -> bool:
-    """Whether an inactive voxel of a leaf is below ``iso``."""
-    backend, rule = walk.backend, Threshold(iso, 1.0, math.nan)
-    blocks = backend.mesh.read_blocks(walk.grid, walk.leaves.origins, rule)
-    return backend.walk.bit_starts(blocks.inside & ~blocks.known)[1] > 0
+def _is_like_a_level_set(walk: Walk, background: float) -> bool:
+    """Whether active values are within ± the background, and the least inactive one is minus it."""
+
+    def any_below(value: float) -> bool:
+        rule = Threshold(value, 1.0, math.nan)
+        blocks = walk.backend.mesh.read_blocks(walk.grid, walk.leaves.origins, rule)
+        return walk.backend.walk.bit_starts(blocks.inside & ~blocks.known)[1] > 0
+
+    is_band = max(map(abs, _active_range(walk))) < 1.01 * background
+    return is_band and any_below(-0.99 * background) and not any_below(-1.01 * background)
