@@ -30,3 +30,28 @@ vdbtool filter "$knot" --where 'j % 8 < 4' | panel "6 filter" height
 vdbtool make sphere -q --radius 0.33 -s 0.016 -o - | vdbtool combine change "$knot" - | panel "7 combine change" change
 vdbtool filter "$knot" --where 'i % 24 < 21' | vdbtool label - | panel "8 label" component
 python $out/montage.py $out/operations.png "$parts"/*.png
+
+rm "$parts"/*.png
+look="--size 350x320 --view 0.1,0.2,1 --no-legend --supersample 2 --zoom 0.92"
+view() { vdbtool render - -q -o "$parts/$1.png" $look --color "${2:-none}" --style "${3:-auto}"; }
+triangles() {
+    vdbtool mesh -q - -o "$parts/mesh.ply"
+    python $out/draw_mesh.py "$parts/mesh.ply" "$parts/$1.png" 350x320
+}
+of_knot() { vdbtool build -q samples/knot.ply -o - "$@"; }
+of_knot -s 0.002 --channel color | view "1 points" color cubes
+of_knot -s 0.003 --type level-set --from-normals --radius 0.012 | view "2 a level set"
+of_knot -s 0.024 --type level-set --from-normals | triangles "3 a coarser one, as a mesh"
+of_knot -s 0.024 --channel color | triangles "4 a mesh of occupied voxels"
+python $out/montage.py $out/surfaces.png "$parts"/*.png
+
+rm "$parts"/*.png
+sparse=$parts/sparse.ply
+of_knot -s 0.04 --thin first | vdbtool export - -o "$sparse"
+of_few() { vdbtool build -q "$sparse" -s 0.004 -o - "$@"; }
+of_few --type level-set --radius 0.014 | view "1 a small radius"
+of_few --type level-set --radius 0.035 | view "2 a larger one"
+of_few --type level-set --radius 0.06 --from-normals | view "3 from normals"
+of_few --type fog --radius 0.045 |
+    vdbtool slice - -o "$parts/4 fog.png" --size 350x320 --no-legend --colormap magma --range=-0.4,1
+python $out/montage.py $out/radius.png "$parts"/*.png
