@@ -3,7 +3,7 @@
 Vectors are (3, ...) here, since NumPy is slow along a short last axis.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 
 import numpy as np
@@ -113,41 +113,50 @@ def _squared_distances(steps: Array) -> Iterator[tuple[slice, Array]]:
 
 
 def _sum_axes(terms: Array) -> Array:
-    """x + (y + z) at each voxel of a leaf."""
+    """x + (y + z) at each voxel, as (8, turns, leaves, 64). NumPy broadcasts short rows slowly."""
     x, y, z = terms
-    planes = (y.repeat(LEAF.span, axis=-1) + np.tile(z, LEAF.span))[..., None, :]
-    return (x[..., None] + planes).reshape(*x.shape[:-1], LEAF.slots)
+    sums = np.moveaxis(x, -1, 0)[..., None].repeat(LEAF.span**2, axis=-1)
+    sums += y.repeat(LEAF.span, axis=-1) + np.tile(z, LEAF.span)
+    return sums
+
+
+def _by_leaf(planes: Array) -> Array:
+    """(8, leaves, 64) as (leaves, 512)."""
+    return planes.swapaxes(0, 1).reshape(-1, LEAF.slots)
+
+
+def _least(parts: Iterable[Array]) -> Array:
+    """Over all turns."""
+    return reduce(np.minimum, (part.min(axis=1) for part in parts))
 
 
 def _least_scores(balls: Balls, rows: Array, steps: Array) -> Array:
+    parts = _squared_distances(steps)
     if balls.radii is None:  # a score never falls as d² grows
-        least = reduce(
-            np.minimum, (squared.min(axis=0) for _, squared in _squared_distances(steps))
-        )
-        return _score(balls, least, balls.largest)
+        return _by_leaf(_score(balls, _least(squared for _, squared in parts), balls.largest))
     radii = balls.radii.take(rows)[..., None]
-    scores = (_score(balls, squared, radii[turns]) for turns, squared in _squared_distances(steps))
-    return reduce(np.minimum, (some.min(axis=0) for some in scores))
+    return _by_leaf(_least(_score(balls, squared, radii[turns]) for turns, squared in parts))
 
 
 def _mean_heights(balls: Balls, rows: Array, steps: Array, exists: Array) -> Pair:
     """Also whether each voxel is within a ball's radius of it, along the sheet."""
     assert balls.normals is not None
     areas = np.broadcast_to(np.square(_radii(balls, rows)), rows.shape)[..., None]
-    least, gap = np.full((2, rows.shape[1], LEAF.slots), np.inf, np.float32)
-    for turns, squared in _squared_distances(steps):
-        np.minimum(least, squared.min(axis=0), out=least)
-        np.minimum(gap, (squared - areas[turns]).min(axis=0), out=gap)
+    least = _least(squared for _, squared in _squared_distances(steps))
+    if balls.radii is None:
+        gap = least - np.square(balls.largest)
+    else:
+        gap = _least(squared - areas[turns] for turns, squared in _squared_distances(steps))
     rises = steps * np.moveaxis(balls.normals.take(rows, axis=0), -1, 0)[..., None]
     scales, inverses = exists[..., None] * np.float32(WEIGHT_STEPS), 1 / areas
     total, weight = np.zeros((2, *least.shape), np.int64)
     for turns, squared in _squared_distances(steps):
-        nearness = np.maximum(1 - (squared - least) * inverses[turns], np.float32(0))
+        nearness = np.maximum(1 - (squared - least[:, None]) * inverses[turns], np.float32(0))
         weights = np.trunc(nearness * nearness * scales[turns])
-        weight += weights.sum(axis=0, dtype=np.int64)
-        total += (weights * _sum_axes(rises[:, turns]) * VOXEL_STEPS).sum(axis=0, dtype=np.int64)
+        weight += weights.sum(axis=1, dtype=np.int64)
+        total += (weights * _sum_axes(rises[:, turns]) * VOXEL_STEPS).sum(axis=1, dtype=np.int64)
     mean = (total / (weight * VOXEL_STEPS)).astype(np.float32)
-    return mean, gap < mean * mean
+    return _by_leaf(mean), _by_leaf(gap < mean * mean)
 
 
 def _may_matter(
