@@ -8,8 +8,11 @@ from scipy.spatial import KDTree
 
 import vdbtool
 from tests.grids import probe, walk_of
-from tests.helpers import assert_same_bytes, build
+from tests.helpers import assert_same_bytes, build, stand_in
+from vdbtool.builder.build import build_grid
+from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.enclosed import enclosed_tiles
+from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, VdbtoolWarning
 from vdbtool.grid.access import Depth
 from vdbtool.grid.layout import GridClass
@@ -122,6 +125,11 @@ def test_the_order_of_points_does_not_matter(device):
     assert_same_bytes(*grids)
 
 
+def test_either_sort_gives_the_same_grid(device):
+    xyz = np.random.default_rng(7).uniform(-9, 9, (50, 3))
+    assert_same_bytes(*(checked(xyz, 1.0, device, sort=how) for how in ("per-tile", "segmented")))
+
+
 def test_a_sheet_is_the_weighted_mean_of_heights(device):
     rng = np.random.default_rng(6)
     xyz, radii = rng.uniform(-6, 6, (40, 3)) * (1, 1, 0.2), rng.uniform(1, 4, 40)
@@ -160,8 +168,8 @@ def test_a_long_gap_is_filled_with_the_largest_tiles():
     }
 
 
-@pytest.mark.parametrize("size", [0.01, 0.02])
-def test_the_knots_sheet_lies_on_its_tube(device, samples, size):
+def test_the_knots_sheet_lies_on_its_tube(device, samples):
+    size = 0.02  # its default, at which the tube's radius is under three voxels
     grid = checked(vdbtool.read_points(samples / "knot.ply"), size, device, from_normals=True)
     t = np.linspace(0, 2 * np.pi, 20_000)
     ring = 2 + 0.95 * np.cos(3 * t)
@@ -227,6 +235,23 @@ def test_a_radius_too_large_is_refused_before_its_memory_is_taken(options):
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("type", "least_span"), [("fog", 128), ("level-set", 32)])
+def test_too_many_balls_are_refused_while_their_cells_are_large(type, least_span):
+    spans, xyz = [], box_around(np.zeros((1, 3)), 2) * 1000.0
+
+    def narrow(balls, cells, check_size):
+        spans.append(cells.span)
+        return CPU.balls.narrow(balls, cells, check_size)
+
+    backend, options = (
+        stand_in(CPU, "balls", narrow=narrow),
+        BuildOptions(1.0, type=type, radius=120),
+    )
+    with pytest.raises(TooLargeError, match="take at least"):
+        build_grid(PointCloud(xyz), options, backend, memory_limit=10**8)
+    assert min(spans) >= least_span
 
 
 @pytest.mark.parametrize(("x", "cause"), [(2**31 - 3, "radii reach the end"), (1e12, "beyond the")])

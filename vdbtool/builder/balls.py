@@ -44,27 +44,7 @@ def usable_particles(
     cloud: PointCloud, options: BuildOptions, transform: Transform, backend: Backend
 ) -> Particles:
     """Warns of the points that it leaves out, and of radii that are too small to show."""
-    xp, size = backend.xp, float(transform.matrix[0, 0])
-    xyz, (radii, normals) = (
-        cloud.xyz,
-        (
-            _as_doubles(source_rows(cloud, parts, backend), backend) if parts else None
-            for parts in surface_sources(options, attribute_dtypes(cloud))
-        ),
-    )
-    if radii is not None:
-        _check_radii(radii, str(options.radius), backend)
-        kept = _rows_with(radii > 0, xyz, "a radius of 0 or NaN", backend)
-        xyz, radii, normals = xyz[kept], radii[kept], None if normals is None else normals[kept]
-    if normals is not None:
-        with np.errstate(all="ignore"):
-            x, y, z = (normals * normals).T
-            lengths = xp.sqrt(x + y + z)
-            normals = normals / lengths[:, None]
-        is_usable = (lengths > 0) & (lengths < math.inf)
-        kept = _rows_with(is_usable, xyz, "a normal that is zero or not finite", backend)
-        xyz, radii, normals = xyz[kept], None if radii is None else radii[kept], normals[kept]
-
+    size, (xyz, radii, normals) = float(transform.matrix[0, 0]), _usable(cloud, options, backend)
     given = options.radius
     ends = [given / size if isinstance(given, float | int) else DEFAULT_RADIUS] * 2
     if radii is not None:
@@ -106,6 +86,30 @@ def as_balls(particles: Particles, order: Array, transform: Transform, backend: 
         half_width=np.float32(particles.half_width),
         voxel_size=np.float32(transform.matrix[0, 0]),
     )
+
+
+def _usable(
+    cloud: PointCloud, options: BuildOptions, backend: Backend
+) -> tuple[Array, Array | None, Array | None]:
+    """The positions, and the float64 radii and unit normals if the build needs them."""
+    xyz = cloud.xyz
+    radii, normals = (
+        _as_doubles(source_rows(cloud, parts, backend), backend) if parts else None
+        for parts in surface_sources(options, attribute_dtypes(cloud))
+    )
+    if radii is not None:
+        _check_radii(radii, str(options.radius), backend)
+        kept = _rows_with(radii > 0, xyz, "a radius of 0 or NaN", backend)
+        xyz, radii, normals = xyz[kept], radii[kept], None if normals is None else normals[kept]
+    if normals is not None:
+        with np.errstate(all="ignore"):
+            x, y, z = (normals * normals).T
+            lengths = backend.xp.sqrt(x + y + z)
+            normals = normals / lengths[:, None]
+        is_usable = (lengths > 0) & (lengths < math.inf)
+        kept = _rows_with(is_usable, xyz, "a normal that is zero or not finite", backend)
+        xyz, radii, normals = xyz[kept], None if radii is None else radii[kept], normals[kept]
+    return xyz, radii, normals
 
 
 def _as_doubles(rows: Array, backend: Backend) -> Array:

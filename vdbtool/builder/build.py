@@ -66,8 +66,9 @@ def build_grid(
         if options.is_surface:
             from vdbtool.builder.surfaces import build_surface
 
-            made = build_surface(cloud, options, transform, backend, memory_limit, lap)
-            return Built(*made, voxel_size=size, sort=None)
+            grid, cells = build_surface(cloud, options, transform, backend, memory_limit, lap)
+            totals = Totals(grid.counts, int(grid.header["active_voxels"]), cells.kept)
+            return Built(grid, totals, cells.dropped, size, cells.sort)
         voxelizer = backend.tree.Voxelizer(cloud.xyz, transform, deferred)
         # A GPU is at work meanwhile, which a small build notices.
         contents = describe(options, attributes=attribute_dtypes(cloud)).placed(transform)

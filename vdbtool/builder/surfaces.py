@@ -13,7 +13,6 @@ import numpy as np
 from vdbtool.arrays import Array, to_host
 from vdbtool.builder.balls import Particles, as_balls, usable_particles
 from vdbtool.builder.cloud import PointCloud
-from vdbtool.builder.contents import Totals
 from vdbtool.builder.enclosed import enclosed_tiles
 from vdbtool.builder.limits import finite_bounds, out_of_range
 from vdbtool.builder.options import DEFAULT_NAMES, BuildOptions
@@ -45,13 +44,13 @@ def build_surface(
     backend: Backend,
     memory_limit: int | None,
     lap: Lap,
-) -> tuple[GridBuffer, Totals, int]:
-    """Also gives the number of points that were dropped, as not finite."""
+) -> tuple[GridBuffer, Voxels]:
+    """Also gives the cells that the points were sorted into, which have counted them."""
     remedy = "use a larger voxel size or a smaller `radius=`"
     budget = MemoryBudget(backend, GridType.FLOAT, memory_limit, remedy)
     particles = usable_particles(cloud, options, transform, backend)
     budget.check_least(_LEAF_BYTES * _least_leaves(particles))
-    homes, span = _sort_into_cells(particles, transform, backend, budget)
+    homes, span = _sort_into_cells(particles, options, transform, backend, budget)
     balls = as_balls(particles, homes.order, transform, backend)
     lap("sort")
 
@@ -62,10 +61,7 @@ def build_surface(
         _add_tiles(insides, inside, cells.span, backend, budget)
         if cells.span == LEAF.span:
             break
-        if 2 * cells.span <= particles.smallest:  # then the surface in a cell is nearly flat
-            budget.check_least(
-                _LEAF_BYTES * len(cells.origins) * (cells.span // LEAF.span) ** 2 // 4
-            )
+        budget.check_least(_LEAF_BYTES * _leaves_within(cells, particles))
         cells = _halved(cells, backend, budget)
     lap("leaves")
 
@@ -83,7 +79,7 @@ def build_surface(
     volume = Volume(info, leaves, values, tiles=_tiles(insides, -balls.background, backend))
     grid = pack(volume, backend, budget.check_size)
     lap("nodes")
-    return grid, Totals(grid.counts, leaves.voxel_count, homes.kept), homes.dropped
+    return grid, homes
 
 
 def _least_leaves(particles: Particles) -> int:
@@ -95,8 +91,21 @@ def _least_leaves(particles: Particles) -> int:
     return int(shell / LEAF.slots) if len(particles.xyz) else 0
 
 
+def _leaves_within(cells: CellSet, particles: Particles) -> int:
+    """A low estimate of the leaves that some cells will give, so that a refusal comes early."""
+    side, radius = cells.span // LEAF.span, particles.smallest
+    if particles.shape == Shape.SKIN:  # which is nearly flat in a cell much smaller than a ball
+        return len(cells.origins) * side**2 // 4 if 2 * cells.span <= radius else 0
+    # Balls that were wider by a cell's diagonal would cover the cells.
+    return int(len(cells.origins) * (side * radius / (radius + math.sqrt(3) * cells.span)) ** 3)
+
+
 def _sort_into_cells(
-    particles: Particles, transform: Transform, backend: Backend, budget: MemoryBudget
+    particles: Particles,
+    options: BuildOptions,
+    transform: Transform,
+    backend: Backend,
+    budget: MemoryBudget,
 ) -> tuple[Voxels, int]:
     """The cells that hold points, as the voxels of a coarser grid, and their span."""
     span = 1 << math.ceil(math.log2(max(particles.reach, LEAF.span)))
@@ -110,7 +119,7 @@ def _sort_into_cells(
             raise VoxelRangeError(cause, "build with an `origin=` near the points")
     size = float(transform.matrix[0, 0])
     coarse = Transform.aligned(size * span, (transform.origin + size * (span - 1) / 2).tolist())
-    return Voxels(particles.xyz, coarse, backend, check=budget.check_nodes), span
+    return Voxels(particles.xyz, coarse, backend, check=budget.check_nodes, options=options), span
 
 
 def _cells_around(homes: Voxels, span: int, backend: Backend, budget: MemoryBudget) -> CellSet:

@@ -62,7 +62,8 @@ struct BallSet {
 
 // Less is nearer.
 __device__ inline f32 score(f32 squared, f32 radius) {
-    return SHAPE == SKIN ? sqrt(squared) - radius : SHAPE == FOG ? squared / square(radius) : squared;
+    if (SHAPE == SKIN) return sqrt(squared) - radius;
+    return SHAPE == FOG ? squared / square(radius) : squared;
 }
 
 // An integer that sorts as the float does.
@@ -72,7 +73,8 @@ __device__ inline i32 ordered(f32 value) {
 }
 
 // Two balls' squared distances differ by a linear function, so its least in a cell is at a corner.
-__device__ inline bool may_matter(const BallSet& balls, const Ball& own, const Ball& best, f32 half) {
+__device__ inline bool may_matter(const BallSet& balls, const Ball& own, const Ball& best,
+                                  f32 half) {
     if (!balls.reaches(own, half)) return false;
     const auto along = [&](f32 a, f32 b) { return (a - b) * (a + b) - 2 * half * fabs(a - b); };
     const f32 excess = along(own.x, best.x) + (along(own.y, best.y) + along(own.z, best.z));
@@ -158,8 +160,10 @@ KERNEL survey_cells(const __grid_constant__ BallSet balls, const __grid_constant
 
     const Ball best = balls.seen_from(cell, u32(leader));
     u32 share = 0;
-    for (i64 i = threadIdx.x; i < candidates.count; i += blockDim.x)
-        share += may_matter(balls, balls.seen_from(cell, candidates.row(cells, i)), best, cell.half);
+    for (i64 i = threadIdx.x; i < candidates.count; i += blockDim.x) {
+        const u32 row = candidates.row(cells, i);
+        share += may_matter(balls, balls.seen_from(cell, row), best, cell.half);
+    }
     share = warp_sum(share);
     if (lane_index() == 0) atomicAdd(&count, share);
     __syncthreads();
@@ -224,7 +228,8 @@ __device__ inline void for_each_pair(const BallSet& balls, const CellSet& leaves
 
 using Column = f32[Leaf::SPAN];
 
-__device__ inline void find_least_scores(const BallSet& balls, const CellSet& leaves, Column& least) {
+__device__ inline void find_least_scores(const BallSet& balls, const CellSet& leaves,
+                                         Column& least) {
     for (f32& value : least) value = FAR;
     if (balls.radii) {
         for_each_pair(balls, leaves, [&](int x, f32 squared, f32, f32 radius) {
@@ -234,7 +239,8 @@ __device__ inline void find_least_scores(const BallSet& balls, const CellSet& le
     }
     for_each_pair(balls, leaves,
                   [&](int x, f32 squared, f32, f32) { least[x] = fminf(least[x], squared); });
-    for (f32& value : least) value = score(value, balls.largest);  // which never falls as that grows
+    // A score never falls as the distance grows.
+    for (f32& value : least) value = score(value, balls.largest);
 }
 
 // Gives a bit for each voxel that is within a ball's radius of it, along the sheet.
