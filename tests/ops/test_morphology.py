@@ -53,6 +53,15 @@ def test_an_upper_tile_stays_a_tile_where_it_can(backend):
     assert erode(grid, backend, 10**12).header["active_voxels"] == 0
 
 
+@pytest.mark.parametrize("steps", [1, 3])
+def test_nothing_beyond_int32_is_active(backend, steps):
+    corner = np.array([-(2**31), 2**31 - 8, 0])
+    block = np.indices((8, 8, 8)).reshape(3, -1).T + corner
+    for grid in (grids.build(block, type="index"), dense.one_tile(Depth.LOWER, corner, 7)):
+        found = dense.on_both(backend, lambda b, grid=grid: erode(grid, b, steps, 6))
+        dense.assert_is(found, corner, np.pad(np.ones((8 - 2 * steps,) * 3, bool), steps))
+
+
 def test_fog_grows_by_zeros_and_keeps_its_inside(backend):
     fog = make_sphere(40, fog=True)
     grown = dense.on_both(backend, lambda b: dilate(fog, b))

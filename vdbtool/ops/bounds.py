@@ -29,14 +29,19 @@ def check_reach(
     grid: GridBuffer, region: Region, reach: Reach, remedy: str, backend: Backend
 ) -> None:
     """Refuse a result that leaves int32. The root's table nearly always settles it."""
-    origins = root_origin(grid.root_table["key"])
-    loose = int(origins.min(initial=0)), int(origins.max(initial=0)) + UPPER.span - 1
-    if _beyond(*reach(*loose)) is None:
+    if not may_leave(grid, reach):
         return
     for axis, (low, high) in zip("ijk", index_box(region, backend).T.tolist(), strict=True):
         if low <= high and (index := _beyond(*reach(low, high))) is not None:
             cause = f"the result would reach {axis} = {index:,}, beyond the 32-bit range (±2.1e+09)"
             raise VdbtoolError(f"{grid.source}: {cause}", remedy)
+
+
+def may_leave(grid: GridBuffer, reach: Reach) -> bool:
+    """Whether a result would leave int32 if every entry of the root's table were full."""
+    origins = root_origin(grid.root_table["key"])
+    loose = int(origins.min(initial=0)), int(origins.max(initial=0)) + UPPER.span - 1
+    return _beyond(*reach(*loose)) is not None
 
 
 def _beyond(low: int, high: int) -> int | None:

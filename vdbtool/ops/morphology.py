@@ -1,6 +1,7 @@
 """Dilate and erode."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LEAF
 from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.backend import Backend
 from vdbtool.ops import regions
-from vdbtool.ops.bounds import check_reach
+from vdbtool.ops.bounds import check_reach, may_leave
 from vdbtool.ops.fields import (
     carried,
     pack_field,
@@ -57,6 +58,8 @@ def erode(
         depth = min(done + 1, steps - done)
         outside = difference(_dilated(region, 1, axes, backend), region, backend)
         region = difference(region, _dilated(outside, depth, axes, backend), backend)
+        if not done and may_leave(grid, lambda low, high: (low - 1, high + 1)):
+            region = difference(region, _at_the_ends(field.region, backend), backend)
         done += depth
         advance(depth / steps)
     return pack_field(carried(field, region, backend), backend)
@@ -68,6 +71,16 @@ def _checked(grid: GridBuffer, steps: int, neighbors: int, doing: str) -> int:
     axes = axes_of(neighbors)
     refuse_level_set(grid, doing)
     return axes
+
+
+def _at_the_ends(region: Region, backend: Backend) -> Region:
+    """The voxels with a neighbour beyond int32. It is not active, and no region can hold it."""
+    leaves = regions.with_full(region.leaves, exposed_blocks(region, backend), backend)
+    local, planes = LEAF.slot_offset(np.arange(LEAF.slots)), backend.xp.zeros_like(leaves.masks)
+    for axis, end in product(range(3), (INT32_MIN, INT32_MAX)):
+        plane = np.packbits(local[:, axis] == end % LEAF.span, bitorder="little").view(np.uint64)
+        planes[leaves.origins[:, axis] == end & -LEAF.span] |= backend.asarray(plane)
+    return Region(backend.leaves.unite(leaves.origins, leaves.masks & planes), {})
 
 
 def _dilated(
@@ -146,6 +159,7 @@ def exposed_blocks(region: Region, backend: Backend) -> Array:
         for offset in offsets_of(1):
             beside, fits = _shifted(origins, offset * depth.span, backend)
             is_exposed[fits] |= covering(region, beside, depth, backend) == 0
+            is_exposed |= ~fits
         pieces = children(origins[is_exposed], depth, backend, _rim(depth))
     return pieces
 
