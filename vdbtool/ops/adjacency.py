@@ -3,11 +3,11 @@
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.errors import TooLargeError
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.walk import Walk
+from vdbtool.ops.budget import no_room
 from vdbtool.ops.neighborhoods import axes_of, offsets_of
 from vdbtool.ops.regions import Region
 from vdbtool.wording import byte_size
@@ -30,9 +30,7 @@ def neighbor_rows(grid: GridBuffer, backend: Backend, neighbors: int = 26) -> Ar
         numbers[places] = backend.xp.arange(len(places), dtype=np.int32)
         around = numbers[cells_around(Region(ordered, {}), leaves.origins, Depth.LOWER, backend)]
     if not backend.has_room(size := 8 * len(offsets) * leaves.voxel_count):
-        room = f"{byte_size(backend.free_memory())} of memory is available on {backend.name}"
-        cause = f"the neighbours' rows would take {byte_size(size)}, and {room}"
-        raise TooLargeError(cause, "filter the grid first")
+        raise no_room("the neighbours' rows", byte_size(size), backend, "filter the grid first")
     return backend.adjacent.neighbor_rows(leaves, around, offsets)
 
 

@@ -13,6 +13,15 @@ _NOT_WORTH_ASKING = 64 << 20  # bytes; asking what is free takes longer than a s
 _COUNT_ON = 8
 
 
+def no_room(
+    what: str, size: str, backend: Backend, remedy: str, limit: int | None = None
+) -> TooLargeError:
+    """The error for ``what``, which needs more memory than is free, or than a ``limit``."""
+    room = byte_size(min(backend.free_memory(), limit or 2**63))
+    cause = f"{what} would take {size}, and {room} of memory is available on {backend.name}"
+    return TooLargeError(cause, remedy)
+
+
 class MemoryBudget:
     """Refuses a grid before it is allocated. ``limit`` applies if it is less than what is free."""
 
@@ -46,7 +55,4 @@ class MemoryBudget:
         return size < _NOT_WORTH_ASKING or self._backend.has_room(size)
 
     def _refusal(self, size: str) -> TooLargeError:
-        room = min(self._backend.free_memory(), self._limit or 2**63)
-        available = f"{byte_size(room)} of memory is available on {self._backend.name}"
-        cause = f"the grid would take {size}, and {available}"
-        return TooLargeError(cause, self._remedy)
+        return no_room("the grid", size, self._backend, self._remedy, self._limit)

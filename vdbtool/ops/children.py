@@ -15,7 +15,7 @@ from vdbtool.ops.boxes import Boxes, box_pieces, cut, tile_boxes
 from vdbtool.ops.budget import MemoryBudget
 from vdbtool.ops.fields import VoxelField, rows_of
 from vdbtool.ops.grouping import Grouping
-from vdbtool.ops.regions import Region, full_masks
+from vdbtool.ops.regions import Region, distinct
 
 CROP = "crop the grid first"
 _CHILD_BYTES, _WEIGHTED_CHILD_BYTES = 8, 64  # at least, while they are grouped
@@ -108,7 +108,7 @@ def divide_tiles(field: VoxelField, factor: int, backend: Backend) -> TileParts:
         if not len(boxes.rows):
             break
         corners = (boxes.low // side * depth.span).astype(np.int32)
-        cubes = backend.leaves.unite(corners, full_masks(len(corners), backend)).origins
+        cubes = distinct(corners, backend)
         cube_of = backend.leaves.find(cubes, corners)
         model = xp.empty(len(cubes), np.int64)
         model[cube_of] = boxes.rows  # any will do, since in a tile they are all alike
@@ -148,8 +148,7 @@ def _storage_places(region: Region, backend: Backend) -> Array:
     """For each row, the uint32 place of its leaf or tile among all leaves and tiles."""
     xp, leaves = backend.xp, region.leaves
     origins = xp.concatenate([leaves.origins, *(region.tiles[d] for d in sorted(region.tiles))])
-    ordered = backend.leaves.unite(origins, full_masks(len(origins), backend)).origins
-    places = backend.leaves.find(ordered, origins).astype(np.uint32)
+    places = backend.leaves.find(distinct(origins, backend), origins).astype(np.uint32)
     leaf_of = backend.walk.list_bits(leaves.masks) >> 9
     return xp.concatenate([places[:1], places[leaf_of], places[len(leaves.origins) :]])
 

@@ -7,7 +7,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from vdbtool.arrays import Array, to_host
-from vdbtool.errors import TooLargeError, UsageError
+from vdbtool.errors import UsageError
 from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, node_layout
@@ -15,10 +15,19 @@ from vdbtool.grid.volume import Leaves
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU
 from vdbtool.kernels.walk import Walk
+from vdbtool.ops.budget import no_room
 from vdbtool.ops.conditions import Box
 from vdbtool.ops.expression import Term
 from vdbtool.ops.fields import VoxelField, unpack_field
-from vdbtool.ops.regions import LEAF_BYTES, Region, children, covering, full_masks, region_of
+from vdbtool.ops.regions import (
+    LEAF_BYTES,
+    Region,
+    children,
+    covering,
+    distinct,
+    full_masks,
+    region_of,
+)
 from vdbtool.ops.restriction import restrict
 from vdbtool.ops.voxel_conditions import VoxelCondition
 from vdbtool.threads import blocks
@@ -100,7 +109,7 @@ def _sifted(
     for below, depth in ((Depth.LOWER, Depth.UPPER), (Depth.UPPER, Depth.ROOT)):
         parts = np.concatenate([unsettled[:0], *whole[below]]) & -depth.span
         parts = parts[to_host(covering(field.region, backend.asarray(parts), depth, backend)) > 0]
-        holders = CPU.leaves.unite(parts, full_masks(len(parts), CPU)).origins
+        holders = distinct(parts, CPU)
         counts = np.bincount(CPU.leaves.find(holders, parts))
         whole[depth].append(holders[counts == LEVELS[below].slots])
     return {d: [*map(backend.asarray, parts)] for d, parts in whole.items()}, origins, masks
@@ -125,9 +134,8 @@ def _settled(
             unsettled.append(origins)
             size, seen = size + len(origins) * leaf_bytes, seen + len(origins) * LEAF.slots
             if len(origins) and not backend.has_room(size):
-                need, room = byte_size(size * volume // seen), byte_size(backend.free_memory())
-                cause = f"the split tiles would take about {need}, and {backend.name} has {room}"
-                raise TooLargeError(f"{cause} of memory available", _REMEDY)
+                need = f"about {byte_size(size * volume // seen)}"
+                raise no_room("the split tiles", need, backend, _REMEDY)
             return
         slots = LEVELS[below := Depth(depth - 1)].slots
         for span in blocks(len(origins), _CUBES // slots):

@@ -24,7 +24,7 @@ from vdbtool.ops.conditions import mark_rows
 from vdbtool.ops.convert import widened
 from vdbtool.ops.expression import parse_condition
 from vdbtool.ops.pack import pack
-from vdbtool.ops.regions import Region, covering, full_masks, split, union
+from vdbtool.ops.regions import Region, covering, distinct, full_masks, split, union
 from vdbtool.ops.unpack import unpack
 from vdbtool.threads import blocks
 
@@ -153,8 +153,7 @@ def _volume_of(info: GridInfo, cells: Region, keys_at: _KeysAt, backend: Backend
 
 
 def _in_order(origins: Array, keys: Array, backend: Backend) -> tuple[Array, Array]:
-    ordered = backend.leaves.unite(origins, full_masks(len(origins), backend)).origins
-    moved = backend.xp.empty_like(keys)
+    ordered, moved = distinct(origins, backend), backend.xp.empty_like(keys)
     moved[backend.leaves.find(ordered, origins)] = keys
     return ordered, moved
 

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, pack_bits
 from vdbtool.errors import UsageError
 from vdbtool.grid.access import LEVELS, TILE_DEPTHS, Depth
 from vdbtool.grid.buffer import GridBuffer
@@ -78,7 +78,7 @@ def _at_the_ends(region: Region, backend: Backend) -> Region:
     leaves = regions.with_full(region.leaves, exposed_blocks(region, backend), backend)
     local, planes = LEAF.slot_offset(np.arange(LEAF.slots)), backend.xp.zeros_like(leaves.masks)
     for axis, end in product(range(3), (INT32_MIN, INT32_MAX)):
-        plane = np.packbits(local[:, axis] == end % LEAF.span, bitorder="little").view(np.uint64)
+        plane = pack_bits(local[None, :, axis] == end % LEAF.span)
         planes[leaves.origins[:, axis] == end & -LEAF.span] |= backend.asarray(plane)
     return Region(backend.leaves.unite(leaves.origins, leaves.masks & planes), {})
 

@@ -48,8 +48,7 @@ def region_of(leaves: Leaves, tiles: Mapping[Depth, Iterable[Array]], backend: B
             origins = backend.xp.concatenate(parts)
             origins = origins[covering(region, origins, depth, backend) == 0]
             if len(origins):
-                ordered = backend.leaves.unite(origins, full_masks(len(origins), backend)).origins
-                region = Region(leaves, {depth: ordered, **region.tiles})
+                region = Region(leaves, {depth: distinct(origins, backend), **region.tiles})
     if not region.tiles:
         return region
     outside = covering(region, leaves.origins, Depth.LOWER, backend) == 0
@@ -107,8 +106,7 @@ def split(region: Region, around: Region, backend: Backend) -> Region:
     for depth in reversed(TILE_DEPTHS):
         origins = xp.concatenate([pieces, region.tiles.get(depth, pieces[:0])])
         finer = [around.leaves.origins, *(t for d, t in around.tiles.items() if d < depth)]
-        holders = xp.concatenate(finer) & -depth.span
-        holders = backend.leaves.unite(holders, full_masks(len(holders), backend)).origins
+        holders = distinct(xp.concatenate(finer) & -depth.span, backend)
         is_met = backend.leaves.find(holders, origins) >= 0
         tiles[depth], pieces = [origins[~is_met]], children(origins[is_met], depth, backend)
     return region_of(with_full(region.leaves, pieces, backend), tiles, backend)
@@ -128,6 +126,11 @@ def with_full(leaves: Leaves, origins: Array, backend: Backend) -> Leaves:
     """``leaves``, and leaves at ``origins`` in which every voxel is active."""
     join, masks = backend.xp.concatenate, full_masks(len(origins), backend)
     return backend.leaves.unite(join([leaves.origins, origins]), join([leaves.masks, masks]))
+
+
+def distinct(origins: Array, backend: Backend) -> Array:
+    """The origins of leaves or tiles, in storage order and without repeats."""
+    return backend.leaves.unite(origins, full_masks(len(origins), backend)).origins
 
 
 def full_masks(count: int, backend: Backend) -> Array:
