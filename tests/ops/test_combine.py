@@ -91,3 +91,12 @@ def test_a_point_grid_keeps_its_points(backend, operation):
     expected = grids.build(xyz[kept], attributes={k: v[kept] for k, v in attributes.items()})
     found = grids.points_of(combine(operation, grids.own("points"), other, backend), backend)
     np.testing.assert_equal(found, grids.points_of(expected))
+
+
+def test_a_union_of_values_says_only_what_holds_of_both(backend):
+    def grid(x, channel):
+        return grids.build([[x, 0, 0.25]] * 2, type="float", channels=[channel])
+
+    alike, mixed = (combine("union", grid(0, "count"), grid(1, c), backend) for c in ("count", "z"))
+    coarse = [vdbtool.Grid(united).coarsen().channels for united in (alike, mixed)]
+    assert (coarse[0]["count"].tolist(), coarse[1]["value"].tolist()) == ([4], [1.125])

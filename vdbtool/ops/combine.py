@@ -63,6 +63,9 @@ def combine(operation: str, first: GridBuffer, second: GridBuffer, backend: Back
 def _united(operation: str, a: VoxelField, b: VoxelField, backend: Backend) -> VoxelField:
     if operation == "change" or not _holds(a, b):
         a, b = as_index(a, backend), as_index(b, backend)
+    elif b.holds_values and "value" in (notes := a.info.notes or {}):
+        value = _agreed(notes["value"], (b.info.notes or {}).get("value", {}), "name", "dtype")
+        a = a._replace(info=a.info._replace(notes={**notes, "value": value}))
     # A tile of the first stays whole unless the second has something to say within it.
     is_told = operation == "change" or _adds_columns(b, a)
     own = regions.split(a.region, b.region, backend) if is_told else a.region
@@ -139,10 +142,13 @@ def _common(own: BlindArray, other: BlindArray) -> BlindArray:
         found = " and ".join(f"{a.dtype.base}{[*a.dtype.shape] or ''}" for a in (own, other))
         cause = f"the grids' channel {own.name!r} is {found}, and no type holds both"
         raise VdbtoolError(cause, "build it alike in both, or under two names")
-    agreed = {
-        k: v for k in ("source", "reduce") if (v := own.notes.get(k)) and v == other.notes.get(k)
-    }
-    return new_array(own.name, dtype, 0, BlindClass.CHANNEL, **agreed)
+    return new_array(own.name, dtype, 0, BlindClass.CHANNEL, **_agreed(own.notes, other.notes))
+
+
+def _agreed(own: Mapping[str, Any], other: Mapping[str, Any], *more: str) -> dict[str, Any]:
+    """What both grids' notes say of how some values were made, and under ``more`` keys."""
+    keys = "source", "reduce", *more
+    return {key: note for key in keys if (note := own.get(key)) and note == other.get(key)}
 
 
 def _common_dtype(own: np.dtype, other: np.dtype) -> np.dtype | None:

@@ -163,8 +163,12 @@ def carried(field: VoxelField, region: Region, backend: Backend) -> VoxelField:
 
 def without_point_count(field: VoxelField) -> VoxelField:
     """For a result that no longer stands for the points that the grid was built from."""
-    notes = field.info.notes and {k: v for k, v in field.info.notes.items() if k != "points"}
-    return field._replace(info=field.info._replace(notes=notes))
+    return field._replace(info=without_notes(field.info, "points"))
+
+
+def without_notes(info: GridInfo, *keys: str) -> GridInfo:
+    notes = info.notes and {key: note for key, note in info.notes.items() if key not in keys}
+    return info._replace(notes=notes)
 
 
 def pack_field(

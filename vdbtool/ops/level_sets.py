@@ -23,6 +23,7 @@ from vdbtool.ops.budget import MemoryBudget
 from vdbtool.ops.conditions import mark_rows
 from vdbtool.ops.convert import widened
 from vdbtool.ops.expression import parse_condition
+from vdbtool.ops.fields import without_notes
 from vdbtool.ops.pack import pack
 from vdbtool.ops.regions import Region, covering, distinct, full_masks, split, union
 from vdbtool.ops.unpack import unpack
@@ -111,8 +112,9 @@ class _LevelSet:
         return _active_where(active, keys, backend)
 
     def pack(self, info: GridInfo, cells: Region, keys_at: _KeysAt) -> GridBuffer:
-        """A new level set, with this one's long name if it has one."""
-        is_long = len(info.name.encode()) > MAX_NAME_BYTES
+        """A new level set, with this one's long name if it has one, and no count of points."""
+        info = without_notes(info, "points")
+        is_long = len(info.name.encode(errors="surrogateescape")) > MAX_NAME_BYTES
         names = [c for c in self.volume.columns if c.array.blind_class == BlindClass.GRID_NAME]
         budget = MemoryBudget(self._backend, info.grid_type, remedy=_SMALLER)
         budget.check_least(2 * cells.leaves.voxel_count * info.background_value.itemsize)
