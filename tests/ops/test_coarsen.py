@@ -260,3 +260,18 @@ def test_limits_are_errors(backend):
             operation(grids.own("index"), backend, 0)
         with pytest.raises(VdbtoolError, match=r"voxels would be too (large|small)"):
             operation(grids.own("index"), backend, 10**400)
+
+
+@pytest.mark.parametrize("kind", ["index", "float"])
+def test_only_a_sum_of_counts_is_a_number_of_points(kind):
+    grid = vdbtool.build(np.eye(3), 1, type=kind, channels=["count"], device="cpu")
+    for reduce, has_counts in (("sum", True), ("max", False), ("mean", False)):
+        histograms = grid.coarsen(2, f"count:{reduce}").stats()["histograms"]
+        assert bool(histograms.get("points_per_voxel")) == has_counts
+
+
+def test_of_two_counts_the_one_named_count_weighs_a_mean(backend):
+    one = grids.build([[0, 0, 0]], type="float", channels=["count"])
+    other = grids.build([[0, 0, 0], *[[0, 0, 1]] * 3], channels=["count", "z"])
+    both = vdbtool.Grid(one).combine(vdbtool.Grid(other))._buffer
+    assert vdbtool.Grid(coarsen(both, backend)).channels["z"].tolist() == [0.75]

@@ -1,7 +1,7 @@
 """Which reduction each channel of a grid gets when it is coarsened, and what it then is."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,7 @@ def _plan_values(field: VoxelField, request: _Request | None, backend: Backend) 
         return ChannelPlan(info, [_requested_array(channel, reduction)], [reduction])
     notes = info.notes or {}
     if request or "value" in notes:
-        value = {**notes.get("value", {}), "reduce": reduction.reduce}
+        value = _reduced_notes(notes.get("value", {}), reduction)
         # A float grid from a build notes its channel's type, which a merge holds the values to.
         is_wide_sum = reduction.reduce == "sum" and value.get("dtype") in ("uint32", "int64")
         if "dtype" in value and not (is_wide_sum or reduction.reduce in _CHOICES):
@@ -137,10 +137,18 @@ def _reduction_of(array: BlindArray, request: _Request, keeps_type: bool) -> Red
 
 def _requested_array(array: BlindArray, reduction: Reduction) -> BlindArray:
     """A channel that notes its new reduction, so that it carries on."""
-    notes = {k: v for k, v in array.notes.items() if k not in ("dtype", "components")}
-    notes["reduce"] = reduction.reduce
+    kept = {k: v for k, v in array.notes.items() if k not in ("dtype", "components")}
+    notes = _reduced_notes(kept, reduction)
     semantic = Semantic.UNKNOWN if reduction.reduce == "std" else None
     return new_array(array.name, reduction.dtype, 0, BlindClass.CHANNEL, semantic, **notes)
+
+
+def _reduced_notes(notes: Mapping[str, Any], reduction: Reduction) -> dict[str, Any]:
+    """The source ``count`` stands for a voxel's number of points, which only a sum still is."""
+    reduced = {**notes, "reduce": reduction.reduce}
+    if reduction.reduce != "sum" and notes.get("source") == "count":
+        del reduced["source"]
+    return reduced
 
 
 def _option(*words: str) -> str:

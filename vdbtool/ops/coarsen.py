@@ -12,7 +12,7 @@ from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.volume import Column
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.resampling import MAX_FACTOR
-from vdbtool.ops.children import CROP, Children, TiledChildren, divide_tiles
+from vdbtool.ops.children import CROP, Children, TiledChildren, TileParts, divide_tiles
 from vdbtool.ops.coarse_channels import ChannelPlan, is_count, plan_channels, wider_type
 from vdbtool.ops.convert import MisfitError, new_rows, store
 from vdbtool.ops.fields import VoxelField, pack_field, refuse_level_set, rows_of, unpack_field
@@ -61,11 +61,13 @@ class _Coarsening:
     def __init__(self, field: VoxelField, factor: int, plan: ChannelPlan, backend: Backend) -> None:
         self._field, self._factor, self._plan, self._backend = field, factor, plan, backend
         pieces, tiles = backend.resample.coarse_pieces(field.region.leaves, factor), {}
-        self._parts = parts = divide_tiles(field, factor, backend) if field.region.tiles else None
+        parts = divide_tiles(field, factor, backend) if field.region.tiles else None
         if parts:
             origins, masks = map(backend.xp.concatenate, zip(pieces, parts.pieces, strict=True))
             pieces, tiles = (origins, masks), parts.tiles
         self.region = Region(backend.leaves.unite(*pieces), tiles)
+        if field.columns and self.region.row_count > 1:
+            self._children = self._grouped(parts)  # a GPU does this while the grid is laid out
 
     def fill(self, number: int, out: Array) -> None:
         column, reduction = self._field.columns[number], self._plan.reductions[number]
@@ -87,13 +89,12 @@ class _Coarsening:
         else:
             reduce_into(reduction, values, self._children, out[1:], weights=weights)
 
-    @cached_property
-    def _children(self) -> Children:
+    def _grouped(self, parts: TileParts | None) -> Children:
         old, new = self._field.region, self.region
-        if self._parts:
+        if parts:
             picks = any(each.reduce in ("first", "last") for each in self._plan.reductions)
             return TiledChildren(
-                old, new, self._parts, self._factor, self._backend, in_storage_order=picks
+                old, new, parts, self._factor, self._backend, in_storage_order=picks
             )
         return Children(old.leaves, new.leaves, self._factor, self._backend)
 
@@ -101,9 +102,10 @@ class _Coarsening:
     def _mean_weights(self) -> Array | None:
         """Each child's count. Where none in a voxel has one, as after a dilation, all are equal."""
         children, backend = self._children, self._backend
-        column = next((column for column in self._field.columns if is_count(column.array)), None)
-        if column is None:
+        columns = {c.array.name: c for c in self._field.columns if is_count(c.array)}
+        if not columns:
             return children.volumes
+        column = columns.get("count") or next(iter(columns.values()))
         counts = backend.xp.empty(children.kept, _FLOAT)
         backend.rows.store(self._values(column), None, counts)
         if not backend.measure.all_true(counted := counts > 0):

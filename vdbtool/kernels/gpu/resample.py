@@ -41,7 +41,8 @@ def inherit(fine: Leaves, coarse: Leaves, factor: int, rows: Array, out: Array) 
 
 def group_by_two(fine: Leaves, coarse: Leaves) -> Pair:
     sets, count = (_leaves(fine), _leaves(coarse)), len(coarse.origins)
-    octants, totals = zeros(8 * count, np.uint32), zeros(count + 1, np.uint32)
+    zeroed = zeros(9 * count + 1, np.uint32)
+    octants, totals = zeroed[: 8 * count], zeroed[8 * count :]
     launch("resample.list_octants", len(fine.origins), *sets, octants, totals)
     firsts = totals.cumsum(dtype=np.uint32)
     order = cupy.empty(fine.voxel_count, np.uint32)
