@@ -248,6 +248,9 @@ def test_faults(backend, monkeypatch):
         find_mesh(own("index"), backend, channels=["z"])
     with pytest.raises(VdbtoolError, match="32-bit range"):
         find_mesh(build([[0.0, INT32_MAX, 0]], type="index"), backend)
+    with pytest.raises(VdbtoolError, match="damaged grid: its transform and the inverse"):
+        flat = Transform(np.eye(3), np.diag([1.0, 1, 0]), np.zeros(3))
+        find_mesh(dense_grid(distances(), distances() < 0, transform=flat), backend)
     with pytest.warns(VdbtoolWarning, match="within ±2, so this one may have holes"):
         find_mesh(make_sphere(5, fog=False), backend, -2.5)
     for room, what in (1000, "finding the surface"), (10**5, r"a mesh of \d,\d+ vertices"):

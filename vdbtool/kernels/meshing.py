@@ -57,8 +57,9 @@ class Vertices(NamedTuple):
 
 
 def vertex_matrices(transform: Transform) -> np.ndarray:
-    """(2, 3, 4): what takes a position, and what takes a gradient, to world space."""
-    parts = (transform.matrix, transform.origin), (transform.inverse.T, np.zeros(3))
+    """(2, 3, 4): what takes a position, and what takes a gradient's direction, to world space."""
+    turn = transform.inverse.T / np.abs(transform.inverse).max()  # so that no square overflows
+    parts = (transform.matrix, transform.origin), (turn, np.zeros(3))
     return np.stack([np.column_stack(part) for part in parts])
 
 

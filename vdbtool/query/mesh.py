@@ -51,8 +51,7 @@ def find_mesh(
     walk, stage = Walk(grid, backend, sort_root=True), backend.mesh
     grid, transform = walk.grid, grid.transform
     grid.check_keys()
-    if not (handedness := np.linalg.slogdet(transform.matrix)[0]):
-        raise grid.fault("its voxels have no volume")
+    mirrored = _is_mirrored(grid)
     readers = _chosen_channels(grid, channels, backend)
     threshold = threshold_of(walk, iso)
 
@@ -71,10 +70,19 @@ def find_mesh(
     size = count * each + cubes.triangles.total * _TRIANGLE_BYTES
     _check_room(grid, f"a mesh of {count:,} vertices", size, backend)
     vertices = stage.place_vertices(blocks, origins, around, cubes.edges, transform, bool(readers))
-    triangles = stage.connect(cubes, around, mirrored=handedness < 0)
+    triangles = stage.connect(cubes, around, mirrored)
     rows = {name: channel.read(vertices.voxels) for name, channel in readers.items()}
     iso = threshold.iso if threshold else None
     return Mesh(vertices.positions, triangles, vertices.normals, rows, iso)
+
+
+def _is_mirrored(grid: GridBuffer) -> bool:
+    """Vertices come from the matrix and normals from its inverse, so the two must agree."""
+    matrix, inverse = grid.transform.matrix, grid.transform.inverse
+    with np.errstate(all="ignore"):
+        if not np.abs(inverse @ matrix - np.eye(3)).max() < 1e-3:
+            raise grid.fault("its transform and the inverse of that do not agree")
+    return bool(np.linalg.slogdet(matrix)[0] < 0)
 
 
 def _near_blocks(walk: Walk, threshold: Threshold | None) -> Array:
