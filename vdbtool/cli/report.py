@@ -151,7 +151,7 @@ def _meaning(notes: dict[str, Any]) -> str:
     if source.count(",") >= _WIDEST_VECTOR:
         source = some_of(source.split(","), _WIDEST_VECTOR)
     if reduce and source != "count":
-        return f"({reduce} of {source})"
+        return f"({reduce} of {source})" if source else f"({reduce})"
     return f"({source})" if source else ""
 
 

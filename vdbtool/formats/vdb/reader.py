@@ -83,13 +83,13 @@ class VdbEntry:
         self._map = _read_map(cursor)
         self._start = cursor.data, cursor.position
         if parent:
-            self._parent = owner = earlier.get(parent)
-            if owner is None or owner.value_type != self.value_type or owner._parent:
+            owner = earlier.get(parent)
+            if owner is None or owner.value_type != self.value_type:
                 self.fault = damaged(
                     f"it shares the tree of {parent!r:.80}, which has no such tree"
                 )
             else:
-                self.fault = owner.fault
+                self._parent, self.fault = owner._parent or owner, owner.fault
 
     def _body(self, cursor: VdbCursor | None) -> VdbBody:
         cursor = cursor or VdbCursor(*self._start)
