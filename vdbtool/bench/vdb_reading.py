@@ -16,7 +16,7 @@ from vdbtool.bench.timing import Row, expect_rows
 from vdbtool.ops.sphere import make_sphere
 from vdbtool.wording import byte_size
 
-_RADIUS, _POINTS = 550, 10**7  # in voxels, of the sphere that stands for so many points: 90 MB
+_RADIUS, _POINTS = 575, 10**7  # in voxels, of the sphere that stands for so many points: 90 MB
 
 #: Writes the file again, to make it OpenVDB's own. Prints each reading's seconds and CPU seconds.
 _PEER = """

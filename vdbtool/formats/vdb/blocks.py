@@ -47,16 +47,18 @@ class BlockCodec:
         heads = (1 + _STATED * self.dtype.itemsize + _SELECTS * (slots // 8)).tolist()
         data, position, found = cursor.data, cursor.position, list[int]()
         item, every_slot = self._stored.itemsize, int(BlockMode.EVERY_SLOT)
+        has_length, half, read_length = self._has_length, self._half, _LENGTH.unpack_from
+        least_whole = every_slot if self._active_only else 0  # of the modes that store every slot
         try:
             for active in actives:
                 start = position + gap
                 if (mode := data[start]) > every_slot:
                     raise damaged(f"the values at byte {start:,} have the unknown mode {mode}")
                 position = start + heads[mode]
-                size = item * (active if self._active_only and mode != every_slot else slots)
+                size = item * (active if mode < least_whole else slots)
                 length = -size
-                if self._has_length and (size or not self._half):
-                    [length] = _LENGTH.unpack_from(data, position)
+                if has_length and (size or not half):
+                    [length] = read_length(data, position)
                     position += 8
                     if length <= 0 and length != -size:
                         raise damaged(f"the values at byte {start:,} have the wrong size")
@@ -87,7 +89,7 @@ class BlockCodec:
         for n in range(2):
             pairs[stated > n, n] = gather(data, starts[stated > n] + 1 + n * width, self.dtype)
         values = np.empty((len(starts), slots), self.dtype)
-        values[:] = pairs[:, :1]
+        values[~selects] = pairs[~selects, :1]
         masks = gather(data, (starts + 1 + stated * width)[selects], masks_dtype(slots))
         second = unpack_bits(masks).reshape(len(masks), slots, *[1] * len(self.dtype.shape))
         values[selects] = np.where(second, pairs[selects, 1:], pairs[selects, :1])

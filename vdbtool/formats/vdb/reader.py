@@ -110,11 +110,8 @@ def list_grids(content: np.ndarray, source: str) -> list[VdbEntry]:
         try:
             entry.find(cursor, has_offsets, earlier)
         except VdbtoolError as error:
-            lost = (
-                f", so the {later:,} after it cannot be found"
-                if (later := count - number - 1)
-                else ""
-            )
+            later = count - number - 1
+            lost = f", so the {later:,} after it cannot be found" if later else ""
             entry.fault = (VdbtoolError if later else type(error))(error.cause + lost, error.remedy)
             entry.hides_others = True
             break

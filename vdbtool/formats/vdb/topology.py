@@ -132,9 +132,8 @@ class VdbLeaves:
         else:
             actives = np.bitwise_count(tree.masks).sum(axis=1).tolist()
             self._leaves = tree.codec.find(cursor, LEAF.slots, actives, gap=LEAF_MASK.itemsize)
-            check_masks(
-                tree, gather(tree.data, self._leaves["mode"] - LEAF_MASK.itemsize, LEAF_MASK)
-            )
+            starts = self._leaves["mode"] - LEAF_MASK.itemsize
+            check_masks(tree, gather(tree.data, starts, LEAF_MASK))
 
     def values(self) -> np.ndarray | None:
         """(leaves, 512, ...). A mask grid has none."""
@@ -142,7 +141,7 @@ class VdbLeaves:
         if tree.value_type in ("bool", "mask"):
             return unpack_bits(self._leaves["values"].copy()) if tree.value_type == "bool" else None
         values = np.empty((tree.counts.leaf, LEAF.slots), tree.codec.dtype)
-        order = np.argsort(self._leaves["size"], kind="stable")  # which Blosc is quickest in
+        order = np.argsort(self._leaves["size"], kind="stable")  # see `unblosc`
 
         def decode(batch: slice) -> None:
             rows = order[batch]
