@@ -85,9 +85,7 @@ class VdbEntry:
         if parent:
             owner = earlier.get(parent)
             if owner is None or owner.value_type != self.value_type:
-                self.fault = damaged(
-                    f"it shares the tree of {parent!r:.80}, which has no such tree"
-                )
+                self.fault = damaged(f"it shares the tree of {parent!r:.80}, which is missing")
             else:
                 self._parent, self.fault = owner._parent or owner, owner.fault
 
