@@ -10,7 +10,7 @@ import pytest
 
 import vdbtool
 from tests import grids
-from tests.ops.dense import assert_valid
+from tests.ops.dense import assert_valid, small_references
 from tests.query.test_damage import KINDS, damaged
 from vdbtool.formats.nvdb.reader import read_grid
 from vdbtool.grid.columns import is_level_set
@@ -85,7 +85,7 @@ def test_nanovdb_validates_fog_and_level_sets(tool, cli_here, tmp_path):
 def test_every_reference_grid_is_an_input(shared, device, command):
     """But for a level set that would be spoiled, and a result that leaves int32 or is slow."""
     clouds = [read_grid(path) for path in sorted((shared / "grids").glob("*.gz"))]
-    for stored in (*(grid for grid, _ in grids.references(shared)), *clouds):
+    for stored in (*(grid for grid, _ in small_references(shared)), *clouds):
         given, method = vdbtool.Grid(stored), COMMANDS[command]
         if is_level_set(stored) and command.startswith(RESHAPING):
             with pytest.raises(vdbtool.VdbtoolError, match="a level set's values are distances"):
@@ -135,10 +135,10 @@ def test_damage_that_an_operation_would_copy_is_refused(cli_here, a):
     assert b"checksum" in cli_here("dilate", a, "-o", "b.nvdb").stderr
 
 
-def test_the_pipeline_that_drops_specks(cli, tmp_path):
+def test_the_pipeline_that_drops_specks(cli, cli_here, tmp_path):
     block = np.indices((4, 4, 4)).reshape(3, -1).T
     np.save(tmp_path / "scan.npy", np.float32([*block, *block[:49] + 9, [-7, 0, 0]]) * 0.2)
-    built = cli("build", "scan.npy", "-s", 0.2, "--channel", "count", "-o", "-")
+    built = cli_here("build", "scan.npy", "-s", 0.2, "--channel", "count", "-o", "-")
     labeled = cli("label", "-", stdin=built.stdout)
     cli("filter", "-", "--where", "component_size >= 50", "-o", "clean.nvdb", stdin=labeled.stdout)
     clean = vdbtool.load(tmp_path / "clean.nvdb")

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 import vdbtool
+from tests import grids
 from vdbtool.arrays import to_host
 from vdbtool.grid.access import Depth
 from vdbtool.grid.blind import new_array
@@ -57,6 +58,11 @@ def grid_of(dense, kind="index", name="v"):
     tiles = {Depth.LOWER: [(8 * np.argwhere(uniform) + dense.corner).astype(np.int32)]}
     region = region_of(leaves, tiles, CPU)
     return packed(region, dense.values[tuple((places_of(region) - dense.corner).T)], kind, name)
+
+
+def small_references(shared):
+    """NanoVDB's grids, but for a large fog. A small one has tiles at every depth."""
+    return [pair for pair in grids.references(shared) if pair[1]["name"] != "fog_big"]
 
 
 def one_tile(depth, origin, value, kind="index"):

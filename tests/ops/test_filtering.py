@@ -184,7 +184,7 @@ def test_a_level_set_keeps_its_signs(backend):
 
 
 def test_nanovdbs_grids_of_every_type(backend, shared):
-    for grid, _ in grids.references(shared):
+    for grid, _ in dense.small_references(shared):
         ijk = voxels(grid)
         keep = ijk.sum(axis=1) % 3 > 0
         result = filtered(grid, backend, keep=keep)

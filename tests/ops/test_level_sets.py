@@ -1,5 +1,7 @@
 """CSG against minima and maxima of what lookups find in the two level sets."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
@@ -24,8 +26,14 @@ BOX = (-28, -28, -28), (72, 60, 60)
 each_operation = pytest.mark.parametrize("operation", PLAIN)
 
 
+@cache
 def sphere(radius, center=(0, 0, 0), half_width=3, fog=False):
     return make_sphere(radius, fog=fog, center=center, half_width=half_width)
+
+
+@cache
+def in_box(grid):
+    return dense.window(grid, *BOX)
 
 
 def one_leaf(values, kind=GridType.FLOAT, background=3, tiles=None):
@@ -52,7 +60,7 @@ def combined(operation, first, second, backend):
 def test_two_spheres(backend, operation, widths):
     pair = sphere(22.5, (0, 0, 0), widths[0]), sphere(19, (17.3, 2, -1), widths[1])
     found, band = combined(operation, *pair, backend), min(widths)
-    expected = PLAIN[operation](*(dense.window(grid, *BOX)[1] for grid in pair)).clip(-band, band)
+    expected = PLAIN[operation](*(in_box(grid)[1] for grid in pair)).clip(-band, band)
     active, values = dense.window(found, *BOX)
     assert np.array_equal(values, expected) and np.array_equal(active, abs(expected) < band)
     assert found.header["active_voxels"] == active.sum()
@@ -99,8 +107,8 @@ def test_halves(backend):
 
 @pytest.mark.parametrize("operation", ["intersection", "difference"])
 def test_another_kind_of_grid_takes_voxels_and_leaves_signs(backend, operation):
-    surface, fog = sphere(22.5), sphere(24, (17, 2, -1), fog=True)
-    (band, values), (within, _) = dense.window(surface, *BOX), dense.window(fog, *BOX)
+    surface, fog = sphere(22.5, (0, 0, 0), 3), sphere(24, (17, 2, -1), fog=True)
+    (band, values), (within, _) = in_box(surface), in_box(fog)
     active, found = dense.window(combined(operation, surface, fog, backend), *BOX)
     assert np.array_equal(active, band & (within == (operation == "intersection")))
     assert np.array_equal(found, np.where(active, values, np.where(values < 0, -3, 3)))

@@ -75,7 +75,7 @@ def test_fog_grows_by_zeros_and_keeps_its_inside(backend):
 
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_every_type_of_grid_keeps_its_values(shared, backend):
-    for grid, answers in grids.references(shared):
+    for grid, answers in dense.small_references(shared):
         if grid.grid_class.name == "LEVEL_SET" or grid.header["tile_counts"][2]:
             continue
         eroded = erode(grid, backend)

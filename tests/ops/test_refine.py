@@ -11,6 +11,7 @@ from tests.ops.dense import (
     on_both,
     one_tile,
     places_of,
+    small_references,
     window,
 )
 from vdbtool.arrays import to_host
@@ -53,8 +54,8 @@ def test_rows_of_any_size_are_copied(backend, width, dtype):
 
 @pytest.mark.filterwarnings("ignore:.*left out")
 def test_coarsening_gives_every_type_of_grid_back(shared, backend):
-    for grid, answers in grids.references(shared):
-        if grid.grid_class.name == "LEVEL_SET" or answers["name"] in ("extreme", "fog_big"):
+    for grid, answers in small_references(shared):
+        if grid.grid_class.name == "LEVEL_SET" or answers["name"] == "extreme":
             continue
         fine = refine(grid, backend)
         same = refine(grid, CPU, 1)
