@@ -52,7 +52,7 @@ class NewGrid:
         found = None if tiles else leaves.parents
         self._parents = uppers, lowers = found or _parents(leaves, tiles, backend)
         depths = TILE_DEPTHS if tiles else ()
-        active = [int(tiles[depth].active.sum()) if depth in tiles else 0 for depth in depths]
+        active = [_count_active(tiles[depth], backend) if depth in tiles else 0 for depth in depths]
         self._plan = plan = GridPlan(
             info,
             NodeCounts(len(uppers), len(lowers), len(leaves.origins)),
@@ -76,6 +76,11 @@ class NewGrid:
             put_bytes(data, offset, patch)
         is_plain = volume.firsts is None and not volume.tiles
         return GridBuffer(data, as_built=is_plain and plan.info.grid_type == GridType.INDEX)
+
+
+def _count_active(tiles: Tiles, backend: Backend) -> int:
+    """CuPy's own ``sum`` takes seconds to compile."""
+    return len(tiles.active) - int(backend.measure.histogram(tiles.active.view("u1"))[0])
 
 
 def _parents(leaves: Leaves, tiles: Mapping[Depth, Tiles], backend: Backend) -> Parents:

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair, run_heads, starts_of
+from vdbtool.arrays import Array, Pair, run_heads, starts_of, unpack_bits
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, LOWER, UPPER
 from vdbtool.grid.order import first_children, order_keys
 from vdbtool.grid.volume import Leaves, Parents
 from vdbtool.kernels.cpu.dilation import dilated_pieces
-from vdbtool.kernels.cpu.masks import running_totals
+from vdbtool.kernels.cpu.masks import count_bits, running_totals
 from vdbtool.kernels.cpu.walk import bit_starts, list_bits
+from vdbtool.threads import blocks, in_threads
+
+_LEAVES_AT_ONCE = 1 << 10
 
 
 def unite(origins: Array, masks: Array) -> Leaves:
@@ -77,14 +80,24 @@ def carry(
     A new leaf whose ``tile_rows`` is not 0 has that row throughout. Any other voxel gets row 0 if
     ``fills``, and is otherwise left alone.
     """
-    if fills:
-        out[1 : 1 + new.voxel_count] = rows[0]
-    masks = new.masks & masks_at(old, new.origins)
-    both = Leaves(new.origins, masks, *bit_starts(masks))
-    out[1 + voxel_map(both, new)] = rows.take(1 + voxel_map(both, old), axis=0)
-    if tile_rows is not None and tile_rows.any():
-        sources = tile_rows.repeat(np.diff(new.starts))
-        out[1 + np.flatnonzero(sources)] = rows.take(sources[sources > 0], axis=0)
+    found = find(old.origins, new.origins)
+    old_masks, old_starts = _take_masks(old, found), old.starts.take(found)
+
+    def carry_some(span: slice) -> None:
+        own = out[1 + new.starts[span.start] : 1 + new.starts[span.stop]]
+        if fills:
+            own[...] = rows[0]
+        active, had = unpack_bits(new.masks[span]), unpack_bits(old_masks[span])
+        counts = count_bits(old_masks[span])
+        old_rows = np.arange(1, 1 + counts.sum()) + (
+            old_starts[span] - starts_of(counts)[:-1]
+        ).repeat(counts)
+        own[had[active]] = rows.take(old_rows[active[had]], axis=0)
+        if tile_rows is not None and tile_rows[span].any():
+            sources = tile_rows[span].repeat(np.diff(new.starts[span.start : span.stop + 1]))
+            own[sources > 0] = rows.take(sources[sources > 0], axis=0)
+
+    in_threads(carry_some, blocks(len(found), _LEAVES_AT_ONCE))
 
 
 def parents(ijk: Array) -> Parents:

@@ -44,13 +44,25 @@ def write_leaves(out: Array, volume: Volume) -> Extents:
         boxes[span][~used] = EMPTY_BOX
         _write_contents(leaves, volume, span)
         if ranges is not None:
-            values, active = leaves["values"], unpack_bits(masks[span])
-            for end, unused in enumerate(empty_range(nodes.value)):
-                ranges[span, end] = row_ranges(np.where(active, values, unused))[:, end]
+            ranges[span] = _leaf_ranges(leaves["values"], masks[span])
             _write_ranges(leaves, ranges[span], info)
 
     in_threads(write, blocks(len(origins), _BLOCK_BYTES // nodes.leaf.itemsize))
     return Extents(origins, boxes, ranges)
+
+
+def _leaf_ranges(values: Array, masks: Array) -> Array:
+    """(leaves, 2): the least and the greatest active value."""
+    active, counts = unpack_bits(masks), np.bitwise_count(masks).sum(axis=1, dtype=np.int64)
+    ranges = np.tile(empty_range(values.dtype), (len(values), 1))
+    taken, used = values[active], counts > 0
+    for end, pick in enumerate((np.minimum, np.maximum)):
+        ranges[used, end] = pick.reduceat(taken, (counts.cumsum() - counts)[used])
+    if values.dtype.kind == "f":  # whose NaN and -0 need more care
+        rows = np.flatnonzero(~(abs(ranges) > 0).all(axis=1))
+        for end, unused in enumerate(empty_range(values.dtype)):
+            ranges[rows, end] = row_ranges(np.where(active[rows], values[rows], unused))[:, end]
+    return ranges
 
 
 def _write_contents(leaves: Array, volume: Volume, span: slice) -> None:
