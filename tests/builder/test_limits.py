@@ -62,7 +62,7 @@ def test_dropped_points_and_empty_clouds_are_cautions(device):
         ({"resolution": 1}, "from 2"),
         ({"points_per_voxel": 0}, "at least 1"),
         ({"origin": (0, np.nan, 0)}, "three numbers"),
-        ({"type": "fog"}, "unknown type 'fog'"),
+        ({"type": "smoke"}, "unknown type 'smoke'"),
         ({"type": "index", "encoding": "voxel8"}, "is for point grids"),
         ({"name": "n" * 256}, "at most 255 bytes"),
         ({"device": "tpu"}, "unknown device"),

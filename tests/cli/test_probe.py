@@ -111,7 +111,11 @@ def test_lines_before_a_bad_one_are_answered(cli, grid):
 @pytest.mark.parametrize(
     ("arguments", "code", "cause"),
     [
-        (["index.nvdb", "0.5,0,0"], 2, "--world for a world position, or --sample"),
+        (
+            ["index.nvdb", "0.5,0,0"],
+            2,
+            "--world for a world position, or probe a fractional voxel with --sample",
+        ),
         (["index.nvdb", "1,2"], 2, "three finite numbers"),
         (["index.nvdb", "--wrold", "1,2,3"], 2, "No such option: --wrold"),
         (["index.nvdb", "1,2,3", "--points"], 1, "index grids hold no points"),

@@ -137,9 +137,9 @@ def _connections(process):
 def _kill_a_worker_that_writes(job, mark):
     deadline = time.monotonic() + 120
     while job.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
-        for worker in job.children():
-            with suppress(psutil.Error, OSError):
-                paths = [file.path for file in worker.open_files()]
+        for worker in job.children() * 200:  # a file is open only briefly, and psutil is slow
+            with suppress(psutil.Error, OSError), os.scandir(f"/proc/{worker.pid}/fd") as files:
+                paths = map(os.readlink, files)
                 if any(mark in path and "dask" not in path.partition(mark)[2] for path in paths):
                     worker.send_signal(signal.SIGKILL)
                     return worker.pid

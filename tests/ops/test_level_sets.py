@@ -129,7 +129,7 @@ def test_a_background_that_is_not_outside_is_refused(backend):
 
 def test_a_result_keeps_an_odd_name_and_states_no_count_of_points(backend):
     built = grids.build([[0, 0, 0]], type="level-set")
-    built.name = "caf\udce9"  # as --name gives bytes that are not UTF-8
+    built = built.renamed("caf\udce9")  # as --name gives bytes that are not UTF-8
     for other in (built, grids.build([[2, 0, 0]], type="index")):
         found = combined("intersection", built, other, backend)
         assert found.header["name"] == b"caf\xe9" and "points" not in found.notes

@@ -108,8 +108,8 @@ def build(
         if cloud.crs or cloud.las:
             box = built.grid.header["world_box"]
             warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las, built.voxel_size)
-    warn_of_points("", built.totals.points, built.dropped, filtered)
-    return Grid(built.grid)
+        warn_of_points("", built.totals.points, built.dropped, filtered)
+        return Grid(built.grid)
 
 
 def load(path: StrPath, *, grid: str | int | None = None, device: str = "cpu") -> Grid:

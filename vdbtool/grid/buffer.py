@@ -73,7 +73,16 @@ class GridBuffer:
     def moved(self, move: Callable[[Array], Array]) -> "GridBuffer":
         """This grid with its bytes where ``move`` puts them."""
         data = move(self.data)
-        return self if data is self.data else GridBuffer(data, self.source, self.as_built)
+        if data is self.data:
+            return self
+        moved = GridBuffer(data, self.source, self.as_built)
+        return moved.renamed(self.name) if "name" in vars(self) else moved
+
+    def renamed(self, name: str) -> "GridBuffer":
+        """The same bytes, from which an operation will make a grid of another name."""
+        renamed = GridBuffer(self.data, self.source, self.as_built)
+        renamed.name = name
+        return renamed
 
     @cached_property
     def header(self) -> np.void:

@@ -48,7 +48,9 @@ def operate(
     watching = {"advance": progress.advance} if task.has_progress else {}
 
     def work(backend: Backend) -> GridBuffer:
-        result = task.work(_named(first, name, backend), *others, backend, **watching)
+        result = task.work(
+            first if name is None else first.renamed(name), *others, backend, **watching
+        )
         backend.synchronize()
         return result
 
@@ -76,13 +78,6 @@ def _most_leaves(grid: GridBuffer, task: GridTask) -> int:
     sides = [LEAF.span, *(high - low + 1 for low, high in grid.root["box"].T.tolist())]
     of_leaf, *of_box = (max(0, side) * task.factor + 2 * task.reach for side in sides)
     return max(count, min(count * of_leaf**3, math.prod(of_box)) // LEAF.slots)
-
-
-def _named(grid: GridBuffer, name: str | None, backend: Backend) -> GridBuffer:
-    """The grid on ``backend``, under the name that an operation will give to its result."""
-    named = GridBuffer(backend.asarray(grid.data), grid.source)
-    named.name = grid.name if name is None else name
-    return named
 
 
 def _report(result: GridBuffer, inputs: Sequence[GridBuffer]) -> dict[str, Any]:
