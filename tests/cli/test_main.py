@@ -58,7 +58,7 @@ def test_a_closed_pipe_ends_quietly(samples):
         ("vdbtool build --res", ["--resolution"]),
         ("vdbtool build --type p", ["points"]),
         ("vdbtool export a --format la", ["las", "laz"]),
-        ("vdbtool bench s", ["sort", "surfaces", "stats"]),
+        ("vdbtool bench s", ["surfaces", "sort", "stats"]),
     ],
 )
 def test_shell_completion(cli, typed, offered):

@@ -48,9 +48,8 @@ def operate(
     watching = {"advance": progress.advance} if task.has_progress else {}
 
     def work(backend: Backend) -> GridBuffer:
-        result = task.work(
-            first if name is None else first.renamed(name), *others, backend, **watching
-        )
+        named = first if name is None else first.renamed(name)
+        result = task.work(named.moved(backend.asarray), *others, backend, **watching)
         backend.synchronize()
         return result
 
