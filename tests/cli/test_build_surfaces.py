@@ -29,6 +29,17 @@ def test_the_command_builds_what_python_does(cli_here, device):
     assert report["active_voxels"] == expected.header["active_voxels"]
 
 
+def test_the_report_accounts_for_every_point(cli_here, tmp_path, device):
+    rows = "0,0,0,1,0,0,1 1,0,0,0,0,0,1 nan,0,0,0,0,0,1 2,0,0,nan,0,0,1 3,0,0,1,0,0,0 9,0,0,0,0,0,1"
+    (tmp_path / "p.csv").write_text("\n".join(["x,y,z,r,nx,ny,nz", *rows.split()]))
+    flags = "build p.csv -s 0.5 --type level-set --radius r --from-normals --where x<9".split()
+    report = json.loads(cli_here(*flags, "--device", device, "--json").stdout)
+    assert (report["points"], report["dropped"], report["filtered"]) == (1, 4, 1)
+    said = cli_here(*flags, "--device", device).stderr.decode()
+    assert "dropped 1 point with a coordinate" in said and "; 1 point in " in said
+    assert said.endswith("; 1 point filtered out; 3 points left out\n")
+
+
 def test_each_file_gets_its_pose_and_the_default_size(cli_here, tmp_path):
     (tmp_path / "poses.txt").write_text("1 0 0 0 0 1 0 0 0 0 1 0\n1 0 0 50 0 1 0 0 0 0 1 0\n")
     flags = "--type", "fog", "--each", "--poses", "poses.txt", "-o", "out"

@@ -35,6 +35,7 @@ class Built(NamedTuple):
     dropped: int
     voxel_size: VoxelSize
     sort: SortChoice | None
+    unusable: int = 0  #: points of a surface with no radius or normal; not among the ``dropped``
 
 
 def build_grid(
@@ -68,7 +69,8 @@ def build_grid(
 
             grid, cells = build_surface(cloud, options, transform, backend, memory_limit, lap)
             totals = Totals(grid.counts, int(grid.header["active_voxels"]), cells.kept)
-            return Built(grid, totals, cells.dropped, size, cells.sort)
+            unusable = len(cloud) - cells.kept - cells.dropped
+            return Built(grid, totals, cells.dropped, size, cells.sort, unusable)
         voxelizer = backend.tree.Voxelizer(cloud.xyz, transform, deferred)
         # A GPU is at work meanwhile, which a small build notices.
         contents = describe(options, attributes=attribute_dtypes(cloud)).placed(transform)

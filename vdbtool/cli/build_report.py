@@ -56,8 +56,12 @@ def _summary(report: "BuildReport", path: str) -> str:
     from vdbtool.grid.transform import size_text
 
     nodes, voxels, known = report.totals.nodes, report.totals.voxels, report.totals.known_points
-    points = "" if known is None else f"{known:,} points in "
-    losses = {"filtered": report.filtered, "thinned": report.totals.thinned}
+    points = "" if known is None else f"{counted(known, 'point')} in "
+    losses = {
+        "filtered": report.filtered,
+        "thinned": report.totals.thinned,
+        "left": report.unusable,
+    }
     left_out = "".join(f"; {counted(n, 'point')} {how} out" for how, n in losses.items() if n)
     return (
         f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
@@ -70,7 +74,7 @@ def _as_json(report: "BuildReport", device: str, seconds: dict[str, float]) -> d
     return {
         "type": report.grid_type.name.lower(),
         "points": report.totals.known_points,
-        "dropped": report.dropped,
+        "dropped": report.dropped + report.unusable,
         "filtered": report.filtered,
         "thinned": report.totals.thinned,
         "voxel_size": report.voxel_size,

@@ -75,7 +75,7 @@ def build_within(
         destination.save(built.grid, reader.progress)
         report = BuildReport.of(built.grid, built.totals)
         clock.lap("write")
-        return report._replace(dropped=built.dropped, sort=built.sort)
+        return report._replace(dropped=built.dropped, sort=built.sort, unusable=built.unusable)
 
     def build_and_warn() -> BuildReport:
         chosen = options(inputs) if callable(options) else options

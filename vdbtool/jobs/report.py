@@ -23,6 +23,7 @@ class BuildReport(NamedTuple):
     runs: int = 0  #: spilled; none in a build in memory
     parts: int = 0
     filtered: int = 0  #: points that were left out on request
+    unusable: int = 0  #: points of a surface that were left out for their radius or normal
 
     @classmethod
     def of(cls, grid: GridBuffer, totals: Totals) -> Self:
