@@ -54,6 +54,11 @@ def test_one_grid_is_picked_from_several(cli, shared, tmp_path):
     assert vdbtool.load(tmp_path / "one.nvdb").type == "int32"
 
 
+def test_a_format_of_triangles_names_the_command_for_it(cli_here, pair):
+    done = cli_here("export", pair, "-o", "a.GLB")
+    assert done.returncode == 2 and b"use vdbtool mesh" in done.stderr
+
+
 def test_the_input_is_not_overwritten(cli, pair):
     before = pair.read_bytes()
     result = cli("export", pair, "-o", pair, "--codec", "zip")

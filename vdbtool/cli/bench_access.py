@@ -15,7 +15,7 @@ CacheName = StrEnum("CacheName", {mode.upper(): mode for mode in get_args(option
 
 
 def command(
-    path: str | None = argument("[GRID]", "A .nvdb file, or - for stdin."),
+    path: str | None = argument("[GRID]", "A .nvdb or .vdb file, or - for stdin."),
     patterns: list[Pattern] | None = option(
         "--pattern", "Only this one. Repeatable.", case_sensitive=False
     ),

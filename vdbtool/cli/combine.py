@@ -11,7 +11,7 @@ from vdbtool.jobs.grid_task import GridTask
 @operations.grid_command
 def command(
     operation: str = argument("union|intersection|difference|change", "What to take of them."),
-    first: str = argument("A", "A .nvdb file, or - for stdin."),
+    first: str = argument("A", "A .nvdb or .vdb file, or - for stdin."),
     second: str = argument("B", "Another, of the same voxel size and origin."),
 ) -> GridTask:
     """Take the union, intersection, difference or change of two grids.

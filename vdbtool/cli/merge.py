@@ -7,7 +7,7 @@ from vdbtool.output import is_stdout
 
 
 def command(
-    grids: list[str] = argument("GRID...", ".nvdb files, or - for stdin."),
+    grids: list[str] = argument("GRID...", ".nvdb or .vdb files, or - for stdin."),
     output: str = option("-o --output OUT", "A .nvdb file, or -.", ...),
     name: str | None = option("--name NAME", "[default: the first grid's]"),
     grid: str | None = options.GRID_NAME,

@@ -92,6 +92,8 @@ def format_of(path: StrPath, given: str | None = None) -> str:
     if given:
         return given.lower()
     ending = "csv" if is_stdout(path) else os.path.splitext(path)[1][1:].lower()
+    if ending in ("obj", "stl", "glb"):
+        raise UsageError(f"{path}: export writes no triangles", "use vdbtool mesh")
     if ending not in FORMATS:
         remedy = f"end the name with one of .{', .'.join(FORMATS)}, or give `format=`"
         raise UsageError(f"{path}: cannot tell the format", remedy)
