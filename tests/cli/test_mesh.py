@@ -135,6 +135,14 @@ def test_a_small_loss_of_precision_is_a_warning(mesh_of):
     assert done.returncode == 0 and b"apart at 50,000.5; write PLY or OBJ" in done.stderr
 
 
+def test_doubles_that_glb_rounds_are_a_warning(mesh_of):
+    times = {"time": np.float64([3e8 + 5]), "even": np.float64([0.5])}
+    grid = with_channels(build([[0, 0, 0]], type="index"), **times)
+    done, _ = mesh_of(grid, "a.glb", "--channel", "time", "--channel", "even")
+    assert done.returncode == 0 and done.stderr.count(b"warning") == 1
+    assert b"change 'time' by up to 5; PLY keeps doubles" in done.stderr
+
+
 def test_from_a_pipe_to_a_pipe(cli):
     grid = vdbtool.Grid(own("fog"))
     done = cli("mesh", "-", "--iso", "0.25", "--json", stdin=grid.to_bytes())

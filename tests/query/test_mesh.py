@@ -253,6 +253,8 @@ def test_faults(backend, monkeypatch):
         find_mesh(dense_grid(distances(), distances() < 0, transform=flat), backend)
     with pytest.warns(VdbtoolWarning, match="within ±2, so this one may have holes"):
         find_mesh(make_sphere(5, fog=False), backend, -2.5)
+    with pytest.warns(VdbtoolWarning, match="half-width of only 1, in voxels, so the mesh may"):
+        find_mesh(build([[0.0, 0, 0]], 0.1, type="level-set", half_width=1), backend)
     for room, what in (1000, "finding the surface"), (10**5, r"a mesh of \d,\d+ vertices"):
         monkeypatch.setattr(backend, "has_room", lambda size, room=room: size < room)
         with pytest.raises(TooLargeError, match=f"{what} would take [0-9.]+ kB, and"):

@@ -18,6 +18,7 @@ from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.meshing import Threshold
 from vdbtool.kernels.walk import Cells, Walk
 from vdbtool.ops.bounds import check_reach
+from vdbtool.ops.budget import no_room
 from vdbtool.ops.morphology import exposed_blocks
 from vdbtool.ops.regions import Region, with_full
 from vdbtool.query.threshold import threshold_of
@@ -121,9 +122,7 @@ def _least_faces(tiles: Mapping[Depth, Array]) -> int:
 
 def _check_room(grid: GridBuffer, what: str, size: int, backend: Backend) -> None:
     if not backend.has_room(size):
-        room = f"{byte_size(backend.free_memory())} of memory is available on {backend.name}"
-        cause = f"{grid.source}: {what} would take {byte_size(size)}, and {room}"
-        raise TooLargeError(cause, _SMALLER)
+        raise no_room(f"{grid.source}: {what}", byte_size(size), backend, _SMALLER)
 
 
 def color_channel(grid: GridBuffer) -> str | None:

@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from vdbtool.errors import UsageError, VdbtoolError, warn
+from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.columns import is_level_set
 from vdbtool.grid.layout import INDEX_TYPES, GridClass, GridType, label
 from vdbtool.grid.values import has_points
@@ -36,9 +37,7 @@ def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
     background = float(info_of(grid).background_value)
     if is_level_set(grid):
         iso = iso or 0.0
-        if iso and abs(iso) > (room := max(0, background - grid.transform.voxel_size.max())):
-            cause = f"its band holds a whole surface only for `iso=` within ±{room:g}"
-            warn(f"{grid.source}: {cause}, so this one may have holes")
+        _warn_of_holes(grid, background, iso)
         return Threshold(iso, 1.0, math.nan)
     if iso is None:
         iso = _middle(*_active_range(walk))
@@ -48,6 +47,17 @@ def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
         return Threshold(iso, 1.0, math.nan)
     sign = 1.0 if background > iso else -1.0
     return Threshold(iso, sign, min(abs(background - iso), GREATEST_HEIGHT))
+
+
+def _warn_of_holes(grid: GridBuffer, background: float, iso: float) -> None:
+    """Both ends of a crossed edge must be in a level set's band, and one may be a voxel away."""
+    size = grid.transform.voxel_size.max()
+    if background < 1.001 * size:
+        cause = f"its band has a half-width of only {background / size:.3g}, in voxels"
+        warn(f"{grid.source}: {cause}, so the mesh may have holes; make it with 2 or more")
+    elif abs(iso) > (room := background - size):
+        cause = f"its band holds a whole surface only for `iso=` within ±{room:g}"
+        warn(f"{grid.source}: {cause}, so this one may have holes")
 
 
 def _middle(low: float, high: float) -> float:

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from vdbtool.errors import VdbtoolError
+from vdbtool.errors import VdbtoolError, warn
 from vdbtool.formats.meshes.data import MeshData
 from vdbtool.formats.table import ascii_word, first_changed, free_name
 from vdbtool.kernels.device import CPU
@@ -97,4 +97,7 @@ def _as_floats(source: str, name: str, rows: np.ndarray) -> np.ndarray:
         misfit = rows[~np.isfinite(floats)][0]
     if misfit is not None:
         raise VdbtoolError(f"{source}: {name!r} holds {misfit}, which GLB cannot", "write PLY")
+    if rows.dtype.kind == "f" and (error := np.abs(floats - rows).max(initial=0)):
+        cause = f"GLB has only 32-bit floats, which change {name!r} by up to {error:.2g}"
+        warn(f"{source}: {cause}; PLY keeps doubles")
     return floats
