@@ -182,6 +182,16 @@ def test_the_inside_is_the_side_that_the_background_is_not(backend):
         assert np.array_equal(mesh.triangles, sphere.triangles)
 
 
+def test_a_level_set_with_no_class_is_meshed_at_zero_though_its_band_is_lopsided(backend):
+    d = distances()
+    active = (d > -1.5) & (d < 3)
+    values = np.where(active, d, 3 * np.sign(d))
+    mesh, sphere = (
+        mesh_of(dense_grid(values, active, kind, -8, 3), backend) for kind in (UNKNOWN, LEVEL_SET)
+    )
+    assert mesh.iso == 0 and np.array_equal(mesh.vertices, sphere.vertices)
+
+
 def test_values_that_are_not_finite_leave_fog_closed(backend):
     extremes = [np.nan, np.inf, -np.inf, 3e38, 1e-44, 0, -1e-44]
     values = np.random.default_rng(4).choice(extremes, (8,) * 3)

@@ -35,16 +35,17 @@ def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
             raise VdbtoolError(f"{grid.source}: {cause}", remedy)
         return None
     background = float(info_of(grid).background_value)
-    if is_level_set(grid):
+    is_fog = grid.grid_class == GridClass.FOG_VOLUME
+    may_be_one = not is_fog and background > abs(iso or 0)
+    if is_level_set(grid) or (may_be_one and _is_like_a_level_set(walk, background)):
         iso = iso or 0.0
-        _warn_of_holes(grid, background, iso)
+        if is_level_set(grid):  # otherwise its values need not be in world units
+            _warn_of_holes(grid, background, iso)
         return Threshold(iso, 1.0, math.nan)
     if iso is None:
         iso = _middle(*_active_range(walk))
-    if grid.grid_class == GridClass.FOG_VOLUME or math.isnan(background):
+    if is_fog or math.isnan(background):
         background = 0.0
-    elif background > abs(iso) and _is_like_a_level_set(walk, background):
-        return Threshold(iso, 1.0, math.nan)
     sign = 1.0 if background > iso else -1.0
     return Threshold(iso, sign, min(abs(background - iso), GREATEST_HEIGHT))
 
