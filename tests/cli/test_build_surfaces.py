@@ -38,6 +38,8 @@ def test_the_report_accounts_for_every_point(cli_here, tmp_path, device):
     said = cli_here(*flags, "--device", device).stderr.decode()
     assert "dropped 1 point with a coordinate" in said and "; 1 point in " in said
     assert said.endswith("; 1 point filtered out; 3 points left out\n")
+    done = cli_here(*flags[:-1], "x > 0.5 and x < 2.5", "--device", device)
+    assert done.returncode == 1 and b"every point has a radius of 0 or NaN" in done.stderr
 
 
 def test_each_file_gets_its_pose_and_the_default_size(cli_here, tmp_path):

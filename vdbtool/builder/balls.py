@@ -125,13 +125,14 @@ def _check_radii(radii: Array, name: str, backend: Backend) -> None:
 
 
 def _rows_with(is_usable: Array, xyz: Array, fault: str, backend: Backend) -> Array | slice:
-    """The usable points that have a position, or all the points if all are usable."""
+    """The points that are usable or have no position, or all the points if all are usable."""
     if not len(xyz) or backend.measure.all_true(is_usable):
         return slice(None)
     x, y, z = backend.xp.isfinite(xyz).T
-    rows = backend.xp.flatnonzero(is_usable | ~(x & y & z))  # the others are counted as dropped
-    if not len(rows):
-        raise VdbtoolError(f"every point has {fault}")
+    is_lost = ~(x & y & z)  # these are counted as dropped or as filtered
+    rows = backend.xp.flatnonzero(is_usable | is_lost)
     if len(rows) < len(xyz):
+        if backend.measure.all_true(is_lost | ~is_usable):
+            raise VdbtoolError(f"every point has {fault}")
         warn(f"left out {counted(len(xyz) - len(rows), 'point')} with {fault}")
     return rows
