@@ -35,7 +35,8 @@ def raster(cli_here):
 def test_gdal_places_each_cell_under_its_points(raster, device):
     done = raster("-o", "a.tif", "--json", crs="EPSG:32632", device=device)
     report = json.loads(done.stdout)
-    assert (done.returncode, done.stderr.decode(), raster("-o", "a.npy").returncode) == (0, "", 0)
+    said = [line for line in done.stderr.splitlines() if b"compiling GPU kernels" not in line]
+    assert (done.returncode, said, raster("-o", "a.npy").returncode) == (0, [], 0)
     with rasterio.open("a.tif") as tif:
         assert (tif.crs.to_epsg(), tif.res, np.isnan(tif.nodata)) == (32632, (2, 3), True)
         assert [tif.xy(1, 0), tif.xy(0, 2)] == [tuple(xyz[:2]) for xyz in XYZ[1:]]
