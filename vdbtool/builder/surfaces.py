@@ -26,7 +26,7 @@ from vdbtool.kernels.backend import Backend, VoxelRangeError
 from vdbtool.kernels.balls import Balls, CellSet, Shape
 from vdbtool.ops.budget import MemoryBudget
 from vdbtool.ops.pack import pack
-from vdbtool.ops.regions import full_masks
+from vdbtool.ops.regions import distinct
 from vdbtool.progress import Lap
 
 _LEAF_BYTES = 2 * 4 * LEAF.slots  # its values, before and after they are put in order
@@ -176,9 +176,9 @@ def _tiles(insides: _Insides, value: np.float32, backend: Backend) -> dict[Depth
     xp, tiles = backend.xp, {}
     for depth, parts in insides.items():
         if count := sum(map(len, parts)):
-            ordered = backend.leaves.unite(xp.concatenate(parts), full_masks(count, backend))
+            ordered = distinct(xp.concatenate(parts), backend)
             values = xp.full(count, value, np.float32)
-            tiles[depth] = Tiles(ordered.origins, xp.zeros(count, bool), values)
+            tiles[depth] = Tiles(ordered, xp.zeros(count, bool), values)
     return tiles
 
 
