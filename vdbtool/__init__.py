@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from vdbtool.errors import VdbtoolError, VdbtoolWarning
 
 if TYPE_CHECKING:
-    from vdbtool.api import Grid, Mesh, PointCloud, Probe, build, load, read_points
+    from vdbtool.api import Grid, Hit, Mesh, PointCloud, Probe, build, load, read_points
 
 __version__ = "0.1.0"
 __all__ = [
     "Grid",
+    "Hit",
     "Mesh",
     "PointCloud",
     "Probe",

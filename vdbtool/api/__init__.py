@@ -10,7 +10,8 @@ Every array that a caller passes goes through ``interop.adopt``, and all work is
 from vdbtool.api.functions import build, load, read_points
 from vdbtool.api.grid import Grid
 from vdbtool.builder.cloud import PointCloud
+from vdbtool.query.finder import Hit
 from vdbtool.query.mesh import Mesh
 from vdbtool.query.probe import Probe
 
-__all__ = ["Grid", "Mesh", "PointCloud", "Probe", "build", "load", "read_points"]
+__all__ = ["Grid", "Hit", "Mesh", "PointCloud", "Probe", "build", "load", "read_points"]

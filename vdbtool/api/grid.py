@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from vdbtool.api import arguments
 from vdbtool.api.interop import adopt, working_on
 from vdbtool.api.outputs import GridOutputs
-from vdbtool.arrays import Array
+from vdbtool.arrays import Array, on_gpu
 from vdbtool.errors import TooLargeError, UsageError
 from vdbtool.formats.clouds.names import position_or_voxel
 from vdbtool.formats.clouds.options import texts
@@ -25,13 +25,16 @@ from vdbtool.ops.combine import combine
 from vdbtool.ops.filtering import filter_grid
 from vdbtool.ops.morphology import dilate, erode
 from vdbtool.ops.refine import refine
+from vdbtool.query.finder import Finder, Hit
 from vdbtool.query.mesh import Mesh, find_mesh
 from vdbtool.query.probe import Probe, Prober
+from vdbtool.query.raycast import Raycaster
 from vdbtool.query.stats import grid_stats
 from vdbtool.query.voxel_rows import VoxelRows
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_F = TypeVar("_F", bound=Finder)
 
 
 class Grid(GridOutputs):
@@ -119,6 +122,27 @@ class Grid(GridOutputs):
         positions, _ = arguments.positions_of(positions, position_or_voxel(world))
         with working_on(home := backend_of(positions)), working_on(self._backend):
             return prober.answer(positions, home)
+
+    def raycast(
+        self,
+        origins: Array,
+        directions: Array | None = None,
+        *,
+        max_distance: float | None = None,
+        channels: Sequence[str] | None = None,
+    ) -> Hit:
+        """The first active voxel on each ray, or a level set's surface, in world space.
+
+        Give (n, 3) of each, or one of either for all rays, or (n, 6) in ``origins`` alone. The work
+        is done where the grid is. The answers are on a GPU if either array is.
+        """
+        origins, directions = adopt(origins, "origins"), adopt(directions, "directions")
+        home = backend_of(directions if on_gpu(directions) else origins)
+        with working_on(home), working_on(self._backend):
+            caster = self._finder(Raycaster, max_distance, channels)
+            if directions is None:
+                return caster.answer(origins, home)
+            return caster.cast(origins, directions, home)
 
     def index(self, positions: Array, world: bool = False) -> Array:
         """The int64 row in ``voxels()`` of each (n, 3) voxel or ``world`` position, or -1."""
@@ -220,6 +244,13 @@ class Grid(GridOutputs):
         """
         iso, channels = arguments.number("iso", iso), texts("channels", channels)
         return self._run(find_mesh, self._buffer, self._backend, iso, channels)
+
+    def _finder(
+        self, kind: Callable[..., _F], max_distance: object, channels: Sequence[str] | None
+    ) -> _F:
+        limit = arguments.number("max_distance", max_distance)
+        names = None if channels is None else texts("channels", channels)
+        return kind(self._buffer, self._backend, max_distance=limit, channels=names)
 
     def _run(self, work: Callable[_P, _T], *a: _P.args, **k: _P.kwargs) -> _T:
         try:

@@ -164,6 +164,12 @@ class GridBuffer:
         entry_offsets = root + self.layout.root.itemsize + entries * self.layout.entry.itemsize
         return RootIndex(keys, np.where(children, root + children, -entry_offsets))
 
+    @np.errstate(all="ignore")
+    def check_inverse(self) -> None:
+        """Work that goes from the world to voxels and back needs both matrices to agree."""
+        if not np.allclose(self.transform.inverse @ self.transform.matrix, np.eye(3), atol=1e-5):
+            raise self.fault("its transform's inverse does not undo its matrix")
+
     def check_keys(self) -> None:
         """Raise unless each entry of the root is for a tile of its own."""
         keys = self.root_table["key"]

@@ -62,6 +62,12 @@ def read_children(grid: GridBuffer, places: Places) -> np.ndarray:
     return children
 
 
+def read_background(grid: GridBuffer) -> np.ndarray:
+    """One row: what a lookup gives outside every root tile."""
+    nowhere = np.zeros(1, np.int64)
+    return read_values(grid, Places(Depth.BACKGROUND, nowhere, nowhere))
+
+
 def read_active(grid: GridBuffer, places: Places) -> np.ndarray:
     if places.depth == Depth.BACKGROUND:
         return np.zeros(len(places.node), bool)

@@ -23,6 +23,7 @@ from vdbtool.kernels.balls import BallsStage
 from vdbtool.kernels.meshing import MeshStage
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.program import Chosen, Deferred, Program
+from vdbtool.kernels.reaching import RaycastStage
 from vdbtool.kernels.records import TransferStage
 from vdbtool.kernels.reductions import ReduceStage, RowsStage
 from vdbtool.kernels.resampling import ResampleStage
@@ -163,7 +164,9 @@ class SceneStage(Protocol):
 
 
 class MarchStage(Protocol):
-    def march(self, grid: GridBuffer, rays: np.ndarray, level_set: bool) -> Hits: ...
+    def march(
+        self, grid: GridBuffer, box: np.ndarray, rays: np.ndarray, level_set: bool
+    ) -> Hits: ...
 
 
 class PaintStage(Protocol):
@@ -203,6 +206,7 @@ class Backend(Protocol):
     access: AccessStage
     table: TableStage
     scene: SceneStage
+    raycast: RaycastStage
     march: MarchStage
     paint: PaintStage
     shade: ShadeStage

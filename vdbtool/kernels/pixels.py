@@ -12,15 +12,12 @@ FAR = np.float32(1e9)  #: the depth of a pixel that shows nothing
 #: A pixel's colour and depth. Images of them are uint64, in which the nearer is the smaller.
 SAMPLE = np.dtype([("rgb", "4u1"), ("depth", "<f4")])
 
-#: The widest box, in voxels, that rays search. It bounds their steps through an empty root.
+#: The widest box, in voxels, that rays search: a float32 depth is too coarse for more.
 MARCH_SPAN = 1 << 20
 
-#: Parallel rays, mirrored so that they run up every axis.
+#: A pixel's ray has a start and a direction, each the sum ``corner + x * right + y * down``.
 RAYS = np.dtype(
-    [(name, "3<f8") for name in ("corner", "right", "down", "forward", "inverse")]
-    + [(name, "3<i4") for name in ("low", "high", "mirror")]
-    + [(name, "<i4") for name in ("width", "height")],
-    align=True,
+    [("start", "(3,3)<f8"), ("direction", "(3,3)<f8"), ("width", "<i4"), ("height", "<i4")]
 )
 
 #: From voxel coordinates to a picture's x, y and depth, in pixels.

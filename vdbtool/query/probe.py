@@ -14,7 +14,7 @@ from vdbtool.grid.blind import BlindArray
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import INDEX_TYPES, INT32_MAX, INT32_MIN, choose, label
 from vdbtool.grid.transform import INDEX_SPACE, nearest_voxel
-from vdbtool.grid.values import Places, read_values
+from vdbtool.grid.values import read_background
 from vdbtool.kernels.backend import Backend
 
 _EVERYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
@@ -68,7 +68,7 @@ class Prober:
         self.backend, self.world, self._excused = backend, world, excused
         self.linear = sample == "linear"
         self.border, self.cache = choose(Border, border), choose(Cache, cache)
-        self.channels = _pick_channels(grid, channels)
+        self.channels = pick_channels(grid, channels)
         self.transform = grid.transform if world else INDEX_SPACE
         self.whole = not world and sample is None  #: whether positions must be voxels
         with backend.active():
@@ -77,13 +77,13 @@ class Prober:
     def look_up(self, positions: Array) -> tuple[Array, Found]:
         """Each position's nearest voxel and what is there, on this back end."""
         with self.backend.active():
-            ijk, found, _ = self._find(self._numbers(positions))
+            ijk, found, _ = self._find(number_rows(positions, self.backend))
             return ijk, found
 
     def answer(self, positions: Array, home: Backend, *, as_stored: bool = False) -> Probe:
         """The answers, as arrays on ``home``. ``as_stored`` turns linear sampling off."""
         with self.backend.active():
-            positions = self._numbers(positions)
+            positions = number_rows(positions, self.backend)
             ijk, found, excused = self._find(positions)
             blends = self.linear and not as_stored
             value, *rows = (
@@ -128,10 +128,7 @@ class Prober:
         return moved
 
     def _background(self) -> Array:
-        """One row: what a lookup gives outside every root tile."""
-        nowhere = np.zeros(1, np.int64)
-        place = Places(Depth.BACKGROUND, nowhere, nowhere)
-        return self.backend.asarray(read_values(self.grid, place))
+        return self.backend.asarray(read_background(self.grid))
 
     def _take(self, values: Array) -> list[Array]:
         take = self.backend.lookup.take_rows
@@ -151,18 +148,6 @@ class Prober:
                 rows[excused] = self.backend.asarray(to_host(background), rows.dtype)
         return [found.value, *sampled] if is_index else sampled
 
-    def _numbers(self, positions: Array) -> Array:
-        array = positions if on_gpu(positions) else host_array(positions)
-        if array.shape in ((3,), (0,)):
-            array = array.reshape(array.size // 3, 3)
-        if array.ndim != 2 or array.shape[1] != 3 or array.dtype.kind not in "iuf":
-            raise UsageError(f"positions must be (n, 3) numbers, not {array.shape} {array.dtype}")
-        if np.ma.is_masked(positions):
-            row = int(np.ma.getmaskarray(positions).argmax()) // 3
-            raise PositionError(row, "the position is masked", "leave the masked rows out")
-        usable = array.dtype.isnative and array.dtype.itemsize <= 8
-        return self.backend.asarray(array, None if usable else np.float64)
-
     def _why_not(self, position: np.ndarray) -> tuple[str, str | None]:
         text = ",".join(f"{number:.15g}" for number in position.tolist())
         if not np.isfinite(position).all():
@@ -180,7 +165,22 @@ def batch_rows(columns: Iterable[np.dtype]) -> int:
     return ceil_div(_BATCH, max(32, sum(math.prod(dtype.shape) for dtype in columns)))
 
 
-def _pick_channels(grid: GridBuffer, names: Sequence[str] | None) -> list[BlindArray]:
+def number_rows(given: Array, backend: Backend, what: str = "position", width: int = 3) -> Array:
+    """(n, width) numbers on ``backend``, of a type that kernels read. One row may come bare."""
+    array = given if on_gpu(given) else host_array(given)
+    if array.shape in ((width,), (0,)):
+        array = array.reshape(array.size // width, width)
+    if array.ndim != 2 or array.shape[1] != width or array.dtype.kind not in "iuf":
+        raise UsageError(f"{what}s must be (n, {width}) numbers, not {array.shape} {array.dtype}")
+    if np.ma.is_masked(given):
+        row = int(np.ma.getmaskarray(given).argmax()) // width
+        raise PositionError(row, f"the {what} is masked", "leave the masked rows out")
+    usable = array.dtype.isnative and array.dtype.itemsize <= 8
+    return backend.asarray(array, None if usable else np.float64)
+
+
+def pick_channels(grid: GridBuffer, names: Sequence[str] | None) -> list[BlindArray]:
+    """An index grid's channels of these names, or all of them."""
     present = {c.name: c for c in grid.channels} if grid.grid_type in INDEX_TYPES else {}
     wanted = list(present) if names is None else [names] if isinstance(names, str) else names
     for name in wanted:

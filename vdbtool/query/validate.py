@@ -74,9 +74,8 @@ def _check_header(walk: Walk) -> None:
 
 
 def _check_transform(walk: Walk) -> None:
-    grid, header, transform = walk.grid, walk.grid.header, walk.grid.transform
-    undone = np.allclose(transform.inverse @ transform.matrix, np.eye(3), atol=1e-5)
-    _require(grid, undone, "its transform's inverse does not undo its matrix")
+    grid, header = walk.grid, walk.grid.header
+    grid.check_inverse()
     for field in ("matrix", "inverse", "translation"):
         agree = np.allclose(header[f"{field}32"], header[field].astype(np.float32), atol=0)
         _require(grid, agree, f"its transform's float32 {field} is not its float64 one")

@@ -76,7 +76,7 @@ class Frame:
             scene, transform, axes, up, size=(width, height), margin=margin, zoom=options.zoom
         )
         marchable = np.ptp(box.astype(np.int64), axis=0).max() < MARCH_SPAN
-        self._rays = make_rays(self.camera, box) if marchable else None
+        self._box, self._rays = box, make_rays(self.camera) if marchable else None
         self._dots = None
         if not marchable or (self.camera.voxel_pixels < _DOT and not is_level_set(grid)):
             voxels = scene.first_voxels() if marchable else scene.landmarks()
@@ -93,7 +93,8 @@ class Frame:
             nothing = np.full(shape, FAR), np.zeros((*shape, 3), np.int32)
             hits = Hits(*map(self._backend.asarray, nothing))
         else:
-            hits = self._backend.march.march(self._grid, self._rays, is_level_set(self._grid))
+            march = self._backend.march.march
+            hits = march(self._grid, self._box, self._rays, is_level_set(self._grid))
         if self._dots:
             self._backend.paint.draw_dots(self._dots, hits)
         return hits

@@ -5,25 +5,31 @@ At each level, node 0 stands for an inactive tile and node 1 for an active one; 
 a node is of its own kind, so all descents can go on to a leaf.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from vdbtool.arrays import Array, Pair
 from vdbtool.grid.access import LEVELS, Depth, Nodes, SlotKind, Slots
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import LEAF, LOWER, TILE_SHIFT, UPPER, root_origin
+from vdbtool.grid.layout import LEAF, LOWER, UPPER, root_key
 from vdbtool.kernels.cpu import walk
+from vdbtool.kernels.reaching import tile_codes, used_tile_codes
 
 _ACTIVE, _FIRST_NODE = 1, 2
 _LAST_VOXEL = np.array([depth.span - 1 for depth in map(Depth, (3, 2, 1, 0))], np.int32)
+_VOID_LEVELS = np.arange(20, dtype=np.uint64)  # a void is 2^level root tiles wide
 
 
 class Occupancy:
-    """Answers for the voxels from ``low`` to ``high``."""
-
-    def __init__(self, grid: GridBuffer, low: Array, high: Array) -> None:
-        self._corner, children = low >> TILE_SHIFT, grid.root_table["child"]
-        self._root = _root_table(grid.root_table, self._corner, high >> TILE_SHIFT)
-        uppers = grid.start("root") + children[children != 0]
+    def __init__(self, grid: GridBuffer) -> None:
+        keys, entries = np.unique(grid.root_table["key"], return_index=True)
+        table = grid.root_table[entries]
+        is_node = table["child"] != 0
+        nodes = np.where(is_node, _FIRST_NODE + np.cumsum(is_node) - 1, table["active"] != 0)
+        self._keys = np.append(keys, np.uint64(2**64 - 1))
+        self._root, self._codes = np.append(nodes, 0), used_tile_codes(grid)
+        uppers = grid.start("root") + table["child"][is_node]
         self._uppers, lowers = _slots(grid, Depth.UPPER, uppers)
         self._lowers, leaves = _slots(grid, Depth.LOWER, lowers)
         masks = walk.masks(grid, Depth.LEAF, leaves, SlotKind.ACTIVE)
@@ -31,27 +37,41 @@ class Occupancy:
 
     def find(self, ijk: Array) -> Pair:
         """Of (3, n) voxels: whether each is active, and the span less one of its cube."""
-        i, j, k = (ijk >> TILE_SHIFT) - self._corner[:, None]
-        upper = self._root.take((i * self._root.shape[1] + j) * self._root.shape[2] + k)
+        keys = root_key(ijk.T)
+        entry = self._keys.searchsorted(keys)
+        upper = self._root.take(entry) * (self._keys.take(entry) == keys)
         lower = _entry(self._uppers, upper, UPPER.slot(*ijk))
         leaf = _entry(self._lowers, lower, LOWER.slot(*ijk))
         slot = LEAF.slot(*ijk)
         active = _entry(self._leaves, leaf, slot >> 3) >> (slot & 7) & 1 != 0
         descents = sum((node >= _FIRST_NODE).view(np.uint8) for node in (upper, lower, leaf))
-        return active, _LAST_VOXEL.take(descents)
+        last = _LAST_VOXEL.take(descents)
+        if len(outside := np.flatnonzero(upper == 0)):
+            last[outside] = self._void_spans(ijk[:, outside]) - 1
+        return active, last
+
+    def _void_spans(self, ijk: Array) -> Array:
+        """The span of the largest aligned cube around each voxel that has no used root tile."""
+        code = tile_codes(ijk)
+        after = self._codes.searchsorted(code)
+        difference = np.minimum(
+            *(code ^ self._codes.take(i, mode="clip") for i in (after - 1, after))
+        )
+        return UPPER.span << (1 << 3 * _VOID_LEVELS).searchsorted(difference | 1, "right") - 1
+
+
+_made: WeakKeyDictionary[GridBuffer, Occupancy] = WeakKeyDictionary()
+
+
+def occupancy_of(grid: GridBuffer) -> Occupancy:
+    """The grid's tables, which are kept for as long as it lives."""
+    if grid not in _made:
+        _made[grid] = Occupancy(grid)
+    return _made[grid]
 
 
 def _entry(table: Array, node: Array, slot: Array) -> Array:
     return table.take(node * np.int64(table.shape[1]) + slot)
-
-
-def _root_table(entries: Array, first: Array, last: Array) -> Array:
-    is_node, tiles = entries["child"] != 0, root_origin(entries["key"]) >> TILE_SHIFT
-    nodes = np.where(is_node, _FIRST_NODE + np.cumsum(is_node) - 1, entries["active"] != 0)
-    inside = np.flatnonzero(((tiles >= first) & (tiles <= last)).all(axis=1))[::-1]
-    table = np.zeros(last + 1 - first, np.int32)
-    table[tuple((tiles[inside] - first).T)] = nodes[inside]
-    return table
 
 
 def _slots(grid: GridBuffer, depth: Depth, offsets: Array) -> Pair:

@@ -16,6 +16,10 @@ enum Depth : i32 { AT_LEAF, AT_LOWER, AT_UPPER, AT_ROOT, AT_BACKGROUND, DAMAGED 
 enum Cache : i32 { CACHE_NONE, CACHE_LEAF, CACHE_LOWER, CACHE_ALL };
 enum LeafKind : i32 { PLAIN, BITS, QUANTIZED, DENSE_INDEX, INDEX, POINTS };
 
+// What most slots that are visited hold. A child's offset is loaded at once, to save a wait. Where
+// tiles are the rule the mask goes first: it is a 64th of the table's size, and stays in the cache.
+enum Expect { EXPECT_CHILD, EXPECT_TILE };
+
 // A scalar type that is known only at run time: NumPy's kind and size in bytes.
 struct Scalar {
     i32 kind;
@@ -213,13 +217,15 @@ struct Tree {
 
     // One step down from a slot of an upper or lower node. Without a child there, `place` stays
     // as it is, or becomes DAMAGED, and the result is null.
-    template <Depth DEPTH>
+    template <Depth DEPTH, Expect EXPECT = EXPECT_CHILD>
     __device__ const u8* child(Place& place) const {
         constexpr bool IS_UPPER = DEPTH == AT_UPPER;
         const u8* mask = place.node + (IS_UPPER ? UPPER_CHILD_MASK : LOWER_CHILD_MASK);
         const u8* table = place.node + (IS_UPPER ? upper_table : lower_table);
+        if (EXPECT == EXPECT_TILE && !load_bit(mask, place.slot)) return nullptr;
         const u64 offset = load<u64>(table + place.slot * slot_bytes);
-        if (empty_tiles ? offset == 0 : !load_bit(mask, place.slot)) return nullptr;
+        if (EXPECT == EXPECT_CHILD && (empty_tiles ? offset == 0 : !load_bit(mask, place.slot)))
+            return nullptr;
         const u64 address = reinterpret_cast<u64>(place.node) + offset;
         const u8* node = reinterpret_cast<const u8*>(address);
         if ((IS_UPPER ? lowers : leaves).holds(address) && (IS_UPPER || codes_fit(node)))
@@ -246,7 +252,7 @@ struct Tree {
 
 // Remembers the last node that it passed through at the CACHED lowest levels, and begins at the
 // lowest of them that holds the voxel. Without FALL_THROUGH, a leaf miss begins at the root.
-template <int CACHED, bool FALL_THROUGH = true>
+template <int CACHED, bool FALL_THROUGH = true, Expect EXPECT = EXPECT_CHILD>
 class Accessor {
   public:
     Depth start = AT_ROOT;  // where the last descent began
@@ -265,12 +271,12 @@ class Accessor {
         }
         if (start >= AT_UPPER) {
             place = {node, Upper::slot(ijk), AT_UPPER};
-            if (!(node = tree_.child<AT_UPPER>(place))) return place;
+            if (!(node = tree_.child<AT_UPPER, EXPECT>(place))) return place;
             if (CACHED > AT_LOWER) lower_ = {node, ijk};
         }
         if (start >= AT_LOWER) {
             place = {node, Lower::slot(ijk), AT_LOWER};
-            if (!(node = tree_.child<AT_LOWER>(place))) return place;
+            if (!(node = tree_.child<AT_LOWER, EXPECT>(place))) return place;
             if (CACHED > AT_LEAF) leaf_ = {node, ijk};
         }
         return {node, Leaf::slot(ijk), AT_LEAF};

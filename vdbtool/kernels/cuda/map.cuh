@@ -11,19 +11,31 @@ struct Positions {
     f64 origin[3];
     i64 axis_aligned;
 
-    __device__ void to_index(i64 row, f64 (&index)[3]) const {
-        f64 v[3];
+    __device__ void read(i64 row, f64 (&v)[3]) const {
         if (scalar.kind == 'f' && scalar.bytes == 4) {  // the usual type: three loads in flight
             for (int axis = 0; axis < 3; ++axis) v[axis] = load<f32>(rows + 12 * row, axis);
         } else {
             for (int axis = 0; axis < 3; ++axis)
                 v[axis] = load_number(rows, 3 * row + axis, scalar);
         }
-        for (int axis = 0; axis < 3; ++axis) v[axis] -= origin[axis];
+    }
+
+    // A direction, along the grid's axes.
+    __device__ void turn(const f64 (&v)[3], f64 (&turned)[3]) const {
         for (int axis = 0; axis < 3; ++axis) {
             const f64* m = inverse[axis];
-            index[axis] =
+            turned[axis] =
                 axis_aligned ? v[axis] * m[axis] : v[0] * m[0] + v[1] * m[1] + v[2] * m[2];
         }
+    }
+
+    __device__ void to_index(const f64 (&v)[3], f64 (&index)[3]) const {
+        turn({v[0] - origin[0], v[1] - origin[1], v[2] - origin[2]}, index);
+    }
+
+    __device__ void to_index(i64 row, f64 (&index)[3]) const {
+        f64 v[3];
+        read(row, v);
+        to_index(v, index);
     }
 };

@@ -17,6 +17,7 @@ from vdbtool.kernels.gpu import (
     adjacent,
     balls,
     mesh,
+    raycast,
     resample,
     rows,
     sample,
@@ -42,7 +43,7 @@ class GpuBackend(Backend):
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
         self.table, self.choose, self.adjacent, self.balls = table, choose, adjacent, balls
-        self.resample, self.mesh = resample, mesh
+        self.resample, self.mesh, self.raycast = resample, mesh, raycast
         self._number, self._pool = number, cupy.get_default_memory_pool()
 
     def active(self) -> AbstractContextManager[object]:

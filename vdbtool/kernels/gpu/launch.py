@@ -72,6 +72,11 @@ def by_value(dtype: np.dtype, *numbers: object) -> np.ndarray:
     return np.frombuffer(pack(*numbers), opaque)
 
 
+def one_struct(*parts: np.ndarray) -> np.ndarray:
+    """A struct argument whose fields are these, which must need no padding between them."""
+    return np.frombuffer(whole := b"".join(map(bytes, parts)), f"V{len(whole)}")
+
+
 def address(array: Any) -> int:
     """Where a CuPy array begins, or 0 for None. Keep the array alive while that is used."""
     return 0 if array is None else array.data.ptr

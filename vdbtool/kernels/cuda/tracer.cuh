@@ -1,0 +1,51 @@
+// The first thing that a ray hits in a grid. gpu/tracer.py makes the `Target` argument.
+//
+// A lookup ends at a cube of one state: a voxel, a tile 8, 128 or 4096 wide, or the void between
+// the root's tiles. The ray leaves that cube in one step, and the accessor's cache makes the next
+// lookup begin at the lowest node that the step did not leave.
+#pragma once
+#include "crossing.cuh"
+
+// The 20 bits of a root tile's coordinate, with two zeros after each.
+__device__ inline u64 spread_tile(i32 coordinate) {
+    u64 bits = u32(coordinate) >> TILE_SHIFT;
+    bits = (bits | bits << 32) & 0x1F00000000FFFF;
+    bits = (bits | bits << 16) & 0x1F0000FF0000FF;
+    bits = (bits | bits << 8) & 0x100F00F00F00F00F;
+    bits = (bits | bits << 4) & 0x10C30C30C30C30C3;
+    return (bits | bits << 2) & 0x1249249249249249;
+}
+
+struct Target {
+    Tree tree;
+    const u64* tiles;  // the Morton codes of the root tiles that hold something, ascending
+    i64 tile_count;
+    Box box;  // around all that a ray may hit
+
+    // The shift of the largest aligned cube around `ijk` that has none of those tiles. Of all the
+    // codes, the two beside its own share the most leading bits with it.
+    __device__ int void_shift(int3 ijk) const {
+        const u64 code = spread_tile(ijk.x) << 2 | spread_tile(ijk.y) << 1 | spread_tile(ijk.z);
+        const i64 next = partition_point(0, tile_count - 1, [&](i64 i) { return tiles[i] < code; });
+        const u64 difference = min(code ^ tiles[next], code ^ tiles[max(next - 1, 0ll)]);
+        return TILE_SHIFT + (63 - __clzll(difference | 1)) / 3;
+    }
+};
+
+// Moves the ray to its first active voxel, or with ZERO to a level set's first zero in one.
+template <bool ZERO>
+__device__ inline bool trace(const Target& target, Traversal& ray, int3& ijk) {
+    Accessor<CACHE_ALL, true, EXPECT_TILE> accessor(target.tree);
+    Crossing crossing;
+    while (ray.going()) {
+        ijk = ray.voxel();
+        const Place place = accessor.find(ijk);
+        if (target.tree.is_active(place)) {
+            if (!ZERO || crossing.follow(target.tree, accessor, ray, ijk)) return true;
+        } else {
+            crossing.end_run();
+            ray.t = ray.leaves(ijk, place.depth < AT_ROOT ? place.shift() : target.void_shift(ijk));
+        }
+    }
+    return false;
+}

@@ -1,0 +1,33 @@
+"""Launchers for ``cuda/raycast.cu``."""
+
+import numpy as np
+
+from vdbtool.arrays import Array
+from vdbtool.grid.buffer import GridBuffer
+from vdbtool.kernels.gpu.accessor import POSITIONS, positions_argument
+from vdbtool.kernels.gpu.answers import new_answers
+from vdbtool.kernels.gpu.launch import launch, one_struct, struct
+from vdbtool.kernels.gpu.tracer import BLOCK, target_argument
+from vdbtool.kernels.reaching import Reached, heading_map
+
+AIM = struct(origins=POSITIONS, directions=POSITIONS, scale="f8", max_distance="f8")
+
+
+def cast(
+    grid: GridBuffer,
+    box: np.ndarray,
+    origins: Array,
+    directions: Array,
+    max_distance: float,
+    level_set: bool,
+) -> Reached:
+    count, (heading, scale) = len(origins), heading_map(grid.transform)
+    aim = one_struct(
+        positions_argument(origins, grid.transform),
+        positions_argument(directions, heading),
+        np.array([scale, max_distance]),
+    )
+    reached, answers = new_answers(grid, count)
+    arguments = target_argument(grid, box), aim, count, answers
+    launch("raycast.cast", count, *arguments, block=BLOCK, LEVEL_SET=int(level_set))
+    return reached
