@@ -22,6 +22,7 @@ from vdbtool.grid.values import places_of, slot_offsets
 from vdbtool.kernels.device import CPU
 from vdbtool.query.listing import list_active_tiles, list_nodes
 from vdbtool.query.probe import Prober
+from vdbtool.query.raycast import Raycaster
 from vdbtool.query.validate import validate
 
 KINDS = ["points", "index", "float", "fog"]
@@ -95,6 +96,7 @@ def probers(backend, ijk):
     return (
         lambda grid: Prober(grid, backend, cache="all", world=True).answer(ijk, CPU),
         lambda grid: Prober(grid, backend, sample="linear", border="clamp").answer(ijk + 0.3, CPU),
+        lambda grid: Raycaster(grid, backend).cast(ijk + 9.3, [-1, -1, -1], CPU),
     )
 
 
@@ -121,7 +123,7 @@ def test_probing(request, backend, kind):
         grid = next(g for g, _ in grids if g.source.endswith(f"{kind}.nvdb"))
     readers = probers(backend, positions_in(grid))
     refused = [refusals(readers, lambda d=d: GridBuffer(d)) for d in damaged(grid, 60)]
-    assert {0, 2} <= set(refused)
+    assert {0, len(readers)} <= set(refused)
 
 
 @pytest.mark.parametrize("kind", KINDS)

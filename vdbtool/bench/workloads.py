@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array, Pair, to_host
 from vdbtool.errors import UsageError, VdbtoolError, check_choice
 from vdbtool.formats.stream import open_stream
 from vdbtool.formats.text.lines import Lines
@@ -123,6 +123,25 @@ def corridor(n: int, xp: ModuleType) -> Array:
         points[span, 1] = across * 50 + 100
         points[span, 2] = ground + xp.where(tree < 0.01, height * 4, 0)
     return points
+
+
+def rays(n: int, points: Array, voxel_size: float, xp: ModuleType) -> Pair:
+    """float32 origins and unit directions, of which neighbours have nothing in common.
+
+    A ray starts 500 voxels from one of the points, and aims within 50 of it on each axis.
+    """
+
+    def centred(stream: int) -> Array:
+        return uniform(3 * n, stream, xp).reshape(n, 3) - 0.5
+
+    def lengths(rows: Array) -> Array:
+        return xp.sqrt((rows * rows).sum(axis=1))[:, None]
+
+    targets = points[(uniform(n, 9, xp) * len(points)).astype(np.int64)].astype(np.float64)
+    outward = centred(10)
+    origins = targets + outward * (500 * voxel_size / lengths(outward))
+    inward = targets + centred(11) * (100 * voxel_size) - origins
+    return origins.astype(np.float32), (inward / lengths(inward)).astype(np.float32)
 
 
 def ply_header(encoding: str, count: int, colors: tuple[str, ...] = ()) -> bytes:
