@@ -31,9 +31,10 @@ KERNEL march(const __grid_constant__ Target target, const __grid_constant__ Rays
     f64 from[3], direction[3];
     rays.start.at(x, y, from);
     rays.direction.at(x, y, direction);
-    Traversal ray(from, direction, target.box, FAR);
-    int3 ijk;
-    const bool is_hit = trace<LEVEL_SET>(target, ray, ijk) && f32(ray.t) < FAR;
-    depths[y * rays.width + x] = is_hit ? f32(ray.t) : FAR;
-    voxels[y * rays.width + x] = is_hit ? ijk : make_int3(0, 0, 0);
+    Tracer<LEVEL_SET> tracer(target);
+    for (tracer.start(from, direction, FAR); tracer.going();) tracer.step();
+    const f32 depth = tracer.ray.t;
+    const bool is_hit = tracer.hit && depth < FAR;
+    depths[y * rays.width + x] = is_hit ? depth : FAR;
+    voxels[y * rays.width + x] = is_hit ? tracer.ijk : make_int3(0, 0, 0);
 }

@@ -32,20 +32,38 @@ struct Target {
     }
 };
 
-// Moves the ray to its first active voxel, or with ZERO to a level set's first zero in one.
+// Takes a ray to its first active voxel, or with ZERO to a level set's first zero in one.
 template <bool ZERO>
-__device__ inline bool trace(const Target& target, Traversal& ray, int3& ijk) {
-    Accessor<CACHE_ALL, true, EXPECT_TILE> accessor(target.tree);
-    Crossing crossing;
-    while (ray.going()) {
+class Tracer {
+  public:
+    Traversal ray;
+    int3 ijk;
+    bool hit = false;
+
+    __device__ explicit Tracer(const Target& target) : target_(target), accessor_(target.tree) {}
+
+    __device__ void start(const f64 (&from)[3], const f64 (&direction)[3], f64 limit) {
+        ray = Traversal(from, direction, target_.box, limit);
+        hit = false;
+        crossing_.end_run();
+    }
+
+    __device__ bool going() const { return !hit && ray.going(); }
+
+    __device__ void step() {
         ijk = ray.voxel();
-        const Place place = accessor.find(ijk);
-        if (target.tree.is_active(place)) {
-            if (!ZERO || crossing.follow(target.tree, accessor, ray, ijk)) return true;
+        const Place place = accessor_.find(ijk);
+        if (target_.tree.is_active(place)) {
+            hit = !ZERO || crossing_.follow(target_.tree, accessor_, ray, ijk);
         } else {
-            crossing.end_run();
-            ray.t = ray.leaves(ijk, place.depth < AT_ROOT ? place.shift() : target.void_shift(ijk));
+            const int shift = place.depth < AT_ROOT ? place.shift() : target_.void_shift(ijk);
+            ray.t = ray.leaves(ijk, shift);
+            crossing_.end_run();
         }
     }
-    return false;
-}
+
+  private:
+    const Target& target_;
+    Accessor<CACHE_ALL, true, EXPECT_TILE> accessor_;
+    Crossing crossing_;
+};

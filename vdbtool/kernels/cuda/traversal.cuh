@@ -29,6 +29,8 @@ class Traversal {
 
     f64 t = 0;
 
+    Traversal() = default;  // one that has ended
+
     // An axis that the ray runs down is mirrored (voxel i becomes ~i), so every step is upwards.
     __device__ Traversal(const f64 (&from)[3], const f64 (&direction)[3], const Box& box, f64 limit)
         : end_(limit) {
@@ -86,6 +88,6 @@ class Traversal {
   private:
     __device__ f64 at(f64 time, int axis) const { return fma(time, speed_[axis], start_[axis]); }
 
-    f64 start_[3], speed_[3], inverse_[3], end_;
+    f64 start_[3], speed_[3], inverse_[3], end_ = 0;
     i32 mirror_[3];
 };

@@ -13,8 +13,6 @@ from vdbtool.kernels.reaching import used_tile_codes
 
 TARGET = struct(tree=TREE, tiles="u8", tile_count="i8", box="(2,3)i4")
 
-BLOCK = 64  #: rays differ in length, and a block keeps its place until its longest has ended
-
 _codes: WeakKeyDictionary[GridBuffer, Array] = WeakKeyDictionary()
 
 
