@@ -8,6 +8,7 @@ import vdbtool
 from vdbtool.arrays import Array, to_host
 from vdbtool.bench import workloads
 from vdbtool.bench.timing import Row, expect, expect_rows, median_ms
+from vdbtool.grid.layout import INT32_MIN
 from vdbtool.kernels.backend import Backend
 
 #: By workload, the milliseconds of NanoVDB's ``firstActive`` on ``workloads.RECORDED_CARD``.
@@ -41,6 +42,8 @@ def _check(grid: vdbtool.Grid, origins: Array, directions: Array, ijk: Array) ->
     middles = times - np.diff(times, prepend=0) / 2
     voxels = np.floor(start + middles[..., None] * pace)
     active = grid.probe(voxels.reshape(-1, 3)).active.reshape(middles.shape)
-    hit = np.flatnonzero(active.any(axis=1))
-    expect("rays that hit", bool(len(hit)), True)
-    expect_rows("voxels", to_host(ijk)[hit], voxels[hit, active[hit].argmax(axis=1)])
+    hit, ijk = active.any(axis=1), to_host(ijk)
+    expect("rays that hit", bool(hit.any()), True)
+    expect_rows("voxels", ijk[hit], voxels[hit, active[hit].argmax(axis=1)])
+    beyond = ((ijk - voxels[:, -1]) * pace[:, 0] >= 0).all(axis=1) | (ijk == INT32_MIN).all(axis=1)
+    expect("hits where there is nothing", np.count_nonzero(~hit & ~beyond), 0)
