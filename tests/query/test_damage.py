@@ -21,6 +21,7 @@ from vdbtool.grid.layout import BLIND_RECORD, HEADER, TREE_TYPES, Codec, offset_
 from vdbtool.grid.values import places_of, slot_offsets
 from vdbtool.kernels.device import CPU
 from vdbtool.query.listing import list_active_tiles, list_nodes
+from vdbtool.query.nearest import NearestFinder
 from vdbtool.query.probe import Prober
 from vdbtool.query.raycast import Raycaster
 from vdbtool.query.validate import validate
@@ -97,6 +98,7 @@ def probers(backend, ijk):
         lambda grid: Prober(grid, backend, cache="all", world=True).answer(ijk, CPU),
         lambda grid: Prober(grid, backend, sample="linear", border="clamp").answer(ijk + 0.3, CPU),
         lambda grid: Raycaster(grid, backend).cast(ijk + 9.3, [-1, -1, -1], CPU),
+        lambda grid: NearestFinder(grid, backend).answer(ijk + 9.3, CPU),
     )
 
 

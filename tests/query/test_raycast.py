@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import map_coordinates
 
 import vdbtool
-from tests.grids import build, copied, own, probe, walk_of
+from tests.grids import build, own, probe, walk_of
 from tests.ops.dense import one_tile, small_references
+from tests.query.finding import NOWHERE, cubes_of, on_both, with_matrix
 from vdbtool.arrays import to_host
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.access import Depth
@@ -21,25 +22,10 @@ from vdbtool.kernels.device import CPU
 from vdbtool.ops.sphere import make_sphere
 from vdbtool.query.raycast import Raycaster
 
-FIELDS = "hit", "distance", "ijk", "position", "value"
-NOWHERE = [-(2**31)] * 3
-
 
 def cast(grid, backend, origins, directions, **options):
-    """On the host. Another back end's answers must be the CPU's, to the bit."""
     rays = np.asarray(origins), np.asarray(directions)
-    found, reference = (Raycaster(grid, b, **options).cast(*rays, CPU) for b in (backend, CPU))
-    for field in FIELDS:
-        assert getattr(found, field).tobytes() == getattr(reference, field).tobytes(), field
-    return found
-
-
-def cubes_of(grid):
-    """The least voxel and the width of each active voxel and tile."""
-    walk = walk_of(grid)
-    cells = [*walk.voxels(), *walk.tiles()]
-    spans = np.concatenate([np.full(len(batch), batch.span) for batch in cells])
-    return np.concatenate([batch.ijk for batch in cells]).astype(np.int64), spans[:, None]
+    return on_both(lambda where: Raycaster(grid, where, **options).cast(*rays, CPU), backend)
 
 
 def first_boxes(low, high, starts, directions):
@@ -113,10 +99,7 @@ def test_a_ray_goes_from_one_end_of_index_space_to_the_other(backend):
 def test_stretched_turned_and_mirrored_voxels(backend, matrix):
     random = np.random.default_rng(3)
     grid = build(random.integers(-9, 9, (300, 3)).astype(float), type="index")
-    header = grid.header
-    header["matrix"], header["inverse"], header["translation"] = matrix, np.linalg.inv(matrix), 5
-    grid = copied(grid)
-    assert_array_equal(grid.transform.matrix, matrix)
+    grid = with_matrix(grid, matrix)
     assert 200 < assert_first_hits(grid, backend, *aimed(grid, random, 500)).sum() < 490
 
 

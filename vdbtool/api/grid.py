@@ -27,6 +27,7 @@ from vdbtool.ops.morphology import dilate, erode
 from vdbtool.ops.refine import refine
 from vdbtool.query.finder import Finder, Hit
 from vdbtool.query.mesh import Mesh, find_mesh
+from vdbtool.query.nearest import NearestFinder
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.raycast import Raycaster
 from vdbtool.query.stats import grid_stats
@@ -143,6 +144,22 @@ class Grid(GridOutputs):
             if directions is None:
                 return caster.answer(origins, home)
             return caster.cast(origins, directions, home)
+
+    def nearest(
+        self,
+        positions: Array,
+        *,
+        max_distance: float | None = None,
+        channels: Sequence[str] | None = None,
+    ) -> Hit:
+        """The active voxel whose centre is nearest to each (n, 3) position, in world space.
+
+        A tie takes the least ``ijk``. The work is done where the grid is, and the answers are where
+        the positions are.
+        """
+        home = backend_of(positions := adopt(positions, "positions"))
+        with working_on(home), working_on(self._backend):
+            return self._finder(NearestFinder, max_distance, channels).answer(positions, home)
 
     def index(self, positions: Array, world: bool = False) -> Array:
         """The int64 row in ``voxels()`` of each (n, 3) voxel or ``world`` position, or -1."""

@@ -21,6 +21,7 @@ from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Ti
 from vdbtool.kernels.adjacency import AdjacentStage
 from vdbtool.kernels.balls import BallsStage
 from vdbtool.kernels.meshing import MeshStage
+from vdbtool.kernels.nearness import NearestStage
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
 from vdbtool.kernels.program import Chosen, Deferred, Program
 from vdbtool.kernels.reaching import RaycastStage
@@ -207,6 +208,7 @@ class Backend(Protocol):
     table: TableStage
     scene: SceneStage
     raycast: RaycastStage
+    nearest: NearestStage
     march: MarchStage
     paint: PaintStage
     shade: ShadeStage

@@ -18,6 +18,7 @@ from vdbtool.kernels.cpu import (
     balls,
     memory,
     mesh,
+    nearest,
     raycast,
     resample,
     rows,
@@ -43,7 +44,7 @@ class CpuBackend(Backend):
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
         self.table, self.choose, self.adjacent, self.balls = table, choose, adjacent, balls
-        self.resample, self.mesh, self.raycast = resample, mesh, raycast
+        self.resample, self.mesh, self.raycast, self.nearest = resample, mesh, raycast, nearest
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device for a ``with`` block."""

@@ -17,7 +17,7 @@ struct Answers {
     }
 
     __device__ void missed(const Tree& tree, i64 row) const {
-        const f64 never = __longlong_as_double(0x7FF0000000000000);
+        const f64 never = infinity();
         const f64 nowhere = with_plain_nan<f64>(never - never);
         write(row, false, make_int3(I32_MIN, I32_MIN, I32_MIN), never, {nowhere, nowhere, nowhere});
         tree.store_value({tree.start, 0, AT_BACKGROUND}, values, row);

@@ -29,6 +29,11 @@ using Leaf = Level<3, 0>;
 
 constexpr int TILE_SHIFT = 12;
 
+// Voxels, from `low` to `high` inclusive.
+struct Box {
+    i32 low[3], high[3];
+};
+
 // The bits in which two voxels differ. They are in one node if this is less than its SPAN.
 __device__ inline u32 apart(int3 a, int3 b) { return (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z); }
 

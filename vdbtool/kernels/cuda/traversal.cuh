@@ -13,12 +13,7 @@
 // Its whole state is t. The voxel follows from t, so no error builds up, and every step raises t.
 // cpu/traversal.py is the same in NumPy.
 #pragma once
-#include "common.cuh"
-
-// Voxels, from `low` to `high` inclusive.
-struct Box {
-    i32 low[3], high[3];
-};
+#include "layout.cuh"
 
 class Traversal {
   public:

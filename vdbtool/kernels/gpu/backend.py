@@ -17,6 +17,7 @@ from vdbtool.kernels.gpu import (
     adjacent,
     balls,
     mesh,
+    nearest,
     raycast,
     resample,
     rows,
@@ -43,7 +44,7 @@ class GpuBackend(Backend):
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
         self.table, self.choose, self.adjacent, self.balls = table, choose, adjacent, balls
-        self.resample, self.mesh, self.raycast = resample, mesh, raycast
+        self.resample, self.mesh, self.raycast, self.nearest = resample, mesh, raycast, nearest
         self._number, self._pool = number, cupy.get_default_memory_pool()
 
     def active(self) -> AbstractContextManager[object]:

@@ -1,0 +1,33 @@
+"""What the tests of rays and of nearest voxels share."""
+
+import numpy as np
+
+from tests.grids import copied, walk_of
+from vdbtool.kernels.device import CPU
+
+NOWHERE = [-(2**31)] * 3
+
+
+def on_both(ask, backend):
+    """What ``ask(backend)`` gives, which must be what the CPU gives, to the bit."""
+    found = ask(backend)
+    reference = ask(CPU) if backend.is_gpu else found
+    for field in "hit", "distance", "ijk", "position", "value":
+        assert getattr(found, field).tobytes() == getattr(reference, field).tobytes(), field
+    return found
+
+
+def cubes_of(grid):
+    """The least voxel and the width of each active voxel and tile."""
+    walk = walk_of(grid)
+    cells = [*walk.voxels(), *walk.tiles()]
+    spans = np.concatenate([np.full(len(batch), batch.span) for batch in cells])
+    return np.concatenate([batch.ijk for batch in cells]).astype(np.int64), spans[:, None]
+
+
+def with_matrix(grid, matrix):
+    header = (grid := copied(grid)).header
+    header["matrix"], header["inverse"], header["translation"] = matrix, np.linalg.inv(matrix), 5
+    grid = copied(grid)
+    assert np.array_equal(grid.transform.matrix, matrix)
+    return grid
