@@ -12,6 +12,9 @@ vdbtool build -q samples/knot.ply -s 0.0125 --channel color -o - |
 vdbtool build -q samples/terrain.ply -s 2 --channel classification -o - |
     vdbtool render - -o $out/classes.png --size 900x480 --supersample 2
 
+vdbtool build -q samples/room --poses samples/room/poses.txt -s 0.2 -o - |
+    vdbtool render - -o $out/room.png --size 900x480 --eye 1,4,1.6 --look-at 12,4.5,1 --fov 90 --supersample 2
+
 vdbtool make sphere -q --radius 260 --kind fog -o - |
     vdbtool slice - --color level -o $out/levels.png --size 900x640
 

@@ -139,6 +139,13 @@ def test_to_bytes_is_the_file(device, tmp_path, options):
             dict(size=(96, 64), view=np.array([1, 2, 3]), color="heat", range=(0, 9), zoom=2),
             "--size 96x64 --view 1,2,3 --color heat --range 0,9 --zoom 2",
         ),
+        ("render", "a.png", dict(size=64, perspective=True), "--size 64 --perspective"),
+        (
+            "render",
+            "a.png",
+            dict(size=64, eye=np.array([-9, 2, 30]), look_at=[1, 0, 0], fov=80),
+            "--size 64 --eye -9,2,30 --look-at 1,0,0 --fov 80",
+        ),
     ],
 )
 def test_files_are_those_of_the_commands(cli_here, device, tmp_path, method, name, options, flags):

@@ -39,7 +39,7 @@ def test_the_extent_holds_every_corner(backend):
 
 def test_each_pixel_shows_the_first_of_its_nearest_dots(backend):
     ijk = np.random.default_rng(0).integers(-3, 20, (3000, 3), np.int32)
-    projection = np.array((np.eye(3) / 2, (0, 0, 1), (7, 5)), PROJECTION)
+    projection = np.array((np.eye(3) / 2, (0, 0, 1), 1, 0, 0, (7, 5)), PROJECTION)
     nearest = {}
     for row, (x, y, depth) in enumerate((ijk / 2 + (0, 0, 1)).tolist()):
         if 0 <= x < 7 and 0 <= y < 5 and depth >= 0:

@@ -17,6 +17,14 @@ def command(
     ),
     up: str | None = option("--up [-]x|y|z", "Which way is up.  [default: z for ground, else y]"),
     zoom: float = option("--zoom", "Enlarge the middle of the view.", 1),
+    perspective: bool = flag("--perspective", "Draw what is farther smaller."),
+    eye: str | None = option("--eye X,Y,Z", "Look from this world position, in perspective."),
+    look_at: str | None = option(
+        "--look-at X,Y,Z", "With --eye: the position to face.  [default: the grid's middle]"
+    ),
+    fov: float | None = option(
+        "--fov DEGREES", "In perspective: the angle across the longer side.  [default: 60]"
+    ),
     color: str = picture_options.COLOR,
     colormap: str | None = picture_options.COLORMAP,
     limits: str | None = picture_options.RANGE,
@@ -47,6 +55,7 @@ def command(
     \b
     vdbtool render samples/survey.laz -o survey.png --color classification
     vdbtool build samples/terrain.ply -o - | vdbtool render - -o terrain.png --color height
+    vdbtool render samples/room --poses samples/room/poses.txt --eye 1,1,1.6 -o room.png
     """
     start_cuda(device)
 
@@ -63,6 +72,10 @@ def command(
         view=options.parse_triple(view, "--view") if view and "," in view else view,
         up=up,
         zoom=zoom,
+        perspective=perspective,
+        eye=None if eye is None else options.parse_triple(eye, "--eye"),
+        look_at=None if look_at is None else options.parse_triple(look_at, "--look-at"),
+        fov=fov,
         color=color,
         colormap=colormap,
         limits=picture_options.parse_range(limits),

@@ -20,8 +20,22 @@ RAYS = np.dtype(
     [("start", "(3,3)<f8"), ("direction", "(3,3)<f8"), ("width", "<i4"), ("height", "<i4")]
 )
 
-#: From voxel coordinates to a picture's x, y and depth, in pixels.
-PROJECTION = np.dtype([("matrix", "(3,3)<f8"), ("offset", "3<f8"), ("size", "2<i4")])
+#: From voxel coordinates to a picture's x, y and depth. Those x and y are then divided by a pixel's
+#: width, ``base + spread * depth``. Nothing is seen at less than the ``nearest`` depth.
+PROJECTION = np.dtype(
+    [
+        ("matrix", "(3,3)<f8"),
+        ("offset", "3<f8"),
+        ("base", "<f8"),
+        ("spread", "<f8"),
+        ("nearest", "<f8"),
+        ("size", "2<i4"),
+    ]
+)
+
+#: A pixel is ``base + spread * depth`` wide, in the unit of depth: 1 wide where rays are parallel.
+#: Its ray goes sideways by ``spread`` for each pixel that it is from the ``centre``.
+LENS = np.dtype([("base", "<f4"), ("spread", "<f4"), ("centre", "2<f4")])
 
 _LAMP = np.dtype([("toward", "3<f4"), ("rgb", "3<f4")])
 
@@ -45,7 +59,7 @@ LIGHTING = np.dtype(
 class Hits(NamedTuple):
     """What each pixel shows."""
 
-    depth: Array  #: (height, width) float32, in pixels
+    depth: Array  #: (height, width) float32, along the camera's axis
     ijk: Array  #: (height, width, 3) int32; zeros where the depth is FAR
 
 

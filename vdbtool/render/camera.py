@@ -8,9 +8,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from vdbtool.arrays import Pair
 from vdbtool.errors import UsageError, check_choice
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.transform import Transform
+from vdbtool.kernels.pixels import LENS, PROJECTION, RAYS
 from vdbtool.render.scene import Scene
 
 Direction: TypeAlias = str | tuple[float, float, float]
@@ -22,7 +24,7 @@ VIEWS = {"front": (0, 0), "right": (90, 0), "back": (180, 0), "left": (-90, 0)}
 VIEWS |= {"top": (0, 90), "bottom": (0, -90)}
 _OBJECT_VIEW, _GROUND_VIEW = (22, 16), (28, 34)
 _FLAT = 0.4  # a cloud this much lower than it is wide is ground, and z is up
-_FILL = 0.9  # of the viewport
+FILL = 0.9  #: the share of the viewport that a framed grid takes
 
 
 class Camera(NamedTuple):
@@ -39,8 +41,39 @@ class Camera(NamedTuple):
 
     @property
     def voxel_pixels(self) -> float:
-        """A voxel's width: its middle edge, since a plate looks wide and a rod narrow."""
-        return float(np.median(np.linalg.norm(self.matrix, axis=0)))
+        return voxel_width(self.matrix)
+
+    def rays(self) -> np.ndarray:
+        """The march's ``RAYS``, through the pixels' centres."""
+        right, down, deeper = steps = np.linalg.inv(self.matrix).T  # by a pixel each
+        corner = (np.array([0.5, 0.5, 0]) - self.offset) @ steps + 0.5
+        direction = [deeper, np.zeros(3), np.zeros(3)]
+        return np.array(([corner, right, down], direction, self.width, self.height), RAYS)
+
+    def lens(self) -> np.ndarray:
+        return np.array((1, 0, (0, 0)), LENS)
+
+    def projection(self, largest: float) -> np.ndarray | None:
+        """The ``PROJECTION`` of voxels under ``largest`` pixels wide, if there can be any."""
+        if self.voxel_pixels >= largest:
+            return None
+        return np.array((self.matrix, self.offset, 1, 0, 0, (self.width, self.height)), PROJECTION)
+
+    def voxel_pixels_at(self, ijk: np.ndarray) -> np.ndarray:
+        return np.full(len(ijk), self.voxel_pixels)
+
+    def lines(self, starts: np.ndarray, edge: np.ndarray) -> Pair:
+        """Where lines begin in the picture and how far they go, each as x, y and depth."""
+        return self.project(starts), np.tile(self.matrix @ edge, (len(starts), 1))
+
+    def is_before(self, z: np.ndarray, depth: np.ndarray, slack: int) -> np.ndarray:
+        """Whether points of ``lines`` are less than ``slack`` pixels behind ``depth``."""
+        return z < depth + slack
+
+
+def voxel_width(matrix: np.ndarray) -> float:
+    """A voxel's middle edge, since a plate looks wide and a rod narrow."""
+    return float(np.median(np.linalg.norm(matrix, axis=0)))
 
 
 def usable_transform(grid: GridBuffer) -> Transform:
@@ -98,6 +131,6 @@ def frame(
     matrix /= np.abs(matrix).max()
     low, high = scene.extent(matrix)
     viewport = np.array([size[0] - margin, size[1]])
-    scale = (viewport / (high - low)[:2]).min() * _FILL * zoom
+    scale = (viewport / (high - low)[:2]).min() * FILL * zoom
     offset = np.append(viewport / 2 - (low + high)[:2] / 2 * scale, -low[2] * scale)
     return Camera(*size, matrix * scale, offset, axes @ up_vector(up))

@@ -5,10 +5,10 @@ import math
 
 from PIL import Image, ImageFilter
 
-from vdbtool.arrays import to_host
+from vdbtool.arrays import Array, to_host
 from vdbtool.errors import warn
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.kernels.pixels import depth_of
+from vdbtool.kernels.pixels import FAR, depth_of
 from vdbtool.query.placement import backend_for
 from vdbtool.render.canvas import backdrop, find_theme
 from vdbtool.render.frame import Frame, RenderOptions
@@ -34,6 +34,9 @@ def render(grid: GridBuffer, options: RenderOptions, device: str | None = None) 
         if not len(scene.boxes):
             warn(f"{grid.source}: no voxel is active, so the picture is empty")
             return picture
+        if scene.stray_count and options.eye is None:
+            cause = f"{scene.stray_count:,} stray leaves or tiles are left out of the frame"
+            warn(f"{grid.source}: {cause}")
         frame = Frame(scene.walk.grid, scene, options, backend)
         if frame.filled_spacing:
             cause = (
@@ -41,6 +44,8 @@ def render(grid: GridBuffer, options: RenderOptions, device: str | None = None) 
             )
             log.info("%s", f"{grid.source}: {cause}; `style='cubes'` shows the holes")
         hits = frame.march()
+        if options.eye is not None:
+            _warn_if_blind(grid, to_host(hits.depth))
         values = frame.look_up(hits)
         palette = frame.fit_palette(hits, values)
         samples = frame.surface.mend(frame.paint(hits, values))
@@ -49,10 +54,18 @@ def render(grid: GridBuffer, options: RenderOptions, device: str | None = None) 
             depth = depth_of(to_host(samples))
             draw_outlines(pixels, depth, scene.walk, frame.camera, options.supersample)
     layer = _antialiased(Image.fromarray(pixels), options.supersample)
-    picture.alpha_composite(layer.crop((0, 0, layer.width - frame.margin, layer.height)))
+    picture.alpha_composite(layer.crop((0, 0, picture.width - frame.margin, layer.height)))
     if options.legend:
         draw_legend(picture, palette, theme.ink)
     return picture
+
+
+def _warn_if_blind(grid: GridBuffer, depth: Array) -> None:
+    if depth.min() >= FAR:
+        warn(f"{grid.source}: nothing is in view from this `eye=`, so the picture is empty")
+    elif not depth.any():
+        cause = "the eye is in an active voxel, which fills the picture"
+        warn(f"{grid.source}: {cause}; move `eye=`, or leave voxels out with `where=`")
 
 
 def _antialiased(layer: Image.Image, supersample: int) -> Image.Image:

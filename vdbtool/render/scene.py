@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from vdbtool.arrays import Array
-from vdbtool.errors import warn
 from vdbtool.grid.access import Depth
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.kernels.backend import Backend
@@ -27,13 +26,17 @@ class Scene:
         tiles = [np.stack([t.ijk, t.ijk + np.int32(t.span - 1)], axis=1) for t in walk.tiles()]
         self.has_tiles = bool(tiles)
         leaves = self._of_used_leaves(walk.leaf_boxes())
+        self._all_boxes = np.concatenate([leaves, *tiles]) if tiles else leaves
         #: (n, 2, 3), inclusive: the active voxels of each leaf and each active tile, but strays
-        self.boxes = self._without_strays(np.concatenate([leaves, *tiles]) if tiles else leaves)
+        self.boxes = self._without_strays(self._all_boxes)
+        self.stray_count = len(self._all_boxes) - len(self.boxes)
 
     @cached_property
     def box(self) -> np.ndarray:
-        least, greatest = self._backend.measure.ranges(self.boxes.reshape(len(self.boxes), 6))
-        return np.stack([least[:3], greatest[3:]])
+        return self._around(self.boxes)
+
+    def box_with_strays(self) -> np.ndarray:
+        return self._around(self._all_boxes) if self.stray_count else self.box
 
     def extent(self, matrix: np.ndarray) -> np.ndarray:
         """(2, 3): the box around the scene once ``matrix`` has turned it."""
@@ -62,6 +65,10 @@ class Scene:
         """Likewise, with a voxel of each active tile."""
         return np.concatenate([self.first_voxels(), *(tiles.ijk for tiles in self.walk.tiles())])
 
+    def _around(self, boxes: Array) -> np.ndarray:
+        least, greatest = self._backend.measure.ranges(boxes.reshape(len(boxes), 6))
+        return np.stack([least[:3], greatest[3:]])
+
     def _of_used_leaves(self, rows: Array) -> Array:
         """Of a row for each leaf, those of the leaves that have an active voxel."""
         starts = self.walk.leaves.starts
@@ -79,7 +86,4 @@ class Scene:
         if (least[3:] >= low).all() and (greatest[:3] <= high).all():
             return boxes
         low, high = map(self._backend.asarray, (low, high))
-        near = boxes[((boxes[:, 1] >= low) & (boxes[:, 0] <= high)).all(axis=1)]
-        cause = f"{len(boxes) - len(near):,} stray leaves or tiles are left out of the frame"
-        warn(f"{self.walk.grid.source}: {cause}")
-        return near
+        return boxes[((boxes[:, 1] >= low) & (boxes[:, 0] <= high)).all(axis=1)]

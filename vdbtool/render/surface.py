@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from vdbtool.arrays import Array
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.pixels import LIGHTING, Line
-from vdbtool.render.camera import Camera
+from vdbtool.render.perspective import AnyCamera
 
 _KEY = (-0.58, -0.62, -0.53)
 _LAMP_WIDTH = 0.5  # radians
@@ -27,12 +27,12 @@ class Finish(NamedTuple):
 
 
 class Surface:
-    def __init__(self, backend: Backend, camera: Camera, finish: Finish) -> None:
+    def __init__(self, backend: Backend, camera: AnyCamera, finish: Finish) -> None:
         self._shade, self._finish = backend.shade, finish
         offsets = np.arange(-finish.smooth, finish.smooth + 1) / (finish.smooth + 1)
         self._weights = backend.asarray((1 - offsets**2) ** 2, np.float32)
         self._taps = backend.asarray(_taps(min(camera.width, camera.height)))
-        self._lighting = _lighting(camera.up)
+        self._lighting, self._lens = _lighting(camera.up), camera.lens()
 
     def draw(self, samples: Array) -> Array:
         """(height, width, 4) RGBA from an image of samples."""
@@ -44,15 +44,15 @@ class Surface:
         for line in _octagon(close) + _octagon(grow):
             samples = self._shade.spread(samples, line, nearest=True)
         if close:
-            samples = self._shade.plug(samples, 4 * close, close)
+            samples = self._shade.plug(samples, 4 * close, close, self._lens)
         for line in _octagon(close):
             samples = self._shade.spread(samples, line, nearest=False)
         for line in (Line(1, 0, smooth), Line(0, 1, smooth)) * 2 if smooth else ():
-            samples = self._shade.smooth(samples, line, self._weights, 1 / (3 * smooth))
+            samples = self._shade.smooth(samples, line, self._weights, 1 / (3 * smooth), self._lens)
         return samples
 
     def light(self, samples: Array) -> Array:
-        return self._shade.light(samples, self._lighting, self._taps)
+        return self._shade.light(samples, self._lighting, self._taps, self._lens)
 
 
 def _octagon(radius: int) -> list[Line]:

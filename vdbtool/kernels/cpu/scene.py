@@ -55,10 +55,13 @@ def make_dots(ijk: Array, projection: np.ndarray) -> Dots:
     width, height = projection["size"].tolist()
     dots = Dots(np.zeros(len(ijk), np.int64), np.full(len(ijk), FAR), ijk)
 
+    @np.errstate(all="ignore")
     def project(rows: slice) -> None:
         axes = ijk[rows].T.astype(np.float64, order="C")
         x, y, depth = _product(projection["matrix"], axes) + projection["offset"][:, None]
-        seen = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (depth >= 0)
+        pixel_width = projection["base"] + projection["spread"] * depth
+        x, y = x / pixel_width, y / pixel_width
+        seen = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (depth >= projection["nearest"])
         dots.pixel[rows][seen] = y[seen].astype(np.int64) * width + x[seen].astype(np.int64)
         dots.depth[rows][seen] = np.minimum(abs(depth[seen]), _DEEPEST)
 

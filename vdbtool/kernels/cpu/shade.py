@@ -4,6 +4,7 @@ All arithmetic is float32, in the kernels' order, so both give the same bytes.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,19 @@ from vdbtool.kernels.pixels import FAR, SAMPLE, Line, depth_of
 from vdbtool.threads import blocks, in_threads
 
 _BATCH = 1 << 15  # pixels whose temporaries stay in the cache
+_NOTHING = np.array((0, FAR), SAMPLE).view(np.uint64)
 _DIRECTIONS = [(dx, dy) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dx or dy]
 
 #: Gives each pixel's neighbour at (dx, dy).
 Neighbours = Callable[[int, int], Array]
+
+
+class Sight(NamedTuple):
+    """Some pixels' rays, where they meet the surface."""
+
+    scale: Array  #: from depth to pixels
+    lean: Array  #: (2, n): how far each goes sideways for each unit of depth
+    spread: Array  #: and how much farther the next pixel's does
 
 
 def spread(samples: Array, line: Line, nearest: bool) -> Array:
@@ -27,7 +37,7 @@ def spread(samples: Array, line: Line, nearest: bool) -> Array:
     return best
 
 
-def plug(samples: Array, radius: int, drop: float) -> Array:
+def plug(samples: Array, radius: int, drop: float, lens: Array) -> Array:
     padded = np.pad(samples, radius, "edge")
     pits = np.flatnonzero(np.pad(np.ones(samples.shape, bool), radius))
     flat, rim = padded.ravel(), np.zeros(len(pits), np.uint64)
@@ -37,21 +47,22 @@ def plug(samples: Array, radius: int, drop: float) -> Array:
         for k in range(1, radius + 1):
             np.minimum(nearest, flat.take(pits + k * (dy * padded.shape[1] + dx)), out=nearest)
         rim = np.maximum(rim, nearest)
-        enclosed = depth_of(own) - depth_of(rim) > np.float32(drop)
+        enclosed = depth_of(own) - depth_of(rim) > np.float32(drop) * _width(lens, depth_of(rim))
         pits, rim = pits[enclosed], rim[enclosed]
     flat[pits] = rim
     return padded[radius:-radius, radius:-radius].copy()
 
 
-def smooth(samples: Array, line: Line, weights: Array, sharpness: float) -> Array:
-    def filtered(neighbours: Neighbours) -> Array:
+def smooth(samples: Array, line: Line, weights: Array, sharpness: float, lens: Array) -> Array:
+    def filtered(neighbours: Neighbours, _: Array) -> Array:
         centre = neighbours(0, 0).view(SAMPLE)
         depth = centre["depth"].copy()
+        local_sharpness = np.float32(sharpness) / _width(lens, depth)
         rise, rise_total, rgb_total, *rgb = np.zeros((6, len(centre)), np.float32)
         for k, nearness in enumerate(weights, -line.radius):
             tap = neighbours(k * line.dx, k * line.dy).view(SAMPLE)
             step = tap["depth"] - depth
-            weight = nearness * np.maximum(1 - np.square(step * np.float32(sharpness)), 0)
+            weight = nearness * np.maximum(1 - np.square(step * local_sharpness), 0)
             rise += weight * step
             rise_total += weight
             weight *= weight
@@ -62,22 +73,25 @@ def smooth(samples: Array, line: Line, weights: Array, sharpness: float) -> Arra
         centre["rgb"][:, :3] = np.transpose(rgb / rgb_total + 0.5)
         return centre.view(np.uint64)
 
-    return _filter_covered(samples, line.radius, filtered, samples.copy())
+    return _filter_covered(np.pad(samples, line.radius, "edge"), filtered, samples.copy())
 
 
-def light(samples: Array, lighting: Array, taps: Array) -> Array:
+def light(samples: Array, lighting: Array, taps: Array, lens: Array) -> Array:
     """(height, width, 4) RGBA."""
     key_lamp, fill_lamp, sky_lamp = (lighting[name] for name in ("key", "fill", "sky"))
     ambient_taps, shadow_taps = np.split(taps, [lighting["ambient_taps"]])
 
-    def lit(neighbours: Neighbours) -> Array:
+    def lit(neighbours: Neighbours, xy: Array) -> Array:
         def depth_at(dx: int, dy: int) -> Array:
             return depth_of(neighbours(dx, dy))
 
-        dx, dy = _slope(depth_at, 1, 0), _slope(depth_at, 0, 1)
-        normal = np.stack([dx, dy, np.full_like(dx, -1)]) / np.sqrt(dx * dx + dy * dy + 1)
-        opened = _passed(_occlusion(depth_at, normal, ambient_taps) * lighting["occlusion"])
-        shadowed = _occlusion(depth_at, lighting["horizon"], shadow_taps)
+        lean = (xy - lens["centre"][:, None]) * lens["spread"]
+        sight = Sight(1 / _width(lens, depth_at(0, 0)), lean, lens["spread"])
+        dx, dy = _slope(depth_at, 1, 0) * sight.scale, _slope(depth_at, 0, 1) * sight.scale
+        dz = -1 - (lean[0] * dx + lean[1] * dy)
+        normal = np.stack([dx, dy, dz]) / np.sqrt(dx * dx + dy * dy + dz * dz)
+        opened = _passed(_occlusion(depth_at, sight, normal, ambient_taps) * lighting["occlusion"])
+        shadowed = _occlusion(depth_at, sight, lighting["horizon"], shadow_taps)
         sunlit = _passed(shadowed * lighting["shadow"]) * np.sqrt(opened)
         key = np.maximum(_dot(normal, key_lamp["toward"]), 0) * sunlit
         fill = np.maximum(_dot(normal, fill_lamp["toward"]), 0) * opened
@@ -96,25 +110,33 @@ def light(samples: Array, lighting: Array, taps: Array) -> Array:
         return rgba.view(np.uint32)[:, 0]
 
     reach = int(np.abs(taps).max(initial=2))
-    pixels = _filter_covered(samples, reach, lit, np.zeros(samples.shape, np.uint32))
+    if lens["spread"]:
+        padded = np.pad(samples, reach, constant_values=_NOTHING)
+    else:
+        padded = np.pad(samples, reach, "edge")
+    pixels = _filter_covered(padded, lit, np.zeros(samples.shape, np.uint32))
     return pixels.view(np.uint8).reshape(*samples.shape, 4)
 
 
-def _filter_covered(
-    samples: Array, reach: int, work: Callable[[Neighbours], Array], out: Array
-) -> Array:
-    """Set the pixels that show something to what ``work`` makes of their neighbours."""
-    padded = np.pad(samples, reach, "edge")
-    y, x = np.nonzero(depth_of(samples) < FAR)
+def _filter_covered(padded: Array, work: Callable[[Neighbours, Array], Array], out: Array) -> Array:
+    """Set the pixels that show something to what ``work`` makes of their neighbours and x, y."""
+    reach = (len(padded) - len(out)) // 2
+    y, x = np.nonzero(depth_of(padded)[reach:-reach, reach:-reach] < FAR)
 
+    @np.errstate(over="ignore")  # a tap that is infinitely far has no weight
     def run(batch: slice) -> None:
         corner, pitch = y[batch] * padded.shape[1] + x[batch], padded.shape[1]
         out[y[batch], x[batch]] = work(
-            lambda dx, dy: padded.ravel()[(reach + dy) * pitch + reach + dx :].take(corner)
+            lambda dx, dy: padded.ravel()[(reach + dy) * pitch + reach + dx :].take(corner),
+            np.array([x[batch], y[batch]], np.float32),
         )
 
     in_threads(run, blocks(len(x), _BATCH))
     return out
+
+
+def _width(lens: Array, depth: Array) -> Array:
+    return lens["base"] + lens["spread"] * depth
 
 
 def _passed(blocked: Array) -> Array:
@@ -131,12 +153,17 @@ def _slope(depth_at: Neighbours, dx: int, dy: int) -> Array:
     return np.where(abs(chosen) < FAR / 2, chosen, 0)
 
 
-def _occlusion(depth_at: Neighbours, normal: Array, taps: Array) -> Array:
+def _occlusion(depth_at: Neighbours, sight: Sight, normal: Array, taps: Array) -> Array:
     depth = depth_at(0, 0).copy()
     total = np.zeros_like(depth)
-    for (dx, dy), flat in zip(taps.tolist(), np.square(taps, dtype="f4").sum(axis=1), strict=True):
-        rise = depth_at(dx, dy) - depth
-        squared = flat + rise * rise
+    for tap in taps:
+        dx, dy = tap.astype(np.float32)
+        flat, rise = dx * dx + dy * dy, depth_at(*tap.tolist()) - depth
+        if sight.spread:  # or else this would change nothing
+            rise *= sight.scale
+            dx = dx + (sight.lean[0] + dx * sight.spread) * rise
+            dy = dy + (sight.lean[1] + dy * sight.spread) * rise
+        squared = dx * dx + dy * dy + rise * rise
         sine = _dot(normal, (dx, dy, rise)) / np.sqrt(squared)
         total += np.maximum(sine - 0.1, 0) * (flat / (flat + squared / 16))
     return total

@@ -6,9 +6,11 @@
 
 constexpr int FACES = 6, DIGITS = 256;
 
-// From voxel coordinates to a picture's x, y and depth, in pixels.
+// From voxel coordinates to a picture's x, y and depth.
 struct Projection {
     f64 matrix[3][3], offset[3];
+    f64 base, spread;  // x and y are divided by a pixel's width, base + spread * depth
+    f64 nearest;       // the least depth that is seen
     i32 size[2];
 };
 
@@ -76,8 +78,10 @@ KERNEL claim_pixels(const int3* ijk, i64 count, Projection view, i64* pixels, f3
         const f64* row = view.matrix[axis];
         return row[0] * ijk[dot].x + row[1] * ijk[dot].y + row[2] * ijk[dot].z + view.offset[axis];
     };
-    const f64 x = along(0), y = along(1), depth = along(2);
-    const bool seen = x >= 0 && x < view.size[0] && y >= 0 && y < view.size[1] && depth >= 0;
+    const f64 depth = along(2), pixel_width = view.base + view.spread * depth;
+    const f64 x = along(0) / pixel_width, y = along(1) / pixel_width;
+    const bool seen =
+        x >= 0 && x < view.size[0] && y >= 0 && y < view.size[1] && depth >= view.nearest;
     pixels[dot] = seen ? i64(y) * view.size[0] + i64(x) : 0;
     depths[dot] = seen ? f32(min(fabs(depth), f64(FAR / 10))) : FAR;
     if (seen) atomicMax(claims + pixels[dot], claim(depths[dot], dot));

@@ -1,8 +1,8 @@
 // From what the rays hit to a lit picture: close the gaps between sparse voxels, smooth, light.
 //
-// In and out of each filter is an image of Samples, a thread to a pixel. Depth is in pixels, so
-// (x, y, depth) is a position with y down. Filters are separable and read their taps through L1.
-// Taps are summed in the order of cpu/shade.py, which gives the same bytes.
+// In and out of each filter is an image of Samples, a thread to a pixel. Lengths are in pixels,
+// with y down, and the Lens says how much depth that is. Filters are separable and read their taps
+// through L1. Taps are summed in the order of cpu/shade.py, which gives the same bytes.
 #include "pixels.cuh"
 
 struct Image {
@@ -16,6 +16,13 @@ struct Image {
     __device__ T at(const T* pixels, int x, int y) const {
         return pixels[min(max(y, 0), height - 1) * width + min(max(x, 0), width - 1)];
     }
+};
+
+// How rays fan out. Parallel ones have a base of 1 and no spread.
+struct Lens {
+    f32 base, spread, centre[2];
+
+    __device__ f32 pixel_width(f32 depth) const { return base + spread * depth; }
 };
 
 // The taps from -radius to radius times (dx, dy).
@@ -38,7 +45,8 @@ KERNEL spread(const u64* __restrict__ samples, Image image, Line line, i64 neare
 
 // Fills a pit: a pixel that has, within `radius` in all eight directions, something at least `drop`
 // nearer. It takes the lowest point of that rim. A crease or an outline is open in some direction.
-KERNEL plug(const u64* __restrict__ samples, Image image, i64 radius, f32 drop, u64* out) {
+KERNEL plug(const u64* __restrict__ samples, Image image, i64 radius, f32 drop, Lens lens,
+            u64* out) {
     if (thread_index() >= image.size()) return;
     const int2 p = image.pixel(thread_index());
     const u64 own = samples[thread_index()];
@@ -51,7 +59,7 @@ KERNEL plug(const u64* __restrict__ samples, Image image, i64 radius, f32 drop, 
         for (int k = 1; k <= radius; ++k)
             nearest = min(nearest, image.at(samples, p.x + k * dx, p.y + k * dy));
         rim = max(rim, nearest);
-        enclosed = depth_of(own) - depth_of(rim) > drop;
+        enclosed = depth_of(own) - depth_of(rim) > drop * lens.pixel_width(depth_of(rim));
     }
     out[thread_index()] = enclosed ? rim : own;
 }
@@ -59,11 +67,12 @@ KERNEL plug(const u64* __restrict__ samples, Image image, i64 radius, f32 drop, 
 // A bilateral filter: taps more than 1 / `sharpness` away in depth are another surface.
 // Colour takes the square of depth's weight, which keeps it crisper.
 KERNEL smooth(const Sample* __restrict__ samples, Image image, Line line,
-              const f32* __restrict__ weights, f32 sharpness, Sample* out) {
+              const f32* __restrict__ weights, f32 sharpness, Lens lens, Sample* out) {
     if (thread_index() >= image.size()) return;
     const int2 p = image.pixel(thread_index());
     Sample centre = samples[thread_index()];
     if (centre.depth < FAR) {
+        sharpness /= lens.pixel_width(centre.depth);
         f32 rise = 0, rise_total = 0, rgb[3] = {}, rgb_total = 0;
         for (int k = -line.radius; k <= line.radius; ++k) {
             const Sample tap = image.at(samples, p.x + k * line.dx, p.y + k * line.dy);
@@ -98,28 +107,45 @@ __device__ inline f32 dot(const f32* a, const f32* b) {
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 
+// The surface around a pixel, as its ray meets it.
+struct Sight {
+    const Sample* samples;
+    Image image;
+    int2 p;
+    f32 scale;    // from depth to pixels
+    f32 lean[2];  // how far the ray goes sideways for each unit of depth
+    f32 spread;   // and how much farther the next pixel's does
+
+    // In perspective nothing lies beyond the border: were it repeated, a room would have a rim.
+    __device__ f32 depth(int dx, int dy) const {
+        const int x = p.x + dx, y = p.y + dy;
+        const bool is_outside = x < 0 || x >= image.width || y < 0 || y >= image.height;
+        return spread != 0 && is_outside ? FAR : image.at(samples, x, y).depth;
+    }
+};
+
 // Depth's slope on whichever side of the pixel is flatter, so never across an edge or a crease.
-__device__ inline f32 slope(const Sample* samples, Image image, int2 p, int dx, int dy) {
+__device__ inline f32 slope(const Sight& sight, int dx, int dy) {
     f32 z[5];
-    for (int k = 0; k < 5; ++k)
-        z[k] = image.at(samples, p.x + (k - 2) * dx, p.y + (k - 2) * dy).depth;
+    for (int k = 0; k < 5; ++k) z[k] = sight.depth((k - 2) * dx, (k - 2) * dy);
     const f32 before = z[2] - z[1], after = z[3] - z[2];
     const f32 bend_before = fabsf(before - (z[1] - z[0])), bend_after = fabsf(z[4] - z[3] - after);
     const f32 chosen = bend_before < bend_after ? before : after;
-    return fabsf(chosen) < FAR / 2 ? chosen : 0;
+    return fabsf(chosen) < FAR / 2 ? chosen * sight.scale : 0;
 }
 
 // How far the surface at the taps rises above a plane through the pixel. A tap counts less the
 // farther it is in depth for its distance on screen, or every outline would cast a halo.
-__device__ inline f32 occlusion(const Sample* samples, Image image, int2 p, const f32* normal,
-                                const int2* taps, int tap_count) {
-    const f32 depth = image.at(samples, p.x, p.y).depth;
+__device__ inline f32 occlusion(const Sight& sight, const f32* normal, const int2* taps,
+                                int tap_count) {
+    const f32 depth = sight.depth(0, 0);
     f32 sum = 0;
     for (int k = 0; k < tap_count; ++k) {
         const int2 tap = taps[k];
-        const f32 rise = image.at(samples, p.x + tap.x, p.y + tap.y).depth - depth;
-        const f32 to[3] = {f32(tap.x), f32(tap.y), rise};
-        const f32 flat = to[0] * to[0] + to[1] * to[1], squared = flat + rise * rise;
+        const f32 dx = tap.x, dy = tap.y, rise = (sight.depth(tap.x, tap.y) - depth) * sight.scale;
+        const f32 to[3] = {dx + (sight.lean[0] + dx * sight.spread) * rise,
+                           dy + (sight.lean[1] + dy * sight.spread) * rise, rise};
+        const f32 flat = dx * dx + dy * dy, squared = dot(to, to);
         const f32 sine = dot(normal, to) / sqrtf(squared);
         sum += max(sine - 0.1f, 0.0f) * (flat / (flat + squared / 16));
     }
@@ -130,7 +156,7 @@ __device__ inline f32 passed(f32 blocked) { return 1 / ((1 + blocked) * (1 + blo
 
 // Colours are squared to add light to them, and the root taken after: a gamma of 2.
 KERNEL light(const Sample* __restrict__ samples, Image image, Lighting lighting,
-             const int2* __restrict__ taps, uchar4* out) {
+             const int2* __restrict__ taps, Lens lens, uchar4* out) {
     if (thread_index() >= image.size()) return;
     const int2 p = image.pixel(thread_index());
     const Sample centre = samples[thread_index()];
@@ -138,13 +164,18 @@ KERNEL light(const Sample* __restrict__ samples, Image image, Lighting lighting,
         out[thread_index()] = make_uchar4(0, 0, 0, 0);
         return;
     }
-    const f32 dx = slope(samples, image, p, 1, 0), dy = slope(samples, image, p, 0, 1);
-    const f32 length = sqrtf(dx * dx + dy * dy + 1);
-    const f32 normal[3] = {dx / length, dy / length, -1 / length};
+    const Sight sight = {
+        samples, image, p, 1 / lens.pixel_width(centre.depth),
+        {(p.x - lens.centre[0]) * lens.spread, (p.y - lens.centre[1]) * lens.spread},
+        lens.spread};
+    const f32 dx = slope(sight, 1, 0), dy = slope(sight, 0, 1);
+    const f32 dz = -1 - (sight.lean[0] * dx + sight.lean[1] * dy);
+    const f32 length = sqrtf(dx * dx + dy * dy + dz * dz);
+    const f32 normal[3] = {dx / length, dy / length, dz / length};
 
-    const f32 enclosed = occlusion(samples, image, p, normal, taps, lighting.ambient_taps);
-    const f32 shadowed = occlusion(samples, image, p, lighting.horizon,
-                                   taps + lighting.ambient_taps, lighting.shadow_taps);
+    const f32 enclosed = occlusion(sight, normal, taps, lighting.ambient_taps);
+    const f32 shadowed =
+        occlusion(sight, lighting.horizon, taps + lighting.ambient_taps, lighting.shadow_taps);
     const f32 open = passed(enclosed * lighting.occlusion);
     const f32 sunlit = passed(shadowed * lighting.shadow) * sqrtf(open);
     const f32 key = max(dot(normal, lighting.key.toward), 0.0f) * sunlit;

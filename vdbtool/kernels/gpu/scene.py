@@ -35,7 +35,7 @@ def trimmed_box(boxes: Array, skipped: int) -> np.ndarray:
 
 def extent(boxes: Array, matrix: np.ndarray) -> np.ndarray:
     corners = cupy.empty((2 * len(boxes), 3), np.float64)
-    projection = by_value(PROJECTION, *matrix.flat, 0, 0, 0, 0, 0)
+    projection = by_value(PROJECTION, *matrix.flat, 0, 0, 0, 1, 0, 0, 0, 0)
     launch("scene.project_boxes", len(boxes), boxes, len(boxes), projection, corners)
     return ranges(corners)
 
@@ -44,7 +44,6 @@ def make_dots(ijk: Array, projection: np.ndarray) -> Dots:
     count, (width, height) = len(ijk), projection["size"].tolist()
     dots = Dots(cupy.empty(count, np.int64), cupy.empty(count, np.float32), ijk)
     claims = dots.pixel, dots.depth, zeros(width * height, np.uint64)
-    view = by_value(PROJECTION, *projection["matrix"].flat, *projection["offset"], width, height)
-    launch("scene.claim_pixels", count, ijk, count, view, *claims)
+    launch("scene.claim_pixels", count, ijk, count, projection, *claims)
     launch("scene.hide_dots", count, count, *claims)
     return dots

@@ -17,22 +17,22 @@ def spread(samples: Array, line: Line, nearest: bool) -> Array:
     return out
 
 
-def plug(samples: Array, radius: int, drop: float) -> Array:
+def plug(samples: Array, radius: int, drop: float, lens: np.ndarray) -> Array:
     out = cupy.empty_like(samples)
-    launch("shade.plug", out.size, samples, _image(samples), radius, np.float32(drop), out)
+    launch("shade.plug", out.size, samples, _image(samples), radius, np.float32(drop), lens, out)
     return out
 
 
-def smooth(samples: Array, line: Line, weights: Array, sharpness: float) -> Array:
+def smooth(samples: Array, line: Line, weights: Array, sharpness: float, lens: np.ndarray) -> Array:
     out, filter_ = cupy.empty_like(samples), (by_value(LINE, *line), weights, np.float32(sharpness))
-    launch("shade.smooth", out.size, samples, _image(samples), *filter_, out)
+    launch("shade.smooth", out.size, samples, _image(samples), *filter_, lens, out)
     return out
 
 
-def light(samples: Array, lighting: np.ndarray, taps: Array) -> Array:
+def light(samples: Array, lighting: np.ndarray, taps: Array, lens: np.ndarray) -> Array:
     """(height, width, 4) RGBA."""
     out = cupy.empty((*samples.shape, 4), np.uint8)
-    launch("shade.light", samples.size, samples, _image(samples), lighting, taps, out)
+    launch("shade.light", samples.size, samples, _image(samples), lighting, taps, lens, out)
     return out
 
 
