@@ -1,9 +1,9 @@
-"""What ``probe`` prints. Each batch is flushed, so that another program can wait for it."""
+"""What ``probe``, ``raycast`` and ``nearest`` print. Each batch is flushed at once."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from vdbtool.query.points import PointArrays
 from vdbtool.query.probe import Probe, Prober
 from vdbtool.query.tally import Tally
 
-#: Calls its argument with each batch of positions.
+if TYPE_CHECKING:
+    from vdbtool.jobs.find import FindJob
+
+#: Calls its argument with each batch of positions or rays.
 EachBatch = Callable[[Callable[[np.ndarray], None]], None]
 
 _LEVELS = np.array(Probe.LEVELS)
@@ -28,17 +31,38 @@ def print_answers(
 ) -> None:
     """A row for each position. ``listed`` is the grid on the host, if its points are wanted."""
     points = None if listed is None else _PointLister(listed, as_json)
-    pending = ""  # held back until there is an answer, so that an error comes alone
-    if header and not as_json:
-        answers = _table(prober, _NO_POSITIONS)
-        pending = rows.header(answers, points.columns if points else {}) + "\n"
+    names = rows.header(_table(prober, _NO_POSITIONS), points.columns if points else {})
 
-    def answer(positions: np.ndarray) -> None:
-        nonlocal pending
+    def lines(positions: np.ndarray) -> Iterable[str]:
         table = _table(prober, positions)
         text = rows.format_rows(table, as_json)
+        return points.extend(text, np.asarray(table["ijk"])) if points else [text]
+
+    _print(each_batch, lines, names if header and not as_json else None)
+
+
+def print_hits(job: "FindJob", each_batch: EachBatch, as_json: bool, header: bool) -> None:
+    """A row for each ray or position."""
+
+    def lines(questions: np.ndarray) -> Iterable[str]:
+        job.expect(len(questions))
+        table = dict(vars(job.answer(questions)))
+        return [rows.format_found("hit", table.pop("hit"), table, as_json)]
+
+    names = rows.header(vars(job.answer(np.empty((0, job.FINDER.WIDTH)))))
+    _print(each_batch, lines, names if header and not as_json else None)
+
+
+def _print(
+    each_batch: EachBatch, lines: Callable[[np.ndarray], Iterable[str]], header: str | None
+) -> None:
+    pending = f"{header}\n" if header else ""  # waits for an answer, so that an error comes alone
+
+    def answer(questions: np.ndarray) -> None:
+        nonlocal pending
+        texts = lines(questions)
         sys.stdout.write(pending)
-        sys.stdout.writelines(points.extend(text, np.asarray(table["ijk"])) if points else [text])
+        sys.stdout.writelines(texts)
         sys.stdout.flush()
         pending = ""
 

@@ -2,11 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from inspect import Signature, signature
 from typing import Any
 
 from vdbtool.cli import console, options
 from vdbtool.cli.options import option
+from vdbtool.cli.signatures import joined
 from vdbtool.jobs.grid_task import GridTask
 from vdbtool.output import is_stdout
 from vdbtool.wording import byte_size, counted
@@ -31,16 +31,7 @@ FACTOR = option("-f --factor FACTOR", "A whole number.", 2, min=1)
 
 def grid_command(plan: Callable[..., GridTask]) -> Callable[..., None]:
     """A command with the options of ``plan`` and then of ``_run``, which runs what it plans."""
-    own, (_, *shared) = signature(plan).parameters, signature(_run).parameters.values()
-
-    def command(**given: Any) -> None:
-        _run(plan(**{name: given.pop(name) for name in own}), **given)
-
-    parameters = [*own.values(), *shared]
-    command.__doc__ = plan.__doc__
-    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+    return joined(plan, _run)
 
 
 def _run(

@@ -1,50 +1,44 @@
 """``vdbtool probe``."""
 
-import os
-import re
 import sys
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal
 
-from vdbtool.cli import console, options
+from vdbtool.cli import options, questions
 from vdbtool.cli.options import argument, flag, option
 from vdbtool.errors import UsageError, warn
-from vdbtool.output import check_output, is_stdout
+from vdbtool.output import is_stdout
 
 if TYPE_CHECKING:
     from vdbtool.grid.buffer import GridBuffer
 
-#: A run of unknown length reads a grid of up to so many bytes whole, so that nothing done to its
-#: file can harm a lookup that is under way.
-_WORTH_COPYING = 1 << 28
 _WORTH_A_GPU = 5_000_000  # points: NumPy answers fewer in the time that CUDA takes to start
 
 Border = Literal["background", "clamp", "active"]
-SETTINGS = {"ignore_unknown_options": True}  # so that -1,2,3 is a coordinate
+SETTINGS = questions.SETTINGS
 
 
 def command(
     path: str = options.GRID,
     coordinates: list[str] | None = argument("[I,J,K]...", "With none, a line each from stdin."),
     cloud: str | None = option("--from FILE", "Probe a point file's positions."),
-    output: str | None = option("-o --output OUT", "Write that file again, with the answers."),
-    format: str | None = option("--format ply|csv|npz|las|laz", "OUT's, if not its ending."),
-    scale: float | None = option("--scale STEP", "The step of OUT's LAS coordinates."),
+    output: str | None = questions.OUTPUT,
+    format: str | None = questions.FORMAT,
+    scale: float | None = questions.SCALE,
     world: bool = flag("--world", "Coordinates are world positions, not voxels."),
     sample: Literal["nearest", "linear"] | None = option("--sample", "Allow fractional positions."),
     border: Border = option("--border", "What linear takes outside the data.", "background"),
-    channels: list[str] | None = option("--channel NAME", "Only this channel. Repeatable."),
+    channels: list[str] | None = questions.CHANNELS,
     points: bool = flag("--points", "List each voxel's points, with their attributes."),
     cache: options.CacheMode = option("--cache", "The levels that the accessor remembers.", "all"),
     summary: bool = flag("--summary", "Print only where lookups ended, and cache hits."),
     as_json: bool = options.JSON,
-    no_header: bool = flag("--no-header", "Leave out the header."),
+    no_header: bool = questions.NO_HEADER,
     name: str | None = options.GRID_NAME,
     columns: str | None = options.COLUMNS,
     text_encoding: str | None = options.TEXT_ENCODING,
     no_comments: bool = options.NO_COMMENTS,
-    temp_dir: str | None = option("--temp-dir FOLDER", "Where rows wait.  [default: beside OUT]"),
+    temp_dir: str | None = questions.TEMP_DIR,
     device: str | None = options.DEVICE,
     quiet: bool = options.QUIET,
 ) -> None:
@@ -55,19 +49,19 @@ def command(
     vdbtool probe knot.nvdb --world --from samples/knot.ply --summary
     vdbtool probe knot.nvdb --world --from samples/knot.ply -o answered.ply
     """
-    for word in (path, *(coordinates or ())):
-        if re.match(r"--|-[A-Za-z]+$", word):
-            raise UsageError(f"No such option: {word}", "see --help")
-    if coordinates and cloud:
-        raise UsageError("give coordinates or --from, not both")
-    if path == "-" and not coordinates and cloud in (None, "-"):
-        raise UsageError("the grid comes from stdin", "give coordinates as arguments, or --from")
-    if columns and not cloud:
-        raise UsageError("--columns is for a point file", "name one with --from, or use --from -")
-    if output is None and (format or scale is not None or temp_dir):
-        raise UsageError("--format, --scale and --temp-dir are for a file", "name one with -o")
-    if output is not None and not cloud:
-        raise UsageError("-o writes a point file again", "name it with --from, or use --from -")
+    asked = questions.Request(
+        grid=path,
+        typed=coordinates,
+        file=cloud,
+        output=output,
+        format=format,
+        scale=scale,
+        temp_dir=temp_dir,
+        columns=columns,
+        text_encoding=text_encoding,
+        no_comments=no_comments,
+    )
+    asked.check("coordinates")
     if output is not None and (points or no_header):
         raise UsageError("--points and --no-header are for printed answers", "leave out -o")
     if points and summary:
@@ -76,15 +70,11 @@ def command(
         warn("--border changes nothing without --sample linear")
 
     from vdbtool.cli import answers, positions
-    from vdbtool.formats.clouds.options import read_options
-    from vdbtool.formats.nvdb.reader import open_grids
     from vdbtool.kernels.device import select
     from vdbtool.query.probe import Prober, batch_rows
     from vdbtool.query.tally import Tally
 
-    reading = replace(read_options(columns, text_encoding, no_comments), warns_of_doubtful=False)
-    is_small = os.path.isfile(path) and os.path.getsize(path) <= _WORTH_COPYING
-    open_file = partial(open_grids, path, mapped=bool(coordinates) or not is_small)
+    reading = asked.reading()
 
     def prober_for(grid: "GridBuffer", count: int | None) -> Prober:
         return Prober(
@@ -98,27 +88,18 @@ def command(
             excused="none" if output is None else "unreachable",
         )
 
-    if output is not None and cloud:
-        from vdbtool.jobs.probe import ProbeJob, answers_format
+    if output is not None:
+        from vdbtool.formats.clouds.opening import open_cloud
+        from vdbtool.jobs.probe import CloudProbe
 
-        chosen = answers_format(output, format, scale)
-        check = check_output if chosen.format == "csv" else console.check_binary_output
-        check(output, [path, cloud])
-        file = open_file()
-        job = ProbeJob(
-            cloud,
-            reading,
-            partial(prober_for, file.one(name)),
-            chosen,
-            check_grid=file.check_unchanged,
-            temp_dir=temp_dir,
-            tallied=summary or as_json,
-        )
-        if tally := job.write(output, partial(console.progress, unit=" rows")):
+        file = asked.open_grids()
+        probe = CloudProbe(partial(prober_for, file.one(name)), tallied=summary or as_json)
+        asked.write(file, open_cloud, probe.inquiry)
+        if tally := probe.tally:
             answers.print_summary(tally, as_json, sys.stderr if is_stdout(output) else sys.stdout)
         return
     with positions.opened(coordinates, cloud, reading, world) as source:
-        file = open_file()
+        file = asked.open_grids()
         prober = prober_for(grid := file.one(name), source.declared)
         size = batch_rows(channel.dtype for channel in prober.channels)
         each_batch = partial(source.each_batch, size=size, check=file.check_unchanged)

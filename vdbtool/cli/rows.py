@@ -39,9 +39,29 @@ def _names(table: NamedRows, nested: bool = False) -> Iterator[str]:
 
 def format_rows(table: NamedRows, as_json: bool) -> str:
     """Every row, each ending in a line feed. In text, a vector's components share a column."""
+    template, count, cells = _template(table, as_json)
+    return template * count % cells
+
+
+def format_found(flag: str, found: np.ndarray, table: NamedRows, as_json: bool) -> str:
+    """The column ``flag``, and then ``table``, which is null or empty where nothing was found."""
+    kept = {flag: found[found], **_taken(table, found)}
+    template, _, cells = _template(kept, as_json)
+    nothing = {flag: False} | dict.fromkeys(table)
+    empty = json.dumps(nothing) if as_json else "false" + "\t" * header(kept).count("\t")
+    templates = np.array([empty.replace("%", "%%") + "\n", template], object)
+    return "".join(templates[found.view(np.uint8)].tolist()) % cells
+
+
+def _taken(table: NamedRows, rows: np.ndarray) -> NamedRows:
+    return {n: _taken(c, rows) if isinstance(c, Mapping) else c[rows] for n, c in table.items()}
+
+
+def _template(table: NamedRows, as_json: bool) -> tuple[str, int, tuple[Any, ...]]:
+    """One row's line, the number of rows, and all their cells in order."""
     cells: list[list[Any]] = []
     template = (_json_template if as_json else _text_template)(table, cells)
-    return (template + "\n") * len(cells[0]) % tuple(chain.from_iterable(zip(*cells, strict=True)))
+    return template + "\n", len(cells[0]), tuple(chain.from_iterable(zip(*cells, strict=True)))
 
 
 def _text_template(table: NamedRows, cells: list[list[Any]], nested: bool = False) -> str:

@@ -21,7 +21,7 @@ _DAMAGE = (zipfile.BadZipFile, lzma.LZMAError, RuntimeError, ValueError, Overflo
 
 
 def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
-    arrays = _arrays(stream.on_disk())
+    arrays = read_arrays(stream)
     main = _main_array(stream, arrays)
     count, by_columns = arrays[main].count, arrays[main].by_columns
     alike = {n: a for n, a in arrays.items() if (a.count, a.by_columns) == (count, by_columns)}
@@ -45,10 +45,12 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
             left_out.append(name)
     if left_out:
         stream.warn(f"left out the arrays that do not match the points: {', '.join(left_out)}")
-    return _Joined(readers, point_size)
+    return JoinedReader(readers, point_size)
 
 
-def _arrays(stream: Stream) -> dict[str, npy.NpyArray]:
+def read_arrays(stream: Stream) -> dict[str, npy.NpyArray]:
+    """The archive's arrays of numbers, by name."""
+    stream = stream.on_disk()
     try:
         archive = stream.cleanup.enter_context(zipfile.ZipFile(stream.file()))
         members = [name for name in archive.namelist() if name.endswith(".npy")]
@@ -77,7 +79,7 @@ def _main_array(stream: Stream, arrays: dict[str, npy.NpyArray]) -> str:
     raise stream.fault(cause, "save them as an n x 3 array named points")
 
 
-class _Joined(FieldReader):
+class JoinedReader(FieldReader):
     """Readers of one length, read side by side."""
 
     format = "npz"

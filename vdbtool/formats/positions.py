@@ -1,4 +1,4 @@
-"""A batch of positions to look up, and where each came from."""
+"""A batch of positions or rays to ask about, and where each came from."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,10 +12,12 @@ if TYPE_CHECKING:
     from vdbtool.formats.clouds.fields import Chunk
 
 _VOXEL = (*names.VOXEL, ("ijk0", "ijk1", "ijk2"))  # an NPZ holds them as one array
+RAY_COLUMNS = ("x", "y", "z", "dx", "dy", "dz")
+WHAT_A_RAY_IS = f"a ray is an origin and a direction, as {','.join(RAY_COLUMNS)}"
 
 
 class Positions(NamedTuple):
-    rows: np.ndarray  #: (n, 3)
+    rows: np.ndarray  #: (n, 3), or for rays (n, 6)
     place: str | None = None  #: such as "stdin: line"
     number: Callable[[int], int] = int  #: a row's number in that place
 

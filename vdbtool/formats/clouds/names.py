@@ -42,6 +42,16 @@ NORMAL = (
     *(_spelled(form, "xyz") for form in ("n{}", "normal{}", "{}normal")),
     *(_spelled(f"{name}{{}}", "012") for name in ("normal", "normals")),
 )
+RAY_ORIGIN = (
+    *(_spelled(form, "xyz") for form in ("o{}", "origin{}", "{}origin", "start{}", "{}0")),
+    *(_spelled(f"{name}{{}}", "012") for name in ("origin", "origins", "rayso")),
+    *POSITION,
+)
+RAY_DIRECTION = (
+    *(_spelled(form, "xyz") for form in ("d{}", "dir{}", "{}dir", "direction{}", "{}direction")),
+    *(_spelled(f"{name}{{}}", "012") for name in ("direction", "directions", "dirs", "raysd")),
+    *NORMAL,
+)
 PACKED_COLOR = (("rgba",), ("rgb",))
 SPLAT_COLOR = (_spelled("fdc{}", "012"),)
 

@@ -3,13 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 
 from vdbtool.formats.clouds.fields import CloudFile
 from vdbtool.formats.clouds.folders import EXTENSIONS, TEXT_EXTENSIONS, extension
 from vdbtool.formats.clouds.options import USUAL, ReadOptions
+from vdbtool.formats.clouds.reader import FieldReader
 from vdbtool.formats.stream import LFS_POINTER, Stream, open_stream, refuse_typing
 from vdbtool.output import StrPath
 from vdbtool.progress import Advance, ignore
@@ -47,9 +48,20 @@ _HEAD_BYTES = 1 << 16
 _CONTROLS = bytes([*range(9), *range(14, 26), *range(27, 32)])
 
 
+#: Opens a stream whose format is known, by the name of that format's module.
+OpenReader = Callable[[str, Stream, ReadOptions], FieldReader]
+
+
+def point_reader(module: str, stream: Stream, options: ReadOptions) -> FieldReader:
+    return import_module(f"vdbtool.formats.{module}").open_reader(stream, options)
+
+
 @contextmanager
 def open_cloud(
-    path: StrPath, options: ReadOptions = USUAL, progress: Advance = ignore
+    path: StrPath,
+    options: ReadOptions = USUAL,
+    progress: Advance = ignore,
+    open_reader: OpenReader = point_reader,
 ) -> Iterator[CloudFile]:
     """Open a point file of any supported format, compressed or not. ``-`` is standard input.
 
@@ -57,21 +69,22 @@ def open_cloud(
     """
     refuse_typing(os.fspath(path), "a point file")
     with open_stream(os.fspath(path), progress) as stream:
-        cloud = read_cloud(stream, options)
+        cloud = read_cloud(stream, options, open_reader)
         yield cloud
         if cloud.finished and stream.size is None:
             stream.skip(sys.maxsize)  # so that a pipe's writer is not cut off among the faces
 
 
-def read_cloud(stream: Stream, options: ReadOptions = USUAL) -> CloudFile:
+def read_cloud(
+    stream: Stream, options: ReadOptions = USUAL, open_reader: OpenReader = point_reader
+) -> CloudFile:
     # Bare floats may begin like a byte order mark, or like the first two bytes of gzip.
     is_bare = stream.source.lower().endswith(".bin") and stream.peek(3) != b"\x1f\x8b\x08"
     if not (is_bare or _match(_SIGNATURES, stream.peek(_HEAD_BYTES))):
         stream = stream.decompressed()  # whose libraries are slow to import
     if extension(stream.source) != ".bin" and not _match(_SIGNATURES, stream.peek(_HEAD_BYTES)):
         stream = stream.decoded(options.text_encoding)
-    module = import_module(f"vdbtool.formats.{_recognise(stream, options)}")
-    return CloudFile(stream, module.open_reader(stream, options))
+    return CloudFile(stream, open_reader(_recognise(stream, options), stream, options))
 
 
 def _match(signatures: dict[str, bytes], head: bytes) -> str | None:

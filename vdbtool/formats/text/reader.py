@@ -1,7 +1,7 @@
 """XYZ, PTS, CSV and TXT: a point on each line, with or without a header."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from operator import itemgetter
 
@@ -25,10 +25,20 @@ from vdbtool.formats.text.totals import refusing_sums
 
 
 def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
+    return open_table(stream, options, names.POSITION, own_names)
+
+
+def open_table(
+    stream: Stream,
+    options: ReadOptions,
+    spellings: names.Spellings,
+    name_columns: Callable[[Stream, TextLayout, ColumnSample], list[str]],
+) -> FieldReader:
+    """A header has one of ``spellings``. ``name_columns`` serves unless the options name them."""
     lines, sheet, columns = Lines(stream), SheetLines(stream), options.columns
     lines.comments = Comments(options.comments)
     lines.rewrite(sheet)
-    found = sniff(lines.peek())
+    found = sniff(lines.peek(), spellings)
     lines.comments = found.comments
     may_be_empty = found.header is not None or found.count is not None
     if not found.rows:
@@ -39,7 +49,7 @@ def open_reader(stream: Stream, options: ReadOptions) -> FieldReader:
     layout, has_tails = evened(found, len(columns or found.header or ()), columns is not None)
     sample = ColumnSample(layout)
     if columns is None:
-        fields = names.field_names(stream, _own_names(stream, layout, sample), None)
+        fields = names.field_names(stream, name_columns(stream, layout, sample), None)
         fields = _without_text(
             stream, fields, sample, (found.header or [])[len(layout.header or []) :]
         )
@@ -120,7 +130,7 @@ class _Table(RowReader):
             yield from self.counted(count, names)
 
 
-def _own_names(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[str]:
+def own_names(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[str]:
     names.check_field_count(stream, sample.width)
     if layout.header is not None:
         if not reach(layout.header) <= sample.width <= len(layout.header):

@@ -31,6 +31,7 @@ class TextLayout:
     rows: list[list[str]]  #: the cells of the first of them
     width: int  #: their usual number of cells
     comments: Comments
+    before: list["TextLine"]  #: the lines above the rows
 
 
 class TextLine(NamedTuple):
@@ -39,16 +40,17 @@ class TextLine(NamedTuple):
     original: str
 
 
-def sniff(block: Block) -> TextLayout:
+def sniff(block: Block, spellings: names.Spellings = names.POSITION) -> TextLayout:
     start = block.text[: block.text.find(b"\n", _SAMPLE_BYTES) + 1 or None]
     dialect, width, comments, lines = _best_reading(block._replace(text=start))
-    preamble = _Preamble(dialect, width)
+    preamble = _Preamble(dialect, width, spellings)
     rest = list(dropwhile(preamble.takes, lines))
     if not rest and preamble.header and preamble.unexplained:  # rows, though with no numbers
         rest = preamble.unexplained
     first_line = rest[0].number if rest else lines[-1].number + 1 if lines else block.first_line
     rows = [cells for line in rest if (cells := dialect.split(line.text))]
-    return TextLayout(dialect, preamble.header, preamble.count, first_line, rows, width, comments)
+    header, before = preamble.header, [line for line in lines if line.number < first_line]
+    return TextLayout(dialect, header, preamble.count, first_line, rows, width, comments, before)
 
 
 def _best_reading(block: Block) -> tuple[Dialect, int, Comments, list[TextLine]]:
@@ -91,6 +93,7 @@ class _Preamble:
 
     dialect: Dialect
     width: int
+    spellings: names.Spellings  #: of the names that mark a header
     header: list[str] | None = None
     count: int | None = None
     unexplained: list[TextLine] = field(default_factory=list)  #: since the header
@@ -99,7 +102,7 @@ class _Preamble:
         """Note a line, unless it is the first row."""
         cells = self.dialect.split(line.text)
         filled = [cell for cell in cells if cell]
-        if header := header_names(line, self.dialect, self.width):
+        if header := header_names(line, self.dialect, self.width, self.spellings):
             self.header, self.unexplained = header, []
         elif len(filled) == 1 and self.count is None and whole_number(cells[0]) is not None:
             self.count = whole_number(cells[0])
