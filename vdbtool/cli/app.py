@@ -20,7 +20,7 @@ from vdbtool.errors import UsageError, VdbtoolError
 GROUPS = {
     "Make a grid": ["build", "merge", "make"],
     "Grid to grid": ["dilate", "erode", "coarsen", "refine", "filter", "combine", "label"],
-    "Ask about it": ["stats", "probe", "raycast", "validate"],
+    "Ask about it": ["stats", "probe", "raycast", "nearest", "validate"],
     "Draw it, or hand it on": ["render", "slice", "raster", "mesh", "export"],
     "This machine": ["devices", "bench"],
 }

@@ -17,6 +17,7 @@ from vdbtool.jobs.answering import Inquiry
 from vdbtool.kernels.backend import Backend
 from vdbtool.kernels.device import CPU, select
 from vdbtool.query.finder import Finder, Hit
+from vdbtool.query.nearest import NearestFinder
 from vdbtool.query.raycast import Raycaster
 from vdbtool.wording import counted
 
@@ -85,6 +86,10 @@ class FindJob:
 
         questions = partial(_questions, self.columns(cloud))
         return Inquiry(self._grid, questions, answers, note, width=self.FINDER.WIDTH)
+
+
+class NearestJob(FindJob):
+    FINDER, NOUN = NearestFinder, "position"
 
 
 class RaycastJob(FindJob):
