@@ -1,6 +1,6 @@
 """A tree's active voxels as flat tables, in which many rays descend together without a branch.
 
-A ray makes a hundred lookups and needs no value, so the tables soon repay what they cost to make.
+A ray makes a hundred lookups, so the tables soon repay what they cost to make.
 At each level, node 0 stands for an inactive tile and node 1 for an active one; every child of such
 a node is of its own kind, so all descents can go on to a leaf.
 """
@@ -32,16 +32,13 @@ class Occupancy:
         uppers = grid.start("root") + table["child"][is_node]
         self._uppers, lowers = _slots(grid, Depth.UPPER, uppers)
         self._lowers, leaves = _slots(grid, Depth.LOWER, lowers)
+        self._leaf_offsets = np.append(np.zeros(_FIRST_NODE, np.int64), leaves)
         masks = walk.masks(grid, Depth.LEAF, leaves, SlotKind.ACTIVE)
         self._leaves = np.vstack([np.array([[0], [255]], np.uint8).repeat(64, 1), masks.view("u1")])
 
     def find(self, ijk: Array) -> Pair:
         """Of (3, n) voxels: whether each is active, and the span less one of its cube."""
-        keys = root_key(ijk.T)
-        entry = self._keys.searchsorted(keys)
-        upper = self._root.take(entry) * (self._keys.take(entry) == keys)
-        lower = _entry(self._uppers, upper, UPPER.slot(*ijk))
-        leaf = _entry(self._lowers, lower, LOWER.slot(*ijk))
+        upper, lower, leaf = self._descend(ijk)
         slot = LEAF.slot(*ijk)
         active = _entry(self._leaves, leaf, slot >> 3) >> (slot & 7) & 1 != 0
         descents = sum((node >= _FIRST_NODE).view(np.uint8) for node in (upper, lower, leaf))
@@ -49,6 +46,18 @@ class Occupancy:
         if len(outside := np.flatnonzero(upper == 0)):
             last[outside] = self._void_spans(ijk[:, outside]) - 1
         return active, last
+
+    def leaf_offsets(self, ijk: Array) -> Array:
+        """Of (3, n) voxels: where the leaf of each is in the grid, or 0 if it has none."""
+        return self._leaf_offsets.take(self._descend(ijk)[-1])
+
+    def _descend(self, ijk: Array) -> tuple[Array, Array, Array]:
+        """Each voxel's upper node, lower node and leaf."""
+        keys = root_key(ijk.T)
+        entry = self._keys.searchsorted(keys)
+        upper = self._root.take(entry) * (self._keys.take(entry) == keys)
+        lower = _entry(self._uppers, upper, UPPER.slot(*ijk))
+        return upper, lower, _entry(self._lowers, lower, LOWER.slot(*ijk))
 
     def _void_spans(self, ijk: Array) -> Array:
         """The span of the largest aligned cube around each voxel that has no used root tile."""
