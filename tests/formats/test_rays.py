@@ -92,6 +92,8 @@ def test_a_direction_need_not_be_finite(read, count):
         ("x0,y0,z0,x1,y1,z1\n" + CLEAN, "x1,.?y1,.?z1.*a ray is an origin and a direction"),
         ("ax ay az bx by bz\n" + TURNED, "ax.*a ray is an origin and a direction"),
         ("# x y z r g b\n" + TURNED, "r,? g,? b.*a ray is an origin and a direction"),
+        ("x,y,z,dx,dy,dz\n1,2,3,0,0.5-,0\n", "0.5-"),
+        ("1,2,3,0,(0.5),0\n", r"\(0.5\)"),
         ("7,1,2,3,0,0,1\n", "line 1.*columns"),
         (CLEAN + "1,2,3\n" + CLEAN, "line 3: expected (six|6)"),
         (CLEAN + "1,2,3,4,5,6,7\n" + CLEAN, "line 3: expected (six|6)"),

@@ -48,8 +48,18 @@ def _open_reader(module: str, stream: Stream, options: ReadOptions) -> FieldRead
 
 
 def _text_columns(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[str]:
-    if layout.header is not None:
-        return _with_origin_as_xyz(stream, own_names(stream, layout, sample))
+    if layout.header is None:
+        fields = _headless_columns(stream, layout, sample)
+    else:
+        fields = _with_origin_as_xyz(stream, own_names(stream, layout, sample))
+    for name in names.find(names.RAY_DIRECTION, fields):  # a column of words would be left out
+        if sample.is_text(index := fields.index(name)):
+            word = next(c for c in sample.cells[index] if layout.dialect.number(c) is None)
+            raise stream.fault(f"{name} is {word[:40]!r}, not a number", "correct that column")
+    return fields
+
+
+def _headless_columns(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[str]:
     refuse_other_axes(stream, layout.before)
     if layout.rows and is_numbering(layout.rows[0]):
         stream.warn(f"line {layout.first_line:,} was read as a ray; remove it if it is a header")
