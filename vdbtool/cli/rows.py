@@ -16,6 +16,7 @@ from vdbtool.wording import printable
 NamedRows: TypeAlias = Mapping[str, "np.ndarray | NamedRows"]
 
 _SPREAD = {"ijk": "ijk", "position": "xyz"}  # at the top level, these take three columns
+_WORTH_ARROW = 1 << 14  # doubles in a column
 
 
 def header(*tables: NamedRows) -> str:
@@ -102,12 +103,28 @@ def _text_cells(column: np.ndarray) -> list[Any]:
     if column.dtype in (np.float16, np.float32):  # slow to spell, so each is spelled only once
         distinct, which = np.unique(column.view(f"u{column.itemsize}"), return_inverse=True)
         return distinct.view(column.dtype).astype(str).astype(object)[which].tolist()
-    return column.tolist()
+    return (_doubles(column) if column.dtype == np.float64 else column).tolist()
+
+
+def _doubles(column: np.ndarray) -> np.ndarray:
+    """Objects that print as Python's floats do. Arrow spells most of them alike, and faster."""
+    if len(column) < _WORTH_ARROW:
+        return column.astype(object)
+    from vdbtool.formats.text.writer import spelled
+
+    with np.errstate(invalid="ignore"):
+        size = abs(column := column.astype(np.float64))
+        alike = (size >= 1e-4) & (size < 1e9) & (size != np.floor(size))  # no exponent, and no .0
+    cells = np.empty(len(column), object)
+    cells[alike] = np.array(spelled(column[alike]), object)
+    cells[~alike] = column[~alike]
+    return cells
 
 
 def _json_cells(column: np.ndarray) -> list[Any]:
     """A float is exact as a float64, which is how JSON is read."""
     if column.dtype.kind != "f":
         return _text_cells(column)
-    finite = np.isfinite(column)
-    return (column if finite.all() else np.where(finite, column.astype(object), "null")).tolist()
+    cells = _doubles(column)
+    cells[~np.isfinite(column)] = "null"
+    return cells.tolist()

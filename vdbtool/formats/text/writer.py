@@ -29,6 +29,14 @@ def write(file: BinaryIO, table: Table) -> None:
         file.write(text)
 
 
+def spelled(doubles: np.ndarray) -> list[str]:
+    """Contiguous float64 in their fewest digits. Arrow's own conversions would import pandas."""
+    buffers, text = [None, pyarrow.py_buffer(doubles)], pyarrow.BufferOutputStream()
+    column = pyarrow.Array.from_buffers(pyarrow.float64(), len(doubles), buffers)
+    pyarrow.csv.write_csv(pyarrow.Table.from_arrays([column], ["doubles"]), text, _ROWS_ONLY)
+    return text.getvalue().to_pybytes().decode().split()
+
+
 def _as_text(name: str) -> str:
     """No cell is a formula, even where a spreadsheet splits the header at semicolons."""
     parts = printable(name).split(";")
