@@ -103,6 +103,16 @@ def test_level_set_is_hit_where_it_is_zero(device, view):
     assert_array_equal(seen[abs(miss - 12) > 0.1], miss[abs(miss - 12) > 0.1] < 12)
 
 
+def test_a_level_sets_cell_may_reach_into_a_tile(device):
+    """Full leaves of -1 up to z = 7, in a background of 3, are zero a quarter of a voxel on."""
+    grid = make_sphere(4, fog=False)
+    leaves = grid.nodes("leaf")
+    leaves["mask"], leaves["values"] = 2**64 - 1, -1
+    camera, hits = march(grid, device, size=(21, 21), view="front", up="y")
+    start, step = rays_of(camera)
+    assert start[0, 2] + hits.depth[10, 10] * step[2] == pytest.approx(7.25, abs=1e-4)
+
+
 def test_voxels_smaller_than_a_pixel_are_not_lost(device):
     voxels = np.random.default_rng(2).integers(-(2**17), 2**17, (6, 3))
     _, hits = march(grid_of(voxels, type="index"), device, size=(90, 70))
