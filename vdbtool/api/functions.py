@@ -1,6 +1,7 @@
 """The functions that make a cloud or a grid."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +16,11 @@ from vdbtool.builder.cloud import PointCloud, on_backend
 from vdbtool.builder.limits import warn_of_degrees, warn_of_narrowing, warn_of_points
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.selected import build_selected
+from vdbtool.errors import UsageError
 from vdbtool.formats.clouds.options import read_options, texts
 from vdbtool.formats.nvdb.reader import open_grids
 from vdbtool.jobs.inputs import Inputs
+from vdbtool.jobs.placing import are_moved
 from vdbtool.kernels.device import select
 from vdbtool.output import StrPath
 
@@ -45,7 +48,8 @@ def read_points(
 
     def read() -> PointCloud:
         inputs.warn_of_partial()
-        return inputs.read(inputs.attributes, backend)
+        cloud = inputs.read(inputs.attributes, backend)
+        return replace(cloud, moved=are_moved(selection, inputs.headers))
 
     with working_on(backend):
         return inputs.run(read)
@@ -73,6 +77,8 @@ def build(
     radius: float | str | None = None,
     half_width: float | None = None,
     from_normals: bool = False,
+    free_space: bool = False,
+    max_range: float | None = None,
 ) -> Grid:
     """Build a grid from a cloud, an (n, 3) array or a data frame, as ``vdbtool build`` does.
 
@@ -94,11 +100,18 @@ def build(
         radius=radius if isinstance(radius, str) else arguments.number("radius", radius),
         half_width=arguments.number("half_width", half_width),
         from_normals=arguments.switch("from_normals", from_normals),
+        free_space=arguments.switch("free_space", free_space),
+        max_range=arguments.number("max_range", max_range),
     )
+    if options.free_space and isinstance(points, PointCloud) and points.moved:
+        raise UsageError(
+            "these points were moved as they were read, so their sensor is not at 0,0,0",
+            "give a scan's pose to build as `transform=`, or use vdbtool build for posed files",
+        )
     backend = select(device, like=given.xyz)
     with working_on(backend):
         cloud = on_backend(given, backend)
-        if where is None and crop is None and transform is None:
+        if where is None and crop is None and transform is None and not options.free_space:
             built, filtered = build_grid(cloud, options, backend), 0
         else:
             selection = arguments.selection(where, crop, transform)
@@ -108,7 +121,7 @@ def build(
         if cloud.crs or cloud.las:
             box = built.grid.header["world_box"]
             warn_of_degrees("", built.totals.points, box, cloud.crs, cloud.las, built.voxel_size)
-        warn_of_points("", built.totals.points, built.dropped, filtered)
+        warn_of_points("", built.totals.points + built.cut, built.dropped, filtered)
         return Grid(built.grid)
 
 

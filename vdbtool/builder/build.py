@@ -36,6 +36,7 @@ class Built(NamedTuple):
     voxel_size: VoxelSize
     sort: SortChoice | None
     unusable: int = 0  #: points of a surface with no radius or normal; not among the ``dropped``
+    cut: int = 0  #: points of a map that are beyond its greatest range; nor are they
 
 
 def build_grid(

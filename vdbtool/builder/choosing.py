@@ -15,6 +15,7 @@ from vdbtool.formats.clouds.names import OWN_AXES
 from vdbtool.formats.clouds.poses import for_normals, moved
 from vdbtool.formats.las.notes import LasNotes
 from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.beams import Sweep
 from vdbtool.kernels.program import Chosen, Deferred, Op
 from vdbtool.ops.conditions import choose_rows, find_name, names_in, within
 from vdbtool.ops.expression import Term, combined, named, number, spelled
@@ -68,6 +69,14 @@ def select_points(
     else:
         kept = {name: _keep(rows, chosen, backend) for name, rows in kept.items()}
     return Selected(PointCloud(xyz, kept, cloud.crs, las), len(cloud) - chosen.total)
+
+
+def sweep_of(xyz: Array, selection: Selection, scanner: np.ndarray | None = None) -> Sweep:
+    """Points that a ``posed`` selection has moved. It moves ``scanner``, or 0,0,0, likewise."""
+    sensor = np.zeros(3) if scanner is None else scanner
+    if selection.transform is not None:
+        sensor = np.array(moved([*sensor], selection.transform))
+    return Sweep(sensor, xyz)
 
 
 def defer(cloud: PointCloud, selection: Selection, backend: Backend) -> Deferred | None:

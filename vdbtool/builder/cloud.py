@@ -18,13 +18,15 @@ class PointCloud:
 
     Colour and normal are the attributes ``color`` and ``normal``. ``crs`` is the coordinate
     system, as WKT or ``EPSG:n``. ``las`` is what LAS files said of these points, for an export to
-    repeat; pass it on as it is.
+    repeat; pass it on as it is. ``moved`` says that a pose or a transform was applied on reading,
+    so that the sensor is no longer at 0,0,0.
     """
 
     xyz: Array
     attributes: Mapping[str, Array] = field(default_factory=dict)
     crs: str | None = None
     las: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    moved: bool = field(default=False, repr=False, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.xyz)

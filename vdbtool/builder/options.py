@@ -49,12 +49,15 @@ class BuildOptions:
     radius: float | str | None = None
     half_width: float | None = None
     from_normals: bool = False
+    free_space: bool = False
+    max_range: float | None = None
 
     def __post_init__(self) -> None:
         check_choice("type", self.type, TYPES)
         check_choice("sort", self.sort, SORTS)
         check_choice("encoding", self.encoding, _ENCODINGS)
         self._check_lattice()
+        self._check_free_space()
         check_surface_options(self)
         if self.sort_threshold is not None and (self.sort != "auto" or self.sort_threshold < 1):
             raise UsageError("`sort_threshold=` is a count of tiles, at least 1, for `sort='auto'`")
@@ -71,6 +74,23 @@ class BuildOptions:
                 raise UsageError("`thin=` makes a point grid, with all the attributes", remedy)
         if self.name is not None:
             encode_name(self.name)
+
+    def _check_free_space(self) -> None:
+        if self.max_range is not None and not self.free_space:
+            raise UsageError("`max_range=` is for `free_space=True`", "add that, or use `where=`")
+        if self.max_range is not None and not self.max_range > 0:
+            raise UsageError(f"`max_range=` must be more than 0, not {self.max_range:g}")
+        if not self.free_space:
+            return
+        others = {
+            f"type={self.type!r}": self.type not in ("auto", "index"),
+            "channels=": self.channels,
+            "encoding=": self.encoding != "auto",
+            "thin=": self.thin is not None,
+        }
+        for option in filter(others.get, others):
+            cause = "`free_space=True` builds an index grid with the channels count and passes"
+            raise UsageError(cause, f"omit `{option}`")
 
     def _check_lattice(self) -> None:
         size = self.voxel_size
@@ -94,7 +114,7 @@ class BuildOptions:
         """``type``, with ``auto`` read as what it tries first."""
         if self.type != "auto":
             return self.type
-        return "index" if self.channels else "points"
+        return "index" if self.channels or self.free_space else "points"
 
     @property
     def is_surface(self) -> bool:

@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from vdbtool.builder.build import Built, build_grid
-from vdbtool.builder.choosing import defer, moved_notes, select_points, warn_of_unturned
+from vdbtool.builder.choosing import defer, moved_notes, select_points, sweep_of, warn_of_unturned
 from vdbtool.builder.cloud import PointCloud, attribute_dtypes
+from vdbtool.builder.free_space import build_free_space
 from vdbtool.builder.options import BuildOptions
 from vdbtool.builder.selection import Selection
 from vdbtool.kernels.backend import Backend, VoxelRangeError
@@ -16,6 +17,10 @@ def build_selected(
 ) -> tuple[Built, int]:
     """Also gives how many points were filtered. Those are not among the ``dropped``."""
     selection, dtypes = selection.for_encoding(options.encoding), attribute_dtypes(cloud)
+    if options.free_space:
+        cloud, filtered = select_points(cloud, selection, (), backend)
+        sweeps = [sweep_of(cloud.xyz, selection)]
+        return build_free_space(sweeps, options, backend, crs=cloud.crs), filtered
     channels = options.resolve_channels(cloud.xyz.dtype, dtypes)
     sources = {part.attribute for channel in channels for part in channel.parts}
     wanted = options.wanted(cloud.xyz.dtype, dtypes)

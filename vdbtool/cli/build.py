@@ -49,6 +49,8 @@ def command(
         "A value for each voxel, such as count, color or top=z:max. Repeatable.",
     ),
     thin: str | None = option("--thin first|nearest", "Keep one real point in each voxel."),
+    free_space: bool = flag("--free-space", "Also count the rays from the sensor to the points."),
+    max_range: float | None = option("--max-range R", "Cut longer rays there, in world units."),
     sort: str = option("--sort auto|per-tile|segmented", "The result is the same.", "auto"),
     sort_threshold: int | None = option("--sort-threshold TILES", "auto is segmented from here."),
     name: str | None = option("--name NAME", "The grid's name."),
@@ -80,6 +82,7 @@ def command(
     vdbtool build samples/survey.laz -s 0.25 --type index --memory-limit 4GB
     vdbtool build samples/survey.laz --where 'classification == 2' --channel z:p95
     vdbtool build samples/knot.ply -s 0.01 --type level-set --from-normals
+    vdbtool build samples/room --poses samples/room/poses.txt -s 0.2 --free-space
 
     Reads PLY, LAS, LAZ, COPC, PCD, E57, PTX, OBJ, NPY, NPZ, KITTI's .bin, and text such as CSV, XYZ
     and PTS; also compressed with gzip, xz, bz2 or zstd.
@@ -117,6 +120,8 @@ def command(
         radius=parse_radius(radius),
         half_width=half_width,
         from_normals=from_normals,
+        free_space=free_space,
+        max_range=max_range,
     )
     resources = Resources(parse_limit(memory_limit), workers, scheduler, device)
     reading = read_options(columns, text_encoding, no_comments, include)

@@ -63,6 +63,7 @@ def _summary(report: "BuildReport", path: str) -> str:
         "left": report.unusable,
     }
     left_out = "".join(f"; {counted(n, 'point')} {how} out" for how, n in losses.items() if n)
+    left_out += f"; {counted(report.cut, 'ray')} cut" if report.cut else ""
     return (
         f"{path}: {report.grid_type.name.lower()} grid, {byte_size(report.grid_bytes)}; "
         f"{points}{voxels:,} voxels of size {size_text(report.voxel_size)}; "
@@ -77,6 +78,7 @@ def _as_json(report: "BuildReport", device: str, seconds: dict[str, float]) -> d
         "dropped": report.dropped + report.unusable,
         "filtered": report.filtered,
         "thinned": report.totals.thinned,
+        "cut": report.cut,
         "voxel_size": report.voxel_size,
         "active_voxels": report.totals.voxels,
         "nodes": report.totals.nodes._asdict(),

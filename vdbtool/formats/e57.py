@@ -9,7 +9,7 @@ import numpy as np
 from vdbtool.formats.clouds.names import OWN_AXES, check_field_count
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.poses import moved, pose_of
-from vdbtool.formats.clouds.reader import FieldReader, Fields
+from vdbtool.formats.clouds.reader import SCANNER, FieldReader, Fields
 from vdbtool.formats.clouds.records import batch_points
 from vdbtool.formats.clouds.zeros import not_at, warn_of_zeros
 from vdbtool.formats.stream import Stream
@@ -162,7 +162,7 @@ class _E57Reader(FieldReader):
                             batch = {
                                 n: found[self._own.get(n, n)].astype(self.fields[n]) for n in names
                             }
-                        yield batch
+                        yield batch | {SCANNER: np.array(scan.place)}
                 if self._warns:
                     name = f"{self._stream.source}, before its pose"
                     warn_of_zeros(name, scan.zeros, scan.count, not_at(scan.place, OWN_AXES))

@@ -9,7 +9,7 @@ import numpy as np
 from vdbtool.formats.clouds.names import POSITION, field_names, find
 from vdbtool.formats.clouds.options import ReadOptions
 from vdbtool.formats.clouds.poses import moved
-from vdbtool.formats.clouds.reader import FieldReader, Fields
+from vdbtool.formats.clouds.reader import SCANNER, FieldReader, Fields
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.dialect import Dialect, decimal_mark
 from vdbtool.formats.text.lines import Lines, whole_number
@@ -51,7 +51,8 @@ class _Scans(RowReader):
                 axes = x, y, z = [columns[axis] for axis in self._axes]
                 missed = (x == 0) & (y == 0) & (z == 0)
                 placed = (np.where(missed, np.nan, axis) for axis in moved(axes, self._pose))
-                yield columns | dict(zip(self._axes, placed, strict=True))
+                columns = columns | dict(zip(self._axes, placed, strict=True))
+                yield columns | {SCANNER: self._pose[:, 3]}
             if len(cells := self.next_row()) > 1:
                 raise self.surplus()
             if not cells:

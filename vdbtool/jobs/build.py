@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from vdbtool.kernels.backend import MAX_POINTS, Backend
 from vdbtool.progress import Lap, Progress, Stopwatch
 
 _READ_SHARE = 0.45  # of a build, at least
+_MAP_SHARE = 0.95  # of a build with free space, whose rays are followed as they are read
 
 
 def build_file(
@@ -58,10 +59,12 @@ def build_within(
     def build(options: BuildOptions) -> BuildReport:
         wanted = wanted_attributes(inputs, options)
         reader = ChunkReader(inputs, wanted, backend, progress or Progress())
-        if options.is_surface and resources.on_cluster:
-            cause = f"`type={options.type!r}` is built in memory, by one process"
+        if (options.is_surface or options.free_space) and resources.on_cluster:
+            kind = "free_space=True" if options.free_space else f"type={options.type!r}"
+            cause = f"`{kind}` is built in memory, by one process"
             raise UsageError(cause, "omit --workers and --scheduler, or use them with --each")
-        built = None if resources.on_cluster else _try_in_memory(reader, options, memory, clock.lap)
+        attempt = _build_map if options.free_space else _try_in_memory
+        built = None if resources.on_cluster else attempt(reader, options, memory, clock.lap)
         if not built and options.is_surface:
             raise TooLargeError(
                 f"{inputs.name}: the points do not fit in memory, where `type={options.type!r}` "
@@ -75,7 +78,8 @@ def build_within(
         destination.save(built.grid, reader.progress)
         report = BuildReport.of(built.grid, built.totals)
         clock.lap("write")
-        return report._replace(dropped=built.dropped, sort=built.sort, unusable=built.unusable)
+        report = report._replace(dropped=built.dropped, unusable=built.unusable, cut=built.cut)
+        return report._replace(sort=built.sort)
 
     def build_and_warn() -> BuildReport:
         chosen = options(inputs) if callable(options) else options
@@ -93,7 +97,7 @@ def build_within(
 def _warn_of(report: BuildReport, inputs: Inputs, options: BuildOptions) -> None:
     points, box = report.totals.points, report.world_box
     warn_of_degrees(inputs.name, points, box, inputs.crs, inputs.las, report.voxel_size)
-    warn_of_points(inputs.name, points, report.dropped, report.filtered)
+    warn_of_points(inputs.name, points + report.cut, report.dropped, report.filtered)
     if inputs.position_dtype == np.float32 and points:
         warn_of_float32(inputs.name, box, report.voxel_size)
     elif points:
@@ -117,6 +121,19 @@ def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
         inputs.warn_of_partial()
     with naming(inputs.name):
         return options.wanted(inputs.position_dtype, inputs.attributes)
+
+
+def _build_map(reader: ChunkReader, options: BuildOptions, memory: MemoryLimits, lap: Lap) -> Built:
+    """Only a batch of the points is in memory at a time."""
+    from vdbtool.builder.free_space import RAYS_AT_ONCE, build_free_space
+
+    inputs, backend = reader.inputs, reader.backend
+    reader.progress.stage(_MAP_SHARE, reader.file_bytes)
+    size = min(RAYS_AT_ONCE[backend.is_gpu], (memory.limit or 2**62) // (16 * reader.row_bytes))
+    with closing(inputs.sweeps(backend, size)) as sweeps:
+        return build_free_space(
+            sweeps, options, backend, crs=inputs.crs, lap=lap, memory_limit=memory.limit
+        )
 
 
 def _try_in_memory(

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from vdbtool.arrays import DTypes
-from vdbtool.builder.choosing import select_points
+from vdbtool.builder.choosing import select_points, sweep_of
 from vdbtool.builder.cloud import PointCloud
 from vdbtool.builder.selection import Selection
 from vdbtool.errors import naming
@@ -17,6 +18,7 @@ from vdbtool.formats.clouds.withheld import warn_of_withheld
 from vdbtool.formats.clouds.zeros import not_at, warn_of_zeros
 from vdbtool.jobs.joining import CloudBuffer, allocate, empty_cloud
 from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.beams import Sweep
 from vdbtool.kernels.records import Records
 from vdbtool.progress import Advance
 from vdbtool.threads import even_blocks
@@ -24,6 +26,14 @@ from vdbtool.threads import even_blocks
 #: Points that are read before any are left out. A GPU needs many to keep its readers busy.
 _SELECTED_AT_ONCE = {False: CHUNK_POINTS, True: 16 * CHUNK_POINTS}
 _WITHHELD, _STORED = "withheld", "\0stored"
+
+
+class _Part(NamedTuple):
+    length: int
+    #: Copies it into a cloud on the back end, and gives how many withheld points it met, unless the
+    #: file's reader counts them itself.
+    fill: Callable[[PointCloud], int]
+    scanner: np.ndarray | None = None  #: as a ``Chunk`` has it
 
 
 class FilePoints:
@@ -38,7 +48,7 @@ class FilePoints:
 
     def read_into(self, buffer: CloudBuffer, dtypes: DTypes, size: int) -> Iterator[PointCloud]:
         """All the points, straight into the buffer's room."""
-        for length, fill in self._parts(dtypes, size):
+        for length, fill, _ in self._parts(dtypes, size):
             if buffer.length + length > size:
                 yield buffer.drain()
             part = buffer.extend(length)
@@ -51,10 +61,9 @@ class FilePoints:
         self, buffer: CloudBuffer, dtypes: DTypes, size: int, selection: Selection
     ) -> Iterator[PointCloud]:
         """Those that a ``posed`` selection takes. ``dtypes`` has what it tests, too."""
-        if self._recounts_withheld(selection):
-            dtypes = {_WITHHELD: self._source.attributes[_WITHHELD], **dtypes}
+        dtypes, at_once = self._to_read(dtypes, selection), _SELECTED_AT_ONCE[self._backend.is_gpu]
         like = empty_cloud(self._position_dtype, dtypes)
-        for length, fill in self._parts(dtypes, min(size, _SELECTED_AT_ONCE[self._backend.is_gpu])):
+        for length, fill, _ in self._parts(dtypes, min(size, at_once)):
             if buffer.length + length > size:
                 yield buffer.drain()
             part = allocate(like, length, self._backend)
@@ -62,11 +71,24 @@ class FilePoints:
             buffer.append(self._select(part, withheld, selection, {*buffer.names}))
             del part
 
+    def sweeps(self, dtypes: DTypes, size: int, selection: Selection) -> Iterator[Sweep]:
+        """The same positions with no buffer, each part with its sensor, which is moved as it is."""
+        like = empty_cloud(self._position_dtype, dtypes := self._to_read(dtypes, selection))
+        for length, fill, scanner in self._parts(dtypes, size):
+            part = allocate(like, length, self._backend)
+            kept = self._select(part, fill(part), selection, set())
+            yield sweep_of(kept.xyz, selection, scanner)._replace(name=self._source.name)
+
     def warn(self, selection: Selection) -> None:
         """Of the doubtful points that were kept."""
         warn_of_withheld(self._source.name, self._withheld)
         cure = not_at((0, 0, 0), OWN_AXES if selection.moves else "xyz")
         warn_of_zeros(self._source.name, self._zeros, self._points, cure)
+
+    def _to_read(self, dtypes: DTypes, selection: Selection) -> DTypes:
+        if self._recounts_withheld(selection):
+            return {_WITHHELD: self._source.attributes[_WITHHELD], **dtypes}
+        return dtypes
 
     def _recounts_withheld(self, selection: Selection) -> bool:
         return selection.filters and self._source.format in ("las", "laz")
@@ -90,20 +112,14 @@ class FilePoints:
         self._zeros, self._withheld = self._zeros + zeros, self._withheld + withheld
         return kept
 
-    def _parts(
-        self, dtypes: DTypes, size: int
-    ) -> Iterator[tuple[int, Callable[[PointCloud], int]]]:
-        """Each part's length, and a function that copies it into a cloud on the back end.
-
-        That returns how many withheld points it met, unless the file's reader counts them itself.
-        """
+    def _parts(self, dtypes: DTypes, size: int) -> Iterator[_Part]:
         source, backend = self._source, self._backend
         records = source.records({"position": np.dtype((self._position_dtype, 3)), **dtypes})
         if records is None:
             present = [name for name in dtypes if name in source.attributes]
             for chunk in source.chunks(present, min(size, CHUNK_POINTS)):
                 if len(chunk.xyz):
-                    yield len(chunk.xyz), partial(_upload, chunk, backend)
+                    yield _Part(len(chunk.xyz), partial(_upload, chunk, backend), chunk.scanner)
             return
 
         def fill(part: Records, out: PointCloud) -> int:
@@ -112,7 +128,7 @@ class FilePoints:
 
         for rows in even_blocks(records.length, size):
             length, offset = rows.stop - rows.start, records.offset + rows.start * records.size
-            yield length, partial(fill, records._replace(offset=offset, length=length))
+            yield _Part(length, partial(fill, records._replace(offset=offset, length=length)))
 
 
 def _upload(chunk: Chunk, backend: Backend, out: PointCloud) -> int:

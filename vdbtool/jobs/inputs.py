@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from typing import Self
@@ -31,6 +31,7 @@ from vdbtool.jobs.headers import FileHeader, Stated, common_attributes, common_s
 from vdbtool.jobs.joining import CloudBuffer, empty_cloud
 from vdbtool.jobs.placing import check_poses, selections_for
 from vdbtool.kernels.backend import Backend
+from vdbtool.kernels.beams import Sweep
 from vdbtool.output import StrPath
 from vdbtool.progress import Advance, ignore
 from vdbtool.threads import R
@@ -148,23 +149,40 @@ class Inputs:
         is_plain = not (self.selection.filters or self.selection.moves)
         warn_of_unturned(self._selections, wanted)
         is_known = is_plain and (self.count or 0) <= size
-        buffer, self.filtered = CloudBuffer(like, backend, self.count if is_known else None), 0
-        for number, header in enumerate(self.headers):
-            if self._misses_crop(number):
-                self.filtered += header.points or 0
-                self.progress(os.path.getsize(self.paths[number]))
-                continue
-            with self._unchanged(number), self._source(number) as source:
-                self._versions[number].check()
-                file = FilePoints(source, self._stored_position, backend, self._advance)
+        buffer = CloudBuffer(like, backend, self.count if is_known else None)
+        for number in self._numbers_to_read():
+            with self._points_of(number, backend) as file:
                 if is_plain:
                     yield from file.read_into(buffer, _only(wanted, self._stored), size)
                 else:
                     stored = _only({*wanted, *self._tested}, self._stored)
                     yield from file.select_into(buffer, stored, size, self._selections[number])
-            self.filtered += file.filtered
-            file.warn(self._selections[number])
         yield buffer.drain()
+
+    def sweeps(self, backend: Backend, size: int) -> Generator[Sweep, None, None]:
+        """The positions, at most ``size`` at a time, with the place that they were seen from."""
+        for number in self._numbers_to_read():
+            with self._points_of(number, backend) as file:
+                tested = _only(self._tested, self._stored)
+                yield from file.sweeps(tested, size, self._selections[number])
+
+    def _numbers_to_read(self) -> Iterator[int]:
+        """Begins a pass over the files."""
+        self.filtered = 0
+        for number, header in enumerate(self.headers):
+            if self._misses_crop(number):
+                self.filtered += header.points or 0
+                self.progress(os.path.getsize(self.paths[number]))
+            else:
+                yield number
+
+    @contextmanager
+    def _points_of(self, number: int, backend: Backend) -> Iterator[FilePoints]:
+        with self._unchanged(number), self._source(number) as source:
+            self._versions[number].check()
+            yield (file := FilePoints(source, self._stored_position, backend, self._advance))
+        self.filtered += file.filtered
+        file.warn(self._selections[number])
 
     def _misses_crop(self, number: int) -> bool:
         box, selection = self.headers[number].box, self._selections[number]

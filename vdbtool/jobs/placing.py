@@ -40,5 +40,10 @@ def selections_for(selection: Selection, headers: Sequence[FileHeader]) -> list[
     return [selection.posed(header.pose) for header in headers]
 
 
+def are_moved(selection: Selection, headers: Sequence[FileHeader]) -> bool:
+    """Whether the points are read in another frame than their sensors'."""
+    return selection.moves or any(header.format in _ALWAYS_POSED for header in headers)
+
+
 def _with_numbers(path: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split("([0-9]+)", path))]

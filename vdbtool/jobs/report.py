@@ -24,6 +24,7 @@ class BuildReport(NamedTuple):
     parts: int = 0
     filtered: int = 0  #: points that were left out on request
     unusable: int = 0  #: points of a surface that were left out for their radius or normal
+    cut: int = 0  #: points of a map that were beyond its greatest range
 
     @classmethod
     def of(cls, grid: GridBuffer, totals: Totals) -> Self:

@@ -20,6 +20,7 @@ from vdbtool.grid.transform import Transform
 from vdbtool.grid.volume import Branches, Extents, GridInfo, Leaves, Parents, Tiles, Volume
 from vdbtool.kernels.adjacency import AdjacentStage
 from vdbtool.kernels.balls import BallsStage
+from vdbtool.kernels.beams import BeamsStage
 from vdbtool.kernels.meshing import MeshStage
 from vdbtool.kernels.nearness import NearestStage
 from vdbtool.kernels.pixels import Dots, Hits, Line, Measure, Swatches
@@ -213,6 +214,7 @@ class Backend(Protocol):
     scene: SceneStage
     raycast: RaycastStage
     nearest: NearestStage
+    beams: BeamsStage
     march: MarchStage
     paint: PaintStage
     shade: ShadeStage

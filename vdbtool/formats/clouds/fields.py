@@ -7,7 +7,7 @@ import numpy as np
 
 from vdbtool.arrays import DTypes
 from vdbtool.formats.clouds import colors, names
-from vdbtool.formats.clouds.reader import FieldReader, Fields
+from vdbtool.formats.clouds.reader import SCANNER, FieldReader, Fields
 from vdbtool.formats.stream import Stream
 from vdbtool.kernels.records import RecordField, Records
 from vdbtool.threads import map_ahead
@@ -21,6 +21,7 @@ class Chunk(NamedTuple):
 
     xyz: np.ndarray  #: (n, 3) float32 or float64
     attributes: dict[str, np.ndarray]  #: (n,), but ``color`` and ``normal`` are (n, 3)
+    scanner: np.ndarray | None = None  #: (3,): where they were seen from, if that is not 0,0,0
 
 
 class _Attribute(NamedTuple):
@@ -58,14 +59,18 @@ class CloudFile:
         columns = {n: c for n, c in self._columns.items() if wanted is None or n in wanted}
         fields = {name for c in (self._position, *columns.values()) for name in c.fields}
 
-        def take(batch: Fields) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        def take(batch: Fields) -> Chunk:
+            scanner = batch.get(SCANNER) if isinstance(batch, dict) else None
             batch = self._reader.decode(batch, fields)
-            return self._position.take(batch), {n: c.take(batch) for n, c in columns.items()}
+            attributes = {name: column.take(batch) for name, column in columns.items()}
+            return Chunk(self._position.take(batch), attributes, scanner)
 
-        for xyz, values in map_ahead(take, self._reader.batches(fields, size)):
+        for xyz, values, scanner in map_ahead(take, self._reader.batches(fields, size)):
             for start in range(0, len(xyz), size):
                 part = slice(start, start + size)
-                yield Chunk(xyz[part], {name: array[part] for name, array in values.items()})
+                yield Chunk(
+                    xyz[part], {name: array[part] for name, array in values.items()}, scanner
+                )
         self.finished = True
 
     def records(self, wanted: DTypes) -> Records | None:

@@ -13,6 +13,9 @@ from vdbtool.kernels.records import Records
 #: Consecutive points, indexed by field name: a structured array, or an array for each field.
 Fields = np.ndarray | Mapping[str, np.ndarray]
 
+#: In a batch, but not a field: the place of the scanner, from a reader that has applied its pose.
+SCANNER = "\0scanner"
+
 
 class FieldReader(ABC):
     """Scalar fields, read in batches. ``fields.py`` decides what each of them means."""

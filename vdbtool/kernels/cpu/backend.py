@@ -16,6 +16,7 @@ from vdbtool.kernels.cpu import access, choose, leaves, lookup, march, measure, 
 from vdbtool.kernels.cpu import (
     adjacent,
     balls,
+    beams,
     memory,
     mesh,
     nearest,
@@ -44,7 +45,8 @@ class CpuBackend(Backend):
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
         self.table, self.choose, self.adjacent, self.balls = table, choose, adjacent, balls
-        self.resample, self.mesh, self.raycast, self.nearest = resample, mesh, raycast, nearest
+        self.resample, self.mesh = resample, mesh
+        self.raycast, self.nearest, self.beams = raycast, nearest, beams
 
     def active(self) -> AbstractContextManager[object]:
         """Make this the current device for a ``with`` block."""

@@ -34,14 +34,11 @@ class Traversal:
 
     def voxels(self) -> Array:
         """The int32 voxel that each ray is in just after its ``t``."""
-        nearest = self.t * self.speed
-        nearest += self.start
-        nearest += _ROUNDER
-        ijk = nearest.view(np.int64).astype(np.int32)
-        nearest -= _ROUNDER
-        ijk -= self.reaches(nearest) > self.t
-        ijk ^= self.mirror
-        return ijk
+        return self._voxels_at(self.t, stops=False)
+
+    def last_voxels(self) -> Array:
+        """The one that holds its end, which if it is on a face is the one above."""
+        return self._voxels_at(self.end, stops=True)
 
     def leaves(self, ijk: Array, last: Array | int = 0) -> Array:
         """When each ray leaves the aligned cube, ``last + 1`` voxels wide, that holds its voxel."""
@@ -58,3 +55,14 @@ class Traversal:
         if len(kept := np.flatnonzero(self.t < self.end)) < len(self):
             for name, array in vars(self).items():
                 setattr(self, name, array.take(kept, -1))
+
+    def _voxels_at(self, time: Array, stops: bool) -> Array:
+        nearest = time * self.speed
+        nearest += self.start
+        nearest += _ROUNDER
+        ijk = nearest.view(np.int64).astype(np.int32)
+        nearest -= _ROUNDER
+        reached = self.reaches(nearest)
+        ijk -= np.where(self.mirror, reached >= time, reached > time) if stops else reached > time
+        ijk ^= self.mirror
+        return ijk

@@ -9,7 +9,9 @@
 constexpr u64 LOW_Z = 0x0101010101010101ull;
 
 __device__ inline u64 along_y(u64 word) { return word | word << 8 | word >> 8; }
-__device__ inline u64 along_z(u64 word) { return word | (word << 1 & ~LOW_Z) | (word & ~LOW_Z) >> 1; }
+__device__ inline u64 along_z(u64 word) {
+    return word | (word << 1 & ~LOW_Z) | (word & ~LOW_Z) >> 1;
+}
 
 // A team of 8 lanes holds a mask: with its voxels' neighbours in the same leaf. A shuffle from
 // beyond the team gives the lane's own word, which adds nothing.

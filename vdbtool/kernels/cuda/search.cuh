@@ -1,4 +1,4 @@
-// Find a tree without sorting, in one cooperative launch. For tree.cu and unite.cu.
+// Find a tree without sorting, in one cooperative launch. For tree.cu, unite.cu and beams.cu.
 //
 // Out: each level's origins in order, its ranked child masks (see masks.cuh), and the leaves'
 // masks. For each level, the input sets its bits in the masks of the level above, and a prefix sum

@@ -46,18 +46,11 @@ class Traversal {
 
     __device__ bool going() const { return t < end_; }
 
-    // The voxel that the ray is in just after t. Arithmetic on the position can only be trusted to
-    // find the nearest plane; the time of that plane then says which side the ray is on.
-    __device__ int3 voxel() const {
-        constexpr f64 ROUNDER = 0x1.8p52;  // a sum with it is whole, and its low word that integer
-        i32 ijk[3];
-        for (int axis = 0; axis < 3; ++axis) {
-            const f64 nearest = at(t, axis) + ROUNDER;
-            const u32 before = reaches(nearest - ROUNDER, axis) > t;
-            ijk[axis] = i32(u32(__double2loint(nearest)) - before) ^ mirror_[axis];
-        }
-        return make_int3(ijk[0], ijk[1], ijk[2]);
-    }
+    // The voxel that the ray is in just after t.
+    __device__ int3 voxel() const { return voxel_at<false>(t); }
+
+    // The one that holds its end, which if it is on a face is the one above, as for any point.
+    __device__ int3 last_voxel() const { return voxel_at<true>(end_); }
 
     // When the ray leaves the aligned cube, 2^shift voxels wide, that holds `ijk`.
     __device__ f64 leaves(int3 ijk, int shift) const {
@@ -81,7 +74,20 @@ class Traversal {
     }
 
   private:
-    __device__ f64 at(f64 time, int axis) const { return fma(time, speed_[axis], start_[axis]); }
+    // Arithmetic on the position can only be trusted to find the nearest plane; the time of that
+    // plane then says which side the ray is on.
+    template <bool STOPS>
+    __device__ int3 voxel_at(f64 time) const {
+        constexpr f64 ROUNDER = 0x1.8p52;  // a sum with it is whole, and its low word that integer
+        i32 ijk[3];
+        for (int axis = 0; axis < 3; ++axis) {
+            const f64 nearest = fma(time, speed_[axis], start_[axis]) + ROUNDER;
+            const f64 reached = reaches(nearest - ROUNDER, axis);
+            const u32 before = reached > time || (STOPS && mirror_[axis] && reached == time);
+            ijk[axis] = i32(u32(__double2loint(nearest)) - before) ^ mirror_[axis];
+        }
+        return make_int3(ijk[0], ijk[1], ijk[2]);
+    }
 
     f64 start_[3], speed_[3], inverse_[3], end_ = 0;
     i32 mirror_[3];

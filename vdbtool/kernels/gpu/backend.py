@@ -16,6 +16,7 @@ from vdbtool.kernels.gpu import access, choose, leaves, lookup, march, measure, 
 from vdbtool.kernels.gpu import (
     adjacent,
     balls,
+    beams,
     mesh,
     nearest,
     raycast,
@@ -44,7 +45,8 @@ class GpuBackend(Backend):
         self.lookup, self.sample, self.access, self.transfer = lookup, sample, access, transfer
         self.scene, self.march, self.paint, self.shade = scene, march, paint, shade
         self.table, self.choose, self.adjacent, self.balls = table, choose, adjacent, balls
-        self.resample, self.mesh, self.raycast, self.nearest = resample, mesh, raycast, nearest
+        self.resample, self.mesh = resample, mesh
+        self.raycast, self.nearest, self.beams = raycast, nearest, beams
         self._number, self._pool = number, cupy.get_default_memory_pool()
 
     def active(self) -> AbstractContextManager[object]:

@@ -1,4 +1,4 @@
-"""The launcher for ``cuda/search.cuh``, as ``tree.cu`` and ``unite.cu`` run it."""
+"""The launcher for ``cuda/search.cuh``, as ``tree.cu``, ``unite.cu`` and ``beams.cu`` run it."""
 
 from struct import Struct
 from typing import Any, NamedTuple
@@ -111,6 +111,8 @@ class Search:
     _step: int
     _busy: Any = None  # the stream, until the last launch has reported
     _dense_memory: tuple[Any, ...]
+    _is_sampling = False
+    _last_arguments: tuple[np.ndarray, ...] = ()
 
     def __init__(
         self,
@@ -120,17 +122,8 @@ class Search:
         only_lowers: bool = False,
     ) -> None:
         self._points, self._given_masks, self._only_lowers = points, masks, only_lowers
-        self._report, most = cupy.cuda.alloc_pinned_memory(TOTALS.itemsize), points.length
-        self._axes, of_points = axes, masks is None and not only_lowers
-        self._is_sampling = of_points and most >= _LARGE_CLOUD
-        if of_points:
-            # Twice the threads that a pass needs: a sparse cloud has more to clear and scan.
-            self._kernel, self._threads = "tree.find_tree", 2 * most // POINTS_PER_THREAD
-            lowers, leaves = most // _POINTS_PER_LOWER, most // _POINTS_PER_LEAF
-        else:
-            self._kernel, self._threads = "unite.find_tree", 8 * most
-            lowers, leaves = most // _LEAVES_PER_LOWER, 2 * most if axes else most
-            most *= 27 if axes else 1
+        self._report, self._axes = cupy.cuda.alloc_pinned_memory(TOTALS.itemsize), axes
+        most, lowers, leaves = self._choose_kernel()
         lowers, leaves = _FIRST_LOWERS + lowers, _FIRST_LEAVES + leaves
         self._make_room_above(min(most, _FIRST_TABLE // 2), min(most, lowers))
         self._make_room_for_leaves(0 if only_lowers else min(most, leaves))
@@ -190,6 +183,18 @@ class Search:
         """The fields of a kernel's ``Levels``, which hold for as long as the search is kept."""
         return self._scratch.ptr, self._capacity, *self._words
 
+    def _choose_kernel(self) -> tuple[int, int, int]:
+        """Gives the most nodes that a level can have, and the lower nodes and leaves to expect."""
+        count = self._points.length
+        if self._given_masks is None and not self._only_lowers:
+            # Twice the threads that a pass needs: a sparse cloud has more to clear and scan.
+            self._kernel, self._threads = "tree.find_tree", 2 * count // POINTS_PER_THREAD
+            self._is_sampling = count >= _LARGE_CLOUD
+            return count, count // _POINTS_PER_LOWER, count // _POINTS_PER_LEAF
+        self._kernel, self._threads = "unite.find_tree", 8 * count
+        pieces, growth = (27, 2) if self._axes else (1, 1)
+        return pieces * count, count // _LEAVES_PER_LOWER, growth * count
+
     def _start(self, capacity: int) -> None:
         """Begin afresh, with a table of so many entries, and after it the kernel's ``Scratch``."""
         self._capacity = capacity
@@ -248,7 +253,9 @@ class Search:
         )
 
     def _launch(self, step: int) -> None:
+        arguments: tuple[Any, ...]
         arguments = self._argument(), step, int(self._only_lowers or self._is_sampling)
+        arguments += self._last_arguments
         launch_together(self._kernel, self._threads, *arguments, **self._points.defines)
         self._busy = cupy.cuda.get_current_stream()
 
