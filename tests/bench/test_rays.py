@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import vdbtool
-from vdbtool.bench import rays, workloads
+from vdbtool.bench import free_space, nearest, rays, workloads
 
 
 @pytest.fixture
@@ -16,8 +16,11 @@ def bench(cli_here, monkeypatch):
     floor = np.argwhere(np.ones((120, 120, 1))).astype(np.float32)
     monkeypatch.setattr(workloads, "make", lambda *_: (floor, 1.0))
     monkeypatch.setattr(rays, "_CPU_RAYS", 60)
-    monkeypatch.setattr(rays, "median_ms", lambda *_: 1.0)
-    return lambda: cli_here("bench", "rays", "--json", "--workload", "corridor-50m")
+    monkeypatch.setattr(nearest, "_CPU_POSITIONS", 60)
+    monkeypatch.setattr(free_space, "_RAYS", 640)
+    for module in (rays, nearest, free_space):
+        monkeypatch.setattr(module, "median_ms", lambda work, _: work() and 1.0)
+    return lambda name="corridor-50m": cli_here("bench", "rays", "--json", "--workload", name)
 
 
 def test_a_row(bench):
@@ -32,6 +35,15 @@ def test_a_wrong_hit_or_miss_is_not_timed(bench, monkeypatch, wrong):
         vdbtool.Grid, "raycast", lambda *a: replace(right(*a), ijk=wrong(right(*a).ijk))
     )
     assert b"a wrong result is not timed" in bench().stderr
+
+
+@pytest.mark.parametrize(("name", "count"), [("surface-10m", 3), ("sweep-120k", 2)])
+def test_nearest_voxels_and_free_space(bench, monkeypatch, name, count):
+    assert len(bench(name).stdout.splitlines()) == count
+    ask, build = vdbtool.Grid.nearest, vdbtool.build
+    monkeypatch.setattr(vdbtool.Grid, "nearest", lambda grid, at: ask(grid, at - 1))
+    monkeypatch.setattr(vdbtool, "build", lambda xyz, *a, **k: build(xyz * 0.99, *a, **k))
+    assert b"a wrong result is not timed" in bench(name).stderr
 
 
 def test_the_rays_are_those_that_nanovdb_was_timed_on(shared):

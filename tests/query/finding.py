@@ -1,4 +1,4 @@
-"""What the tests of rays and of nearest voxels share."""
+"""What the tests of rays, nearest voxels and free space share."""
 
 import numpy as np
 
@@ -31,3 +31,13 @@ def with_matrix(grid, matrix):
     grid = copied(grid)
     assert np.array_equal(grid.transform.matrix, matrix)
     return grid
+
+
+def passage(low, high, starts, directions):
+    """For each ray and each box, when it enters and when it leaves."""
+    starts, directions = starts[:, None], directions[:, None]
+    with np.errstate(all="ignore"):
+        a, b = (low - starts) / directions, (high - starts) / directions
+    along = np.where((low <= starts) & (starts < high), np.inf, -np.inf)
+    enter = np.where(directions == 0, -along, np.minimum(a, b)).max(axis=2, initial=0)
+    return enter, np.where(directions == 0, along, np.maximum(a, b)).min(axis=2)

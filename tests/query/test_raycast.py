@@ -11,7 +11,7 @@ from scipy.ndimage import map_coordinates
 import vdbtool
 from tests.grids import build, own, probe, walk_of
 from tests.ops.dense import one_tile, small_references
-from tests.query.finding import NOWHERE, cubes_of, on_both, with_matrix
+from tests.query.finding import NOWHERE, cubes_of, on_both, passage, with_matrix
 from vdbtool.arrays import to_host
 from vdbtool.errors import UsageError, VdbtoolError
 from vdbtool.grid.access import Depth
@@ -30,12 +30,7 @@ def cast(grid, backend, origins, directions, **options):
 
 def first_boxes(low, high, starts, directions):
     """For each ray, the box that it first passes through and when: infinity if there is none."""
-    starts, directions = starts[:, None], directions[:, None]
-    with np.errstate(all="ignore"):
-        a, b = (low - starts) / directions, (high - starts) / directions
-    along = np.where((low <= starts) & (starts < high), np.inf, -np.inf)
-    enter = np.where(directions == 0, -along, np.minimum(a, b)).max(axis=2, initial=0)
-    leave = np.where(directions == 0, along, np.maximum(a, b)).min(axis=2)
+    enter, leave = passage(low, high, starts, directions)
     times = np.where(enter < leave, enter, np.inf)
     return times.argmin(axis=1), times.min(axis=1)
 

@@ -1,13 +1,14 @@
 """Time rays that come from everywhere, through the public API."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 import vdbtool
 from vdbtool.arrays import Array, to_host
-from vdbtool.bench import workloads
+from vdbtool.bench import free_space, nearest, workloads
 from vdbtool.bench.timing import Row, expect, expect_rows, median_ms
+from vdbtool.errors import check_choice
 from vdbtool.grid.layout import INT32_MIN
 from vdbtool.kernels.backend import Backend
 
@@ -16,6 +17,18 @@ NANOVDB_MS = {"surface-100m": 8.0, "corridor-50m": 12.8}
 
 _GPU_RAYS, _CPU_RAYS = 1 << 22, 100_000
 _CHECKED_RAYS, _CHECKED_PLANES = 500, 1500
+
+
+def measure_all(names: Sequence[str], dragon_dir: str | None, backend: Backend) -> Iterator[Row]:
+    """Rays on each workload, or what else has a target on it. With no names, every target."""
+    for name in names or (*NANOVDB_MS, nearest.WORKLOAD, free_space.WORKLOAD):
+        check_choice("workload", name, [*workloads.WORKLOADS, free_space.WORKLOAD])
+        if name == nearest.WORKLOAD:
+            yield from nearest.measure_nearest(dragon_dir, backend)
+        elif name == free_space.WORKLOAD:
+            yield from free_space.measure_free_space(backend)
+        else:
+            yield from measure_rays(name, dragon_dir, backend)
 
 
 def measure_rays(name: str, dragon_dir: str | None, backend: Backend) -> Iterator[Row]:

@@ -13,6 +13,7 @@ from vdbtool.kernels.backend import Backend
 _HALL = (60.0, 40.0, 12.0)
 _STATIONS = [(30.0, 20.0), (9.0, 8.0), (52.0, 9.0), (10.0, 33.0), (49.0, 31.0)]
 _EYE_HEIGHT = 1.7
+SWEEP_EYE = 60.0, 9.0, _EYE_HEIGHT  #: where the lidar of ``sweep`` is
 
 
 def ball(n: int, xp: ModuleType) -> Array:
@@ -30,7 +31,7 @@ def scans(n: int, xp: ModuleType) -> Array:
 
 def sweep(n: int, xp: ModuleType) -> Array:
     """One turn of a lidar with 64 beams, in a street."""
-    return _scan(n, 64, (-25, 3), (60.0, 9.0), (120.0, 24.0, 20.0), xp)
+    return _scan(n, 64, (-25, 3), SWEEP_EYE[:2], (120.0, 24.0, 20.0), xp)
 
 
 #: Each one's function, points and voxel size.

@@ -20,12 +20,10 @@ def command(
     quiet: bool = options.QUIET,
 ) -> None:
     """Time rays, the search for nearest voxels, and free space."""
-    from vdbtool.bench.rays import NANOVDB_MS, measure_rays
+    from vdbtool.bench.rays import measure_all
     from vdbtool.kernels.device import select
 
     backend = select(device)
     with backend.active():
-        rows = (
-            row for name in workload or NANOVDB_MS for row in measure_rays(name, dragon, backend)
-        )
+        rows = measure_all(workload or (), dragon, backend)
         print_rows(rows, _HEADINGS, json, backend.describe()["name"])
