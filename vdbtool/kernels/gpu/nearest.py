@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/nearest.cu``."""
+"""Launchers for ``cuda/nearest.cu`` and ``cuda/enclose.cu``."""
 
 import cupy
 import numpy as np
@@ -36,7 +36,7 @@ _WAVES = 4  # of warps, at least, before each is given more positions
 
 def enclose(boxes: Array, starts: Array) -> Array:
     around = cupy.empty((len(starts), 6), np.int32)
-    launch("nearest.enclose", around.size, boxes, len(boxes), starts, len(starts), around)
+    launch("enclose.enclose", around.size, boxes, len(boxes), starts, len(starts), around)
     return around
 
 
