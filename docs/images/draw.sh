@@ -58,3 +58,13 @@ of_few --type level-set --radius 0.06 --from-normals | view "3 from normals"
 of_few --type fog --radius 0.045 |
     vdbtool slice - -o "$parts/4 fog.png" --size 350x320 --no-legend --colormap magma --range=-0.4,1
 python $out/montage.py $out/radius.png "$parts"/*.png
+
+rm "$parts"/*.png
+vdbtool build -q samples/room --poses samples/room/poses.txt -s 0.2 --free-space -o "$parts/map.nvdb"
+voxels() {
+    vdbtool render "$parts/map.nvdb" -q -o "$parts/$1.png" --where "$2 and z < 2.1 and y > 0.1" \
+        --size 520x330 --up z --view 0.2,-1,0.9 --color height --style cubes --no-legend --supersample 2
+}
+voxels "1 count > 0" 'count > 0'
+voxels "2 passes <= 2 * count" 'passes <= 2 * count'
+python $out/montage.py $out/moved.png "$parts"/*.png
