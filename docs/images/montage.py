@@ -1,4 +1,4 @@
-"""Put pictures of one size in rows of four: python montage.py OUT.png "1 caption.png" ..."""
+"""Put pictures of one size in rows of up to four: python montage.py OUT.png "1 caption.png" ..."""
 
 import sys
 from pathlib import Path
@@ -10,9 +10,10 @@ COLUMNS = 4
 
 def main(output: str, *paths: str) -> None:
     width, height = Image.open(paths[0]).size
-    sheet = Image.new("RGB", (COLUMNS * width, len(paths) // COLUMNS * height))
+    columns = min(COLUMNS, len(paths))
+    sheet = Image.new("RGB", (columns * width, len(paths) // columns * height))
     for number, path in enumerate(paths):
-        row, column = divmod(number, COLUMNS)
+        row, column = divmod(number, columns)
         panel, caption = Image.open(path).convert("RGB"), Path(path).stem.partition(" ")[2]
         ImageDraw.Draw(panel).text((10, 6), caption, "white", font_size=16)
         sheet.paste(panel, (column * width, row * height))
