@@ -63,7 +63,7 @@ rm "$parts"/*.png
 vdbtool build -q samples/room --poses samples/room/poses.txt -s 0.2 --free-space -o "$parts/map.nvdb"
 voxels() {
     vdbtool render "$parts/map.nvdb" -q -o "$parts/$1.png" --where "$2 and z < 2.1 and y > 0.1" \
-        --size 520x330 --up z --view 0.2,-1,0.9 --color height --style cubes --no-legend --supersample 2
+        --size 520x340 --up z --view 0.2,-1,0.9 --zoom 0.9 --color height --style cubes --no-legend --supersample 2
 }
 voxels "1 count > 0" 'count > 0'
 voxels "2 passes <= 2 * count" 'passes <= 2 * count'
