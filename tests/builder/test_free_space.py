@@ -198,13 +198,15 @@ class TestLimits:
 
     def test_a_map_that_is_too_large_is_refused_before_its_voxels_are_found(self, backend):
         xyz = np.random.default_rng(8).uniform(-6e4, 6e4, (2000, 3))
-        with pytest.raises(TooLargeError, match=r"would take at least .* GB.*`max_range=`"):
+        with pytest.raises(
+            TooLargeError, match=r"making the map would take at least .* GB.*`max_range=`"
+        ):
             map_of([((0, 0, 0), xyz)], backend, memory_limit=10**8)
 
     def test_a_count_that_does_not_fit(self, backend):
         def follow(*arguments):
-            traffic = backend.beams.follow(*arguments)
-            return traffic._replace(counts=traffic.counts << 31)
+            parts = backend.beams.follow(*arguments)
+            return (part._replace(counts=part.counts << 31) for part in parts)
 
         occupancy = free_space._Map(
             build([[0, 0, 0]], 1).transform,

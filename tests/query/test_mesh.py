@@ -1,4 +1,4 @@
-"""Meshes of level sets, fog and occupied voxels."""
+"""Meshes of level sets, fog and active voxels."""
 
 from itertools import product
 

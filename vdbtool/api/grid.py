@@ -255,7 +255,7 @@ class Grid(GridOutputs):
             return rasterize(Walk(self._buffer, self._backend), channel, reduce).values
 
     def mesh(self, iso: float | None = None, channels: str | Sequence[str] = ()) -> Mesh:
-        """The surface where the values cross ``iso``, or else that of the occupied voxels.
+        """The surface where the values cross ``iso``, or else that of the active voxels.
 
         Its vertices have the grid's colours, if there are any, and these ``channels``.
         """

@@ -1,13 +1,13 @@
 """An occupancy map: for each voxel, the points in it and the rays that went through it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
 
-from vdbtool.arrays import put_bytes, to_host
+from vdbtool.arrays import Array, to_host
 from vdbtool.builder.build import Built
 from vdbtool.builder.channel_specs import ChannelSpec
 from vdbtool.builder.contents import Totals, contents_of
@@ -21,6 +21,7 @@ from vdbtool.grid.volume import Volume
 from vdbtool.kernels.backend import Backend, VoxelRangeError
 from vdbtool.kernels.beams import LONGEST_RAY, Sweep, Traffic
 from vdbtool.ops.budget import MemoryBudget
+from vdbtool.ops.coarse_channels import PASSES
 from vdbtool.ops.pack import NewGrid
 from vdbtool.progress import Lap, ignore
 from vdbtool.threads import even_blocks
@@ -30,9 +31,10 @@ from vdbtool.wording import counted
 RAYS_AT_ONCE = {False: 1 << 17, True: 1 << 23}
 
 _COUNTER = np.dtype(np.uint32)
-_CHANNELS = COUNT_CHANNEL, ChannelSpec("passes", "passes", "sum", _COUNTER)
-_MOST_WAITING = 32  # batches, which may each hold more memory than their voxels need
-_VOXEL_BYTES = 4 * 2 * _COUNTER.itemsize  # its counts, as often as a sum holds them
+_CHANNELS = COUNT_CHANNEL, ChannelSpec(*PASSES, "sum", _COUNTER)
+_MOST_WAITING = 32  # parts on a GPU, where each keeps all the room that its search was given
+# At the height of a sum: the map, as much again that waits, their union, and its working arrays.
+_VOXEL_BYTES, _LEAF_BYTES = 4 * 2 * _COUNTER.itemsize, 512
 _REMEDY = "use a larger voxel size or a `max_range=`, or build parts of the map and merge them"
 
 
@@ -46,7 +48,7 @@ def build_free_space(
     memory_limit: int | None = None,
 ) -> Built:
     """The map of some sweeps, which are taken one by one if the voxel size is given."""
-    budget = MemoryBudget(backend, GridType.INDEX, memory_limit, _REMEDY)
+    budget = MemoryBudget(backend, GridType.INDEX, memory_limit, _REMEDY, "making the map")
     try:
         if (size := options.voxel_size) is None:
             sweeps, size = _held_and_measured(sweeps, options, backend, memory_limit)
@@ -59,15 +61,14 @@ def build_free_space(
             lap("rays")
         leaves, counts, points, dropped = occupancy.total()
         described = replace(options, free_space=False, max_range=None, channels=_CHANNELS)
-        contents = contents_of(described, np.dtype(float), {"passes": _COUNTER}, crs)
+        contents = contents_of(described, np.dtype(float), {PASSES[1]: _COUNTER}, crs)
         totals = Totals(NodeCounts(0, 0, 0), leaves.voxel_count, points)
         info, arrays, *_ = contents.placed(occupancy.transform).counted(totals)
         new = NewGrid(
             info, leaves, arrays, backend, tiles={}, value_count=None, check_size=budget.check_size
         )
         for column, out in enumerate(new.rows):
-            put_bytes(out.view("u1"), 0, bytes(_COUNTER.itemsize))
-            out[1:] = counts[:, column]
+            out[...] = counts[:, column]
         grid = new.finish(Volume(info, leaves))
     except MemoryError:
         raise TooLargeError(f"{backend.name} ran out of memory", _REMEDY) from None
@@ -81,7 +82,9 @@ def _held_and_measured(
     sweeps: Iterable[Sweep], options: BuildOptions, backend: Backend, memory_limit: int | None
 ) -> tuple[list[Sweep], VoxelSize]:
     """The voxel size follows from all the points, as in any build."""
-    budget = MemoryBudget(backend, GridType.INDEX, memory_limit, "give a `voxel_size=`")
+    budget = MemoryBudget(
+        backend, GridType.INDEX, memory_limit, "give a `voxel_size=`", "choosing a size"
+    )
     held, size = [], 0
     for sweep in sweeps:
         budget.check_least(size := size + 2 * sweep.xyz.nbytes)
@@ -91,7 +94,7 @@ def _held_and_measured(
 
 
 class _Map:
-    """Batches wait until they are as large as the map, so a sum costs little for each of them."""
+    """A running sum. Parts wait until they are as large as it is, so each costs little to add."""
 
     def __init__(
         self, transform: Transform, options: BuildOptions, backend: Backend, budget: MemoryBudget
@@ -99,47 +102,61 @@ class _Map:
         self.transform, self._backend, self._budget = transform, backend, budget
         self._max_range = options.max_range or math.inf
         self._parts: list[Traffic] = []
-        self.rays = 0
+        self.rays = self._waiting_bytes = 0
 
     def add(self, sweep: Sweep) -> None:
         self._check_sensor(sweep.sensor)
-        stage, parts = self._backend.beams, self._parts
         for rows in even_blocks(len(sweep.xyz), RAYS_AT_ONCE[self._backend.is_gpu]):
             batch = Sweep(sweep.sensor, sweep.xyz[rows])
+            self.rays += len(batch.xyz)
             try:
-                parts.append(stage.follow(batch, self.transform, self._max_range, self._check))
+                for part in self._follow(batch):
+                    self._hold(part)
             except VoxelRangeError:
                 raise self._too_long(batch) from None
-            self.rays += len(batch.xyz)
-            summed, *waiting = (len(part.counts) for part in parts)
-            if sum(waiting) >= summed or len(waiting) >= _MOST_WAITING:
-                self.total()
 
     def total(self) -> Traffic:
         if not self._parts:
-            nothing = Sweep(self.transform.origin, self._backend.xp.empty((0, 3)))
-            return self._backend.beams.follow(nothing, self.transform, self._max_range, self._check)
+            return next(self._follow(Sweep(self.transform.origin, self._backend.xp.empty((0, 3)))))
         if len(self._parts) > 1:
-            self._parts[:] = [self._sum(self._parts)]
+            self._parts, self._waiting_bytes = [self._sum(self._parts)], 0
         return self._parts[0]
 
+    def _follow(self, batch: Sweep) -> Iterator[Traffic]:
+        return self._backend.beams.follow(batch, self.transform, self._max_range, self._check)
+
+    def _hold(self, part: Traffic) -> None:
+        self._waiting_bytes += part.nbytes if self._parts else 0
+        self._parts.append(part)
+        are_many = self._backend.is_gpu and len(self._parts) > _MOST_WAITING
+        if are_many or self._waiting_bytes >= self._parts[0].nbytes:
+            self.total()
+
     def _sum(self, parts: Sequence[Traffic]) -> Traffic:
-        xp, stage = self._backend.xp, self._backend.leaves
+        xp, stage, (first, *others) = self._backend.xp, self._backend.leaves, parts
         origins = xp.concatenate([part.leaves.origins for part in parts])
         leaves = stage.unite(origins, xp.concatenate([part.leaves.masks for part in parts]))
         uppers, lowers = leaves.parents or stage.parents(leaves.origins)
         self._check(NodeCounts(len(uppers), len(lowers), len(leaves.origins)), leaves.voxel_count)
-        counts = xp.zeros((leaves.voxel_count, 2), _COUNTER)
-        for part in parts:
-            rows = stage.voxel_map(part.leaves, leaves)
-            counts[rows] = sums = counts.take(rows, axis=0) + part.counts
-            if self.rays > np.iinfo(_COUNTER).max and (sums < part.counts).any():
-                raise TooLargeError(f"a voxel meets more rays than {_COUNTER} holds", "use fewer")
+        counts = xp.zeros((1 + leaves.voxel_count, 2), _COUNTER)
+        stage.carry(leaves, first.leaves, None, first.counts, counts, fills=False)
+        numbers, end = stage.find(leaves.origins, origins), len(first.leaves.origins)
+        for part in others:  # against only its own leaves, so that a small part costs little
+            own = numbers[end : (end := end + len(part.leaves.origins))]
+            same = part.leaves._replace(masks=leaves.masks[own], starts=leaves.starts[own])
+            self._add_rows(counts[1:], stage.voxel_map(part.leaves, same), part.counts[1:])
         points, dropped = sum(p.points for p in parts), sum(p.dropped for p in parts)
         return Traffic(leaves, counts, points, dropped)
 
+    def _add_rows(self, counts: Array, rows: Array, more: Array) -> None:
+        sums = counts.take(rows, axis=0) + more
+        if self.rays > np.iinfo(_COUNTER).max and (sums < more).any():
+            raise TooLargeError(f"a voxel meets more rays than {_COUNTER} holds", "use fewer")
+        counts.view(np.uint64)[rows, 0] = sums.view(np.uint64)[:, 0]  # a row at a time
+
     def _check(self, nodes: NodeCounts, voxels: int) -> None:
-        self._budget.check_least(level_starts(GridType.INDEX, nodes)[-1] + voxels * _VOXEL_BYTES)
+        working = voxels * _VOXEL_BYTES + nodes.leaf * _LEAF_BYTES
+        self._budget.check_least(level_starts(GridType.INDEX, nodes)[-1] + working)
 
     @np.errstate(all="ignore")
     def _check_sensor(self, sensor: np.ndarray) -> None:

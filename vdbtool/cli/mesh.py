@@ -26,7 +26,7 @@ def command(
     device: str | None = options.DEVICE,
     quiet: bool = options.QUIET,
 ) -> None:
-    """Write the surface of a level set, of fog or of the occupied voxels as triangles.
+    """Write the surface of a level set, of fog or of the active voxels as triangles.
 
     \b
     vdbtool build samples/knot.ply --type level-set -o - | vdbtool mesh - -o knot.glb
@@ -42,6 +42,6 @@ def command(
     if as_json:
         console.print_json(report, sys.stderr if is_stdout(output) else sys.stdout)
     elif not is_stdout(output):
-        where = "of the occupied voxels" if report["iso"] is None else f"at {report['iso']:g}"
+        where = "of the active voxels" if report["iso"] is None else f"at {report['iso']:g}"
         sizes = f"{report['vertices']:,} vertices and {report['triangles']:,} triangles"
         console.log.info("%s", f"{output}: the surface {where}; {sizes}")

@@ -29,9 +29,9 @@ class _Scans(RowReader):
 
     def __init__(self, lines: Lines, columns: Sequence[str] | None) -> None:
         dialect = Dialect(decimal=decimal_mark(lines.peek().text))
-        count, self._pose = _read_header(lines, dialect)
+        count, self._pose, self._scanner = _read_header(lines, dialect)
         while not count and next_row(lines, dialect):
-            count, self._pose = _read_header(lines, dialect)
+            count, self._pose, self._scanner = _read_header(lines, dialect)
         rows = (dialect.split(text) for _, text in lines.peek().first(count).numbered())
         width = max([3, *map(len, islice(filterfalse(partial(_is_missed, dialect), rows), 100))])
         width = max(width, len(next_row(lines, dialect)))
@@ -52,12 +52,12 @@ class _Scans(RowReader):
                 missed = (x == 0) & (y == 0) & (z == 0)
                 placed = (np.where(missed, np.nan, axis) for axis in moved(axes, self._pose))
                 columns = columns | dict(zip(self._axes, placed, strict=True))
-                yield columns | {SCANNER: self._pose[:, 3]}
+                yield columns | {SCANNER: self._scanner}
             if len(cells := self.next_row()) > 1:
                 raise self.surplus()
             if not cells:
                 return
-            self.declared, self._pose = _read_header(self.lines, self.parser.dialect)
+            self.declared, self._pose, self._scanner = _read_header(self.lines, self.parser.dialect)
 
 
 def _is_missed(dialect: Dialect, cells: list[str]) -> bool:
@@ -65,8 +65,12 @@ def _is_missed(dialect: Dialect, cells: list[str]) -> bool:
     return [*map(dialect.number, cells[:3])] == [0, 0, 0]
 
 
-def _read_header(lines: Lines, dialect: Dialect) -> tuple[int, np.ndarray]:
-    """The number of beams, and the pose. The file's matrix has the translation in its last row."""
+def _read_header(lines: Lines, dialect: Dialect) -> tuple[int, np.ndarray, np.ndarray]:
+    """The number of beams, the pose, and the scanner's place in the world.
+
+    The file's matrix has the translation in its last row. If it moves nothing, the points may have
+    been registered already, and then only the header's own line says where the scanner was.
+    """
     rows = []
     for width in _HEADER_WIDTHS:
         cells, line = next_row(lines, dialect), lines.peek().first_line
@@ -79,4 +83,6 @@ def _read_header(lines: Lines, dialect: Dialect) -> tuple[int, np.ndarray]:
             raise lines.stream.fault(cause, "correct it, or the size of the scan before")
         lines.skip_to(line + 1)
     [columns], [beams] = rows[:2]
-    return int(columns or 0) * int(beams or 0), np.array(rows[6:], np.float64).T[:3]
+    pose = np.array(rows[6:], np.float64).T[:3]
+    scanner = np.array(rows[2], np.float64) if (pose == np.eye(3, 4)).all() else pose[:, 3]
+    return int(columns or 0) * int(beams or 0), pose, scanner

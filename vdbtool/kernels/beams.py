@@ -1,6 +1,6 @@
 """What the stage that follows rays from a sensor to its points is given, and what it finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -29,12 +29,17 @@ class Traffic(NamedTuple):
     """The voxels that some rays met."""
 
     leaves: Leaves
-    counts: Array  #: (voxels, 2) uint32: how many rays ended at a point in each, and passed through
-    points: int  #: the rays that reached their points
-    dropped: int  #: the points that are not finite
+    #: (1 + voxels, 2) uint32: zeros, then the rays that reached a point in each and that passed it.
+    counts: Array
+    points: int = 0  #: the rays that reached their points
+    dropped: int = 0  #: the points that are not finite
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes + sum(array.nbytes for array in self.leaves[:3])
 
 
 class BeamsStage(Protocol):
     def follow(
         self, sweep: Sweep, transform: Transform, max_range: float, check: MapCheck
-    ) -> Traffic: ...
+    ) -> Iterator[Traffic]: ...

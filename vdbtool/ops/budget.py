@@ -31,9 +31,10 @@ class MemoryBudget:
         grid_type: GridType,
         limit: int | None = None,
         remedy: str = "use a larger voxel size",
+        what: str = "the grid",
     ) -> None:
         self._backend, self._grid_type, self._limit = backend, grid_type, limit
-        self._remedy = remedy
+        self._remedy, self._what = remedy, what
 
     def check_nodes(self, counts: NodeCounts) -> None:
         size = level_starts(self._grid_type, counts)[-1]
@@ -55,4 +56,4 @@ class MemoryBudget:
         return size < _NOT_WORTH_ASKING or self._backend.has_room(size)
 
     def _refusal(self, size: str) -> TooLargeError:
-        return no_room("the grid", size, self._backend, self._remedy, self._limit)
+        return no_room(self._what, size, self._backend, self._remedy, self._limit)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming
+from vdbtool.errors import UsageError, VdbtoolError, check_choice, naming, warn
 from vdbtool.grid.blind import BlindArray, new_array
 from vdbtool.grid.layout import VALUE_DTYPES, BlindClass, GridType, Semantic
 from vdbtool.grid.volume import GridInfo
@@ -20,6 +20,9 @@ from vdbtool.ops.reductions import (
     names_a_label,
 )
 from vdbtool.wording import some_of
+
+#: The name and the source of an occupancy map's channel that counts rays.
+PASSES = "passes", "rays"
 
 _CARRIED_ON = ("sum", "min", "max", "mean", "mode")
 _CHOICES = ("min", "max", "mode", "first", "last")
@@ -127,6 +130,11 @@ def _reduction_of(array: BlindArray, request: _Request, keeps_type: bool) -> Red
         raise VdbtoolError(
             f"the channel {array.name!r} holds {held}, so its coarse values do not follow",
             f"name a reduction, as in {_option(array.name, 'first' if is_opaque else 'mean')}",
+        )
+    if not request.reduce and (array.name, subject) == PASSES:
+        warn(
+            "a sum of passes counts a ray once in each old voxel, so obstacles will seem free; "
+            "filter the map before it is coarsened, or build it again with larger voxels"
         )
     reduce, base = request.reduce or own, request.dtype or dtype.base
     if reduce != own and not (request.dtype or keeps_type):

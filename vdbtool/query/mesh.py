@@ -37,7 +37,7 @@ class Mesh(NamedTuple):
     triangles: Array  #: (m, 3) int32: rows of ``vertices``, anticlockwise from outside
     normals: Array  #: (n, 3) float32, of length 1 and pointing outward
     channels: Mapping[str, Array]  #: by name, a row for each vertex: that of the voxel inside it
-    iso: float | None  #: the value that the surface has, or None for that of the occupied voxels
+    iso: float | None  #: the value that the surface has, or None for that of the active voxels
 
 
 class _Channel(NamedTuple):

@@ -21,7 +21,7 @@ def check_iso(iso: float | None) -> None:
 
 
 def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
-    """None for a grid with no number in a voxel, whose surface is that of the occupied voxels.
+    """None for a grid with no number in a voxel, whose surface is that of the active voxels.
 
     Outside a level set, the inside is the side of ``iso`` that inactive voxels are not on.
     """
@@ -31,7 +31,7 @@ def threshold_of(walk: Walk, iso: float | None) -> Threshold | None:
     if has_no_values or grid.value_dtype.shape:
         if iso is not None:
             cause = f"`iso=` needs a number in each voxel, and its type is {label(grid.grid_type)}"
-            remedy = "leave it out to mesh the occupied voxels"
+            remedy = "leave it out to mesh the active voxels"
             raise VdbtoolError(f"{grid.source}: {cause}", remedy)
         return None
     background = float(info_of(grid).background_value)

@@ -1,12 +1,12 @@
 """Rays from a sensor to its points, counted in the voxels that they meet: ``cuda/beams.cu``."""
 
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
-from vdbtool.arrays import Array, Pair
-from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LOWER, root_key
+from vdbtool.arrays import Array, distinct
+from vdbtool.grid.layout import INT32_MAX, INT32_MIN, LOWER
 from vdbtool.grid.plan import NodeCounts
 from vdbtool.grid.transform import INDEX_SPACE, Transform
 from vdbtool.kernels.backend import VoxelRangeError
@@ -14,31 +14,53 @@ from vdbtool.kernels.beams import LONGEST_RAY, MapCheck, Sweep, Traffic
 from vdbtool.kernels.cpu.traversal import Traversal
 from vdbtool.kernels.cpu.tree import Voxelizer
 from vdbtool.progress import ignore
-from vdbtool.threads import even_blocks, in_threads
+from vdbtool.threads import T, even_blocks, in_threads, thread_count
 
-_RAYS_IN_STEP, _KEYS_AT_ONCE = 1 << 14, 1 << 19
+_RAYS_IN_STEP, _KEYS_AT_ONCE = 1 << 14, 1 << 18
 _EVERYWHERE = np.array([[INT32_MIN] * 3, [INT32_MAX] * 3], np.int32)
 _BITS = (2 * LONGEST_RAY).bit_length()  # of a key, for each axis
 
 
-def follow(sweep: Sweep, transform: Transform, max_range: float, check: MapCheck) -> Traffic:
-    """The voxels that a sweep's rays end in or pass. One too long raises ``VoxelRangeError``."""
+def follow(
+    sweep: Sweep, transform: Transform, max_range: float, check: MapCheck
+) -> Iterator[Traffic]:
+    """The voxels that a sweep's rays end in or pass, in at least one part, which add up.
+
+    A ray that is too long raises ``VoxelRangeError``.
+    """
     finite = np.isfinite(sweep.xyz).all(axis=1)
     beams = _Beams(Sweep(sweep.sensor, sweep.xyz[finite].astype(np.float64)), transform, max_range)
-    lowers = beams.voxels(np.unique(beams.passes(LOWER.span, ignore)[0]))
-    nodes = NodeCounts(len(np.unique(root_key(lowers))), len(lowers), 0)
-    check(nodes, 0)
-    keys, passes = beams.passes(1, lambda voxels: check(nodes, voxels))
-    ijk = np.vstack([beams.voxels(keys), beams.ends])
+    groups = even_blocks(int(finite.sum()), _RAYS_IN_STEP)
+    lowers = np.empty(0, np.int64)
+    for keys in _in_turns([beams.steps(rows, LOWER.span) for rows in groups]):
+        lowers = distinct(np.sort(np.append(lowers, keys)))
+        check(NodeCounts(0, len(lowers), 0), 0)
+
+    def passes(keys: Array) -> Traffic:
+        keys, counts = np.unique(keys, return_counts=True)
+        return _traffic(beams.voxels(keys), 1, counts)
+
+    yield _traffic(beams.ends, 0)._replace(points=len(beams.ends), dropped=int((~finite).sum()))
+    yield from _in_turns([map(passes, beams.steps(rows, 1)) for rows in groups])
+
+
+def _in_turns(streams: list[Iterator[T]]) -> Iterator[T]:
+    """The items of all the streams, of which each thread works out one at a time."""
+    while going := streams[: thread_count()]:
+        items = in_threads(lambda stream: next(stream, None), going)
+        streams[: len(going)] = compress(going, (item is not None for item in items))
+        yield from (item for item in items if item is not None)
+
+
+def _traffic(ijk: Array, column: int, weights: Array | None = None) -> Traffic:
+    """With each of (n, 3) voxels counted in one column."""
     voxelizer = Voxelizer(ijk.astype(np.float64), INDEX_SPACE)
     voxelizer.find_lowers(ignore)
-    nodes = voxelizer.find_leaves()
-    leaves, numbers = voxelizer.find_voxels(), voxelizer.number_points()
-    check(nodes, count := leaves.voxel_count)
-    counts = np.empty((count, 2), np.uint32)
-    counts[:, 0] = np.bincount(numbers[len(keys) :], minlength=count)
-    counts[:, 1] = np.bincount(numbers[: len(keys)], passes, count)
-    return Traffic(leaves, counts, len(beams.ends), len(finite) - int(finite.sum()))
+    voxelizer.find_leaves()
+    leaves = voxelizer.find_voxels()
+    counts = np.zeros((1 + leaves.voxel_count, 2), np.uint32)
+    counts[1:, column] = np.bincount(voxelizer.number_points(), weights)
+    return Traffic(leaves, counts)
 
 
 class _Beams:
@@ -58,32 +80,16 @@ class _Beams:
         self._least = np.floor(self._start).astype(np.int64) - LONGEST_RAY - 1 & -LOWER.span
         self.ends = self._last.T[~self._is_cut]  #: (n, 3): the voxels of the points that count
 
-    def passes(self, span: int, check: Callable[[int], None]) -> Pair:
-        """Keys of the cubes in which rays pass a voxel, with few repeats, and how many do."""
-
-        def count(rows: slice) -> list[Pair]:
-            found: list[Pair] = []
-            for keys in self._steps(rows, span):
-                found.append(np.unique(keys, return_counts=True))
-                check(sum(len(distinct) for distinct, _ in found))
-            return found
-
-        parts = in_threads(count, even_blocks(len(self._limit), _RAYS_IN_STEP))
-        none = np.empty(0, np.int64)
-        keys, counts = zip((none, none), *chain.from_iterable(parts), strict=True)
-        return np.concatenate(keys), np.concatenate(counts)
-
     def voxels(self, keys: Array) -> Array:
         """(n, 3) int32."""
         shifts = _BITS * np.arange(3)[::-1, None]
         return ((keys >> shifts & (1 << _BITS) - 1) + self._least).astype(np.int32).T
 
-    def _keys(self, ijk: Array) -> Array:
-        x, y, z = ijk - self._least
-        return x << 2 * _BITS | y << _BITS | z
+    def steps(self, rows: slice, span: int) -> Iterator[Array]:
+        """For many steps at a time, the key of each cube in which one of these rays passes a voxel.
 
-    def _steps(self, rows: slice, span: int) -> Iterator[Array]:
-        """The keys of many steps at a time. Rays in step move outwards, so few come back later."""
+        Rays in step move outwards together, so most of a key's repeats come with it.
+        """
         direction = self._direction[:, rows]
         start = np.broadcast_to(self._start, direction.shape)
         rays = Traversal(start, direction, _EVERYWHERE, self._limit[rows])
@@ -99,3 +105,7 @@ class _Beams:
             if (held := held + len(keys)) >= _KEYS_AT_ONCE or not len(rays):
                 yield np.concatenate(steps)
                 steps, held = [], 0
+
+    def _keys(self, ijk: Array) -> Array:
+        x, y, z = ijk - self._least
+        return x << 2 * _BITS | y << _BITS | z

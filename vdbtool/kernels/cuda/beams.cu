@@ -125,7 +125,7 @@ struct Counting {
     Levels tree;
     const u64* masks;
     const i64* starts;
-    u32* counts;  // zeros at first: each voxel's points and passes
+    u32* counts;  // zeros at first: a row of points and passes for the background and each voxel
     u32* reached;
 
     __device__ u32* counts_of(LeafCursor& cursor, int3 ijk) const {
@@ -136,7 +136,7 @@ struct Counting {
 #pragma unroll
         for (int word = 0; word < 7; ++word)
             if (word < slot / 64) before += __popcll(__ldg(words + word));
-        return counts + 2 * (__ldg(starts + leaf) + before);
+        return counts + 2 * (1 + __ldg(starts + leaf) + before);
     }
 };
 

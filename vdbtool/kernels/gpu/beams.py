@@ -1,5 +1,7 @@
 """Launchers for ``cuda/beams.cu``."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from vdbtool.grid.transform import Transform
@@ -21,18 +23,18 @@ class _BeamSearch(Search):
         return 2**62, 0, 0
 
 
-def follow(sweep: Sweep, transform: Transform, max_range: float, check: MapCheck) -> Traffic:
+def follow(
+    sweep: Sweep, transform: Transform, max_range: float, check: MapCheck
+) -> Iterator[Traffic]:
     points, sensor = device_points(sweep.xyz, transform), by_value(SENSOR, *sweep.sensor, max_range)
     search = _BeamSearch(points, sensor)
     check(search.find_lowers(lambda nodes: check(nodes, 0)), 0)
     check(search.find_leaves(), 0)
     leaves = search.find_voxels()
     check(search.counts, leaves.voxel_count)
-    counts = zeros((leaves.voxel_count + 1, 2), np.uint32)  # the last number is a total
-    arrays = addresses(leaves.masks, leaves.starts, counts)
-    job = by_value(
-        COUNTING, *points.fields, *search.levels(), *arrays, arrays[2] + counts.nbytes - 4
-    )
+    counts, reached = zeros((1 + leaves.voxel_count, 2), np.uint32), zeros(1, np.uint32)
+    arrays = addresses(leaves.masks, leaves.starts, counts, reached)
+    job = by_value(COUNTING, *points.fields, *search.levels(), *arrays)
     launch("beams.count", points.length, job, sensor, **points.defines)
-    [reached] = read_back(counts, 1)
-    return Traffic(leaves, counts[:-1], reached, search.dropped)
+    [total] = read_back(reached, 1)
+    return iter([Traffic(leaves, counts, total, search.dropped)])
