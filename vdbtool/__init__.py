@@ -1,4 +1,4 @@
-"""Turn point clouds into sparse NanoVDB grids on the GPU, and inspect them.
+"""Turn point clouds into sparse NanoVDB grids, maps and meshes on the GPU, and query them.
 
 The names in ``__all__`` are the public API. Every submodule is private.
 """

@@ -13,6 +13,7 @@ from vdbtool.builder.free_space import build_free_space
 from vdbtool.builder.options import BuildOptions
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, VdbtoolWarning
 from vdbtool.kernels.beams import LONGEST_RAY, Sweep
+from vdbtool.kernels.cpu import beams as cpu_beams
 from vdbtool.kernels.device import CPU
 from vdbtool.query.validate import validate
 
@@ -145,6 +146,16 @@ def test_memory_follows_the_map_and_not_the_rays(backend):
         return backend.peak_bytes(lambda: build_free_space(sweeps, options, backend))
 
     assert peak(30) < 1.2 * peak(3)
+
+
+def test_a_sweep_takes_little_more_memory_than_its_map(monkeypatch):
+    """Rays in no order, so that each group of them meets most of the map's leaves."""
+    monkeypatch.setattr(cpu_beams, "_RAYS_IN_STEP", 1000)
+    monkeypatch.setattr(cpu_beams, "_KEYS_AT_ONCE", 5000)
+    monkeypatch.setattr(cpu_beams, "thread_count", lambda: 2)
+    sweep, grids = ((0, 0, 0), np.random.default_rng(9).uniform(-50, 50, (12_000, 3))), []
+    peak = CPU.peak_bytes(lambda: grids.append(map_of([sweep], CPU)))
+    assert peak < 5 * len(grids[0].data)
 
 
 def test_the_counts_are_those_of_a_plain_build(device):

@@ -192,3 +192,11 @@ def test_each_line_is_answered_before_the_next(tmp_path, command, rest):
         child.stdout.close()
         child.stdin.write(b"1 2 3" + rest)
         assert (child.wait(60), child.stderr.read()) == (0, b"")
+
+
+def test_a_header_of_voxels_is_not_taken_for_positions(cli, tmp_path):
+    vdbtool.build([[1, 1, 1]], 0.5, type="index", device="cpu").save(tmp_path / "one.nvdb")
+    done = cli("nearest", "one.nvdb", stdin=b"i j k\n2 2 2\n")
+    assert (done.returncode, b"names voxels" in done.stderr) == (1, True)
+    done = cli("nearest", "one.nvdb", "--json", stdin=b"i j k x y z\n2 2 2 1 1 1\n")
+    assert json.loads(done.stdout)["distance"] == 0

@@ -60,6 +60,21 @@ def test_each_scan_of_a_file_has_its_own(build, tmp_path, kind):
         vdbtool.build(vdbtool.read_points(f"a.{kind}"), 1, free_space=True)
 
 
+def test_a_ptx_scan_that_is_registered_already_states_its_scanner(build, tmp_path):
+    lines = files.ptx(np.array([[10.0, 22, 30]])).splitlines()
+    lines[2] = b"10 20 30"
+    (tmp_path / "a.ptx").write_bytes(b"\n".join(lines) + b"\n")
+    build("a.ptx", "-s", 1)
+    assert table() == SEEN_FROM_POSE
+
+
+def test_coarsening_a_map_warns_that_its_passes_do_not_add_up(build, cli_here, room):
+    build(*room)
+    coarsen = "coarsen", "map.nvdb", "-o", "coarse.nvdb"
+    assert b"obstacles will seem free" in cli_here(*coarsen).stderr
+    assert b"seem free" not in cli_here(*coarsen, "--channel", "passes:min").stderr
+
+
 def test_merging_the_map_of_each_scan_gives_the_map_of_all(build, cli_here, room, tmp_path):
     build(*room, "--max-range", 6)
     build(*room, "--max-range", 6, "--each", output="each")

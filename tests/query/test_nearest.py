@@ -185,6 +185,7 @@ class TestInPython:
         assert found.distance.tolist() == [2, 5, np.inf]
         assert found.channels["count"].tolist() == [2, 1, 0]
         assert grid.nearest([0, 0, 0], channels=()).channels == {}
+        assert grid.nearest(dict(t=[9], y=[5], x=[0], z=[0])).distance.tolist() == [2]
         assert grid.nearest([]).ijk.shape == (0, 3)
 
     def test_answers_are_where_the_positions_are(self, grid, backend):

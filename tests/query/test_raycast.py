@@ -4,6 +4,7 @@ from fractions import Fraction
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.ndimage import map_coordinates
@@ -220,6 +221,14 @@ class TestInPython:
             assert found.channels["count"].tolist() == [2, 1, 0]
         assert grid.raycast([0, 0, 0], directions, max_distance=2).hit.tolist() == [1, 0, 0]
         assert grid.raycast([0, 0, 0, 1, 0, 0], channels=()).channels == {}
+
+    def test_a_table_is_read_by_its_names(self, grid):
+        ray = pd.DataFrame(dict(dz=[0], dy=[1], dx=[0], t=[9], x=[0], y=[0.5], z=[0]))
+        plain = pd.DataFrame([[0, 0.5, 0, 0, 1, 0]])
+        for rays in [ray], [ray[["z", "y", "x"]], ray[["dy", "dx", "dz"]]], [plain]:
+            assert grid.raycast(*rays).distance.tolist() == [2]
+        with pytest.raises(UsageError, match="no dx, dy and dz"):
+            grid.raycast(pd.DataFrame([range(6)], columns=[*"xyzrgb"]))
 
     def test_no_rays(self, grid):
         assert grid.raycast(np.empty((0, 3)), [1, 0, 0]).ijk.shape == (0, 3)

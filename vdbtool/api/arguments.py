@@ -201,6 +201,27 @@ def positions_of(
     return xyz, kept
 
 
+def rays_of(origins: Any, directions: Any) -> tuple[Array, Array | None]:
+    """Arrays, adopted; or tables' columns by name. With no ``directions``, one may hold both."""
+    if directions is None:
+        if (columns := columns_of(origins)) is None or [*columns] == [*range(6)]:
+            return adopt(origins, "origins"), None
+        directions = origins
+    starts = _by_name(origins, names.RAY_ORIGIN, "origins", "x, y and z")
+    spellings = (*names.RAY_DIRECTION, *(() if directions is origins else names.POSITION))
+    return starts, _by_name(directions, spellings, "directions", "dx, dy and dz")
+
+
+def _by_name(given: Any, spellings: names.Spellings, what: str, wanted: str) -> Array:
+    if (columns := columns_of(given)) is None or [*columns] == [*range(3)]:
+        return adopt(given, what)
+    named = {str(label): column for label, column in columns.items()}
+    if not (axes := names.find(spellings, named)):
+        cause = f"the table has no {wanted} for the {what} (found {some_of([*named])})"
+        raise UsageError(cause, "rename its columns, or give an array")
+    return _stacked([adopt(named[axis], f"column {axis!r}") for axis in axes])
+
+
 def _numbers(column: Any) -> Array | None:
     rows = column if on_gpu(column) or np.ma.isMaskedArray(column) else host_array(column)
     return rows if rows.dtype.kind in "biuf" else None

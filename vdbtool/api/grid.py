@@ -11,7 +11,7 @@ from vdbtool.api.interop import adopt, working_on
 from vdbtool.api.outputs import GridOutputs
 from vdbtool.arrays import Array, on_gpu
 from vdbtool.errors import TooLargeError, UsageError
-from vdbtool.formats.clouds.names import position_or_voxel
+from vdbtool.formats.clouds.names import POSITION, position_or_voxel
 from vdbtool.formats.clouds.options import texts
 from vdbtool.grid.layout import label
 from vdbtool.kernels.backend import Backend
@@ -137,7 +137,7 @@ class Grid(GridOutputs):
         Give (n, 3) of each, or one of either for all rays, or (n, 6) in ``origins`` alone. The work
         is done where the grid is. The answers are on a GPU if either array is.
         """
-        origins, directions = adopt(origins, "origins"), adopt(directions, "directions")
+        origins, directions = arguments.rays_of(origins, directions)
         home = backend_of(directions if on_gpu(directions) else origins)
         with working_on(home), working_on(self._backend):
             caster = self._finder(Raycaster, max_distance, channels)
@@ -157,8 +157,8 @@ class Grid(GridOutputs):
         A tie takes the least ``ijk``. The work is done where the grid is, and the answers are where
         the positions are.
         """
-        home = backend_of(positions := adopt(positions, "positions"))
-        with working_on(home), working_on(self._backend):
+        positions, _ = arguments.positions_of(positions, POSITION)
+        with working_on(home := backend_of(positions)), working_on(self._backend):
             return self._finder(NearestFinder, max_distance, channels).answer(positions, home)
 
     def index(self, positions: Array, world: bool = False) -> Array:

@@ -139,7 +139,7 @@ class _Map:
         uppers, lowers = leaves.parents or stage.parents(leaves.origins)
         self._check(NodeCounts(len(uppers), len(lowers), len(leaves.origins)), leaves.voxel_count)
         counts = xp.zeros((1 + leaves.voxel_count, 2), _COUNTER)
-        stage.carry(leaves, first.leaves, None, first.counts, counts, fills=False)
+        stage.carry(leaves, first.leaves, None, _pairs(first.counts), _pairs(counts), fills=False)
         numbers, end = stage.find(leaves.origins, origins), len(first.leaves.origins)
         for part in others:  # against only its own leaves, so that a small part costs little
             own = numbers[end : (end := end + len(part.leaves.origins))]
@@ -152,7 +152,7 @@ class _Map:
         sums = counts.take(rows, axis=0) + more
         if self.rays > np.iinfo(_COUNTER).max and (sums < more).any():
             raise TooLargeError(f"a voxel meets more rays than {_COUNTER} holds", "use fewer")
-        counts.view(np.uint64)[rows, 0] = sums.view(np.uint64)[:, 0]  # a row at a time
+        _pairs(counts)[rows] = _pairs(sums)
 
     def _check(self, nodes: NodeCounts, voxels: int) -> None:
         working = voxels * _VOXEL_BYTES + nodes.leaf * _LEAF_BYTES
@@ -179,6 +179,11 @@ class _Map:
             "the points must be in the sensor's own frame before their pose; if they are, use a "
             "larger voxel size or a shorter `max_range=`",
         )
+
+
+def _pairs(counts: Array) -> Array:
+    """A view of each row as one number, which is moved several times faster."""
+    return counts.ravel().view(np.uint64)
 
 
 def _spelled(position: np.ndarray) -> str:

@@ -54,7 +54,7 @@ def _print_version(wanted: bool) -> None:
 
 
 def _root(version: bool = flag("--version", "Show the version.", callback=_print_version)) -> None:
-    """Turn point clouds into sparse NanoVDB grids on the GPU, and inspect them.
+    """Turn point clouds into sparse NanoVDB grids, maps and meshes on the GPU, and query them.
 
     \b
     vdbtool build samples/knot.ply -o knot.nvdb && vdbtool stats knot.nvdb

@@ -82,12 +82,10 @@ def opened_for(
         with job.open(file, reading) as source:
             yield PositionSource(map(Positions, job.read(source, _CHUNK_POINTS)), source.count)
     else:
-        from vdbtool.formats.text.positions import read_positions, read_rays
+        from vdbtool.formats.text.positions import read_places, read_rays
 
         with _stdin(job.NOUN) as stream:
-            lines = (
-                read_rays(stream, reading) if are_rays else read_positions(stream, True, reading)
-            )
+            lines = (read_rays if are_rays else read_places)(stream, reading)
             yield PositionSource(_while_finite(lines))
 
 

@@ -37,6 +37,7 @@ class _Question(NamedTuple):
     columns: tuple[str, ...] = ("x", "y", "z")  #: with no header
     wanted: str = "three numbers"
     too_few: str | None = None  #: the remedy for a short line
+    takes_voxels: bool = True  #: whether a header may name only ``i j k``
 
 
 def read_positions(
@@ -47,6 +48,11 @@ def read_positions(
     Where a header has both ``i j k`` and ``x y z``, ``world`` says which is meant.
     """
     return _read(stream, _Question(names.position_or_voxel(world)), options)
+
+
+def read_places(stream: Stream, options: ReadOptions = USUAL) -> Iterator[Positions]:
+    """Likewise, of positions in the world, which ``i j k`` are not."""
+    return _read(stream, _Question(names.position_or_voxel(True), takes_voxels=False), options)
 
 
 def read_rays(stream: Stream, options: ReadOptions = USUAL) -> Iterator[Positions]:
@@ -117,6 +123,9 @@ class _Rows:
             refuse_other_axes(stream, before)
         self._names = ",".join(header or question.columns).rstrip(",").split(",")
         self._axes = names.find(spellings, self._names)
+        if not question.takes_voxels and names.find(names.VOXEL, self._axes):
+            cause = "the header names voxels, i j k, and no position in the world"
+            raise stream.fault(cause, "give x y z, as export writes them")
         self._stream, self._delimiter = stream, dialect.delimiter
         self._mark = "," if ";" in first_row else None
         self._warned_of_totals = False
