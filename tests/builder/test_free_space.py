@@ -8,13 +8,16 @@ import vdbtool
 from tests.grids import walk_of
 from tests.helpers import assert_same_bytes, build, column, stand_in
 from tests.query.finding import passage
-from vdbtool.builder import free_space
 from vdbtool.builder.free_space import build_free_space
 from vdbtool.builder.options import BuildOptions
+from vdbtool.builder.ray_counts import RAYS_AT_ONCE, RayCounts
 from vdbtool.errors import TooLargeError, UsageError, VdbtoolError, VdbtoolWarning
+from vdbtool.grid.layout import GridType
+from vdbtool.grid.transform import INDEX_SPACE
 from vdbtool.kernels.beams import LONGEST_RAY, Sweep
 from vdbtool.kernels.cpu import beams as cpu_beams
 from vdbtool.kernels.device import CPU
+from vdbtool.ops.budget import MemoryBudget
 from vdbtool.query.validate import validate
 
 
@@ -133,7 +136,7 @@ def test_sweeps_add_up_in_any_order_and_any_batches(backend, sweeps, monkeypatch
         for voxel, counts in table(map_of([sweep], CPU)).items():
             wanted[voxel] = tuple(np.add(wanted.get(voxel, 0), counts))
     assert table(grid) == wanted
-    monkeypatch.setitem(free_space.RAYS_AT_ONCE, backend.is_gpu, 37)
+    monkeypatch.setitem(RAYS_AT_ONCE, backend.is_gpu, 37)
     assert_same_bytes(map_of([(at, xyz[::-1]) for at, xyz in sweeps[::-1]], backend), grid)
 
 
@@ -219,12 +222,8 @@ class TestLimits:
             parts = backend.beams.follow(*arguments)
             return (part._replace(counts=part.counts << 31) for part in parts)
 
-        occupancy = free_space._Map(
-            build([[0, 0, 0]], 1).transform,
-            BuildOptions(1.0, free_space=True),
-            stand_in(backend, "beams", follow=follow),
-            free_space.MemoryBudget(backend, free_space.GridType.INDEX),
-        )
+        inflating = stand_in(backend, "beams", follow=follow)
+        occupancy = RayCounts(INDEX_SPACE, None, inflating, MemoryBudget(backend, GridType.INDEX))
         occupancy.rays = 2**32
         with pytest.raises(TooLargeError, match="more rays than uint32 holds"):
             for _ in range(2):

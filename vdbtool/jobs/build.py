@@ -125,7 +125,8 @@ def wanted_attributes(inputs: Inputs, options: BuildOptions) -> set[str]:
 
 def _build_map(reader: ChunkReader, options: BuildOptions, memory: MemoryLimits, lap: Lap) -> Built:
     """Only a batch of the points is in memory at a time."""
-    from vdbtool.builder.free_space import RAYS_AT_ONCE, build_free_space
+    from vdbtool.builder.free_space import build_free_space
+    from vdbtool.builder.ray_counts import RAYS_AT_ONCE
 
     inputs, backend = reader.inputs, reader.backend
     reader.progress.stage(_MAP_SHARE, reader.file_bytes)
