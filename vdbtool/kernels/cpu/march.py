@@ -24,8 +24,7 @@ def march(grid: GridBuffer, box: np.ndarray, rays: Array, level_set: bool) -> Hi
         hits.depth.ravel()[batch][rows[seen]] = t[seen]
         hits.ijk.reshape(-1, 3)[batch][rows[seen]] = ijk[seen]
 
-    # A step through a level set is hundreds of NumPy calls, however few rays are left.
-    in_threads(trace, blocks(hits.depth.size, 2 * BATCH if level_set else BATCH))
+    in_threads(trace, blocks(hits.depth.size, BATCH))
     return hits
 
 

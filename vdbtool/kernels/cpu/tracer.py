@@ -8,7 +8,7 @@ from vdbtool.kernels.cpu.crossing import Crossings
 from vdbtool.kernels.cpu.occupancy import occupancy_of
 from vdbtool.kernels.cpu.traversal import Traversal
 
-BATCH = 1 << 15  #: rays that go in step
+BATCH = 1 << 16  #: rays that go in step; with fewer, threads wait for the GIL
 
 
 class Tracer:
