@@ -48,6 +48,7 @@ class NearestStage(Protocol):
     #: A node has at most so many children along each axis.
     WIDTH: int
 
+    def morton_keys(self, boxes: Array) -> Array: ...
     def enclose(self, boxes: Array, starts: Array) -> Array: ...
     def find(
         self,

@@ -10,13 +10,13 @@ import numpy as np
 
 from vdbtool.arrays import Array, run_heads, starts_of, unpack_bits
 from vdbtool.grid.buffer import GridBuffer
-from vdbtool.grid.layout import LEAF
+from vdbtool.grid.layout import LEAF, TILE_SHIFT
 from vdbtool.grid.values import read_field
 from vdbtool.kernels.cpu.answers import answers, joined
 from vdbtool.kernels.cpu.choose import move
 from vdbtool.kernels.cpu.ranking import Ranking
 from vdbtool.kernels.nearness import Hierarchy, Metric
-from vdbtool.kernels.reaching import Reached
+from vdbtool.kernels.reaching import Reached, tile_codes
 from vdbtool.threads import blocks, even_blocks, in_threads
 
 WIDTH = 2
@@ -27,6 +27,12 @@ _CORNERS = np.array([*product((0, 1), repeat=3)], np.int32)
 
 #: Positions' rows in ascending order, a node for each, and its (n, 6) box.
 _Children = tuple[Array, Array, Array]
+
+
+def morton_keys(boxes: Array) -> Array:
+    """(2, n) uint64 keys, by which ``lexsort`` puts (n, 6) boxes in Morton order."""
+    ijk = boxes[:, :3].T.copy()
+    return np.stack([tile_codes(ijk << 32 - TILE_SHIFT), tile_codes(ijk)])
 
 
 def enclose(boxes: Array, starts: Array) -> Array:

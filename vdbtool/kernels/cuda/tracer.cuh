@@ -5,16 +5,7 @@
 // lookup begin at the lowest node that the step did not leave.
 #pragma once
 #include "crossing.cuh"
-
-// The 20 bits of a root tile's coordinate, with two zeros after each.
-__device__ inline u64 spread_tile(i32 coordinate) {
-    u64 bits = u32(coordinate) >> TILE_SHIFT;
-    bits = (bits | bits << 32) & 0x1F00000000FFFF;
-    bits = (bits | bits << 16) & 0x1F0000FF0000FF;
-    bits = (bits | bits << 8) & 0x100F00F00F00F00F;
-    bits = (bits | bits << 4) & 0x10C30C30C30C30C3;
-    return (bits | bits << 2) & 0x1249249249249249;
-}
+#include "morton.cuh"
 
 struct Target {
     Tree tree;
@@ -25,7 +16,7 @@ struct Target {
     // The shift of the largest aligned cube around `ijk` that has none of those tiles. Of all the
     // codes, the two beside its own share the most leading bits with it.
     __device__ int void_shift(int3 ijk) const {
-        const u64 code = spread_tile(ijk.x) << 2 | spread_tile(ijk.y) << 1 | spread_tile(ijk.z);
+        const u64 code = tile_code(ijk);
         const i64 next = partition_point(0, tile_count - 1, [&](i64 i) { return tiles[i] < code; });
         const u64 difference = min(code ^ tiles[next], code ^ tiles[max(next - 1, 0ll)]);
         return TILE_SHIFT + (63 - __clzll(difference | 1)) / 3;

@@ -1,4 +1,4 @@
-"""Launchers for ``cuda/nearest.cu`` and ``cuda/enclose.cu``."""
+"""Launchers for ``cuda/nearest.cu`` and ``cuda/hierarchy.cu``."""
 
 import cupy
 import numpy as np
@@ -34,9 +34,15 @@ WIDTH, _THREADS = 4, 128  # as in the kernel
 _WAVES = 4  # of warps, at least, before each is given more positions
 
 
+def morton_keys(boxes: Array) -> Array:
+    keys = cupy.empty((2, len(boxes)), np.uint64)
+    launch("hierarchy.morton_keys", len(boxes), boxes, len(boxes), keys)
+    return keys
+
+
 def enclose(boxes: Array, starts: Array) -> Array:
     around = cupy.empty((len(starts), 6), np.int32)
-    launch("enclose.enclose", around.size, boxes, len(boxes), starts, len(starts), around)
+    launch("hierarchy.enclose", around.size, boxes, len(boxes), starts, len(starts), around)
     return around
 
 
