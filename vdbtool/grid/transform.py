@@ -75,6 +75,11 @@ class Transform:
         """The length of a voxel's three edges."""
         return np.hypot.reduce(self.matrix, axis=0)
 
+    @property
+    def affine(self) -> np.ndarray:
+        """The 3 x 4 matrix from voxels to the world, whose last column is the origin."""
+        return np.column_stack([self.matrix, self.origin])
+
     def describe(self) -> str:
         """In full, so that two which differ read differently."""
         origin, sizes = (

@@ -52,7 +52,7 @@ def find(
         index = grid.transform.to_index(given).T.copy()
         search = _Search(grid, hierarchy, Ranking(metric, index, hierarchy.boxes[-1], max_distance))
         rows, ijk = search.run()
-        at = move(ijk, np.column_stack([grid.transform.matrix, grid.transform.origin]))
+        at = move(ijk, grid.transform.affine)
         x, y, z = (at - given[rows]).T
         distance = np.sqrt(x * x + y * y + z * z)
         near = distance <= max_distance

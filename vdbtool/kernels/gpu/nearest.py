@@ -59,7 +59,7 @@ def find(
         by_value(HIERARCHY, *addresses(*hierarchy), len(leaves), len(boxes) - 1),
         positions_argument(positions, transform),
         by_value(METRIC, *metric.products.flat, *metric.curvature, metric.unit),
-        np.append(np.column_stack([transform.matrix, transform.origin]), max_distance),
+        np.append(transform.affine, max_distance),
     )
     reached, answers = new_answers(grid, count)
     share = min(1 + count * WARP // (_WAVES * resident_threads()), WARP)
