@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import vdbtool
-from vdbtool.errors import VdbtoolError
+from vdbtool.errors import VdbtoolError, VdbtoolWarning
 from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.positions import read_positions
 
@@ -151,3 +151,16 @@ def test_no_row_waits_for_the_next(ending):
     raw.readinto = lambda buffer: io.BytesIO(next(source)).readinto(buffer)
     stream = Stream("stdin", io.BufferedReader(raw), ExitStack())
     assert next(read_positions(stream, False)).rows.tolist() == [[1, 2, 3]]
+
+
+def test_the_header_of_pandas_is_doubted():
+    with pytest.warns(VdbtoolWarning, match="line 2 was read as a position"):
+        assert read("# a comment\n0,1,2\n1.0,-2.0,3.5\n") == [[0, 1, 2], [1, -2, 3.5]]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "text", ["0,1,2\n", "0,1,2\n\n", "0,1,2\n3,-4,5\n", "x,y,z\n0,1,2\n.5,.5,.5\n"]
+)
+def test_a_first_row_that_merely_counts_is_not_doubted(text):
+    assert read(text)[0] == [0, 1, 2]

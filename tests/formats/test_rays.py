@@ -115,10 +115,9 @@ def test_a_pipe_may_set_origin_and_direction_apart():
     assert from_pipe(b"1,2,3 0,0,1\n") == [[1, 2, 3, 0, 0, 1]]
 
 
-def test_the_header_of_pandas_is_doubted(tmp_path):
-    (tmp_path / "rays.csv").write_text("0,1,2,3,4,5\n" + CLEAN)
+def test_the_header_of_pandas_is_doubted(read):
     with pytest.warns(VdbtoolWarning, match="line 1 was read as a ray"):
-        assert from_file(tmp_path / "rays.csv")[1:] == RAYS.tolist()
+        assert read("0,1,2,3,4,5\n" + CLEAN)[1:] == RAYS.tolist()
 
 
 def records(names):
@@ -148,6 +147,11 @@ def test_binary_files(name, tmp_path):
     assert from_file(tmp_path / name) == RAYS.tolist()
 
 
+def test_a_column_of_three_rays_is_no_vector(tmp_path):
+    np.savez(tmp_path / "a.npz", origins=np.eye(3), directions=-np.eye(3), t=[1, 2, 3])
+    assert from_file(tmp_path / "a.npz") == np.hstack([np.eye(3), -np.eye(3)]).tolist()
+
+
 @pytest.mark.parametrize("name", ["a.npy", "a.txt", "a.bin"])
 def test_columns_can_be_named(name, tmp_path):
     rows = np.column_stack([[7, 8], DIRECTIONS, ORIGINS]).astype("<f4")
@@ -163,6 +167,14 @@ FAULTY = {
     "uneven.npz": (
         lambda path: np.savez(path, origins=ORIGINS, directions=DIRECTIONS[:1]),
         "origins has 2, directions has 1",
+    ),
+    "one_origin.npz": (
+        lambda path: np.savez(path, origins=ORIGINS[0], directions=np.eye(3)),
+        "origins is a single vector",
+    ),
+    "one_direction.npz": (
+        lambda path: np.savez(path, rays_o=ORIGINS, rays_d=DIRECTIONS[0]),
+        "rays_d is a single vector",
     ),
     "plain.ply": (lambda path: write_ply(path, "x,y,z,a,b,c"), "rays have no direction"),
 }

@@ -74,6 +74,7 @@ def _arrays_reader(stream: Stream, arrays: dict[str, npy.NpyArray]) -> FieldRead
     first, *others = arrays.values()
     if not (others or first.is_structured):
         return first.reader(_unnamed(stream, first.width, "the array has"))
+    _refuse_single_vectors(stream, arrays)
     if any((array.count, array.by_columns) != (first.count, first.by_columns) for array in others):
         counts = ", ".join(f"{name} has {array.count:,}" for name, array in arrays.items())
         cause = f"the arrays differ in their rows or their order in memory ({counts})"
@@ -84,6 +85,16 @@ def _arrays_reader(stream: Stream, arrays: dict[str, npy.NpyArray]) -> FieldRead
     readers = [array.reader([next(fields) for _ in own[name]]) for name, array in arrays.items()]
     size = sum(array.dtype.itemsize * array.width for array in arrays.values())
     return npz.JoinedReader(readers, size) if others else readers[0]
+
+
+def _refuse_single_vectors(stream: Stream, arrays: dict[str, npy.NpyArray]) -> None:
+    """One origin for all the directions would pass for a column of three rows."""
+    parts = [*names.RAY_ORIGIN, *names.RAY_DIRECTION]
+    for name, array in arrays.items():
+        is_vector = (array.count, array.width) == (3, 1) and not array.is_structured
+        if is_vector and names.find(parts, names.components(name, 3)):
+            cause = f"the array {name} is a single vector"
+            raise stream.fault(cause, "save a row for each ray, as numpy.tile(v, (n, 1)) makes")
 
 
 def _unnamed(stream: Stream, width: int, subject: str) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ may be waited for; so a later row may be spelled another way, but none is ever p
 import re
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,14 @@ from vdbtool.formats.text.comments import Comments
 from vdbtool.formats.text.dialect import LOOSE, MISSING, Dialect, count_numbers
 from vdbtool.formats.text.lines import Block, Lines
 from vdbtool.formats.text.rows import RowParser
-from vdbtool.formats.text.sniff import TextLine, best_dialect, header_names, is_complete, text_lines
+from vdbtool.formats.text.sniff import (
+    TextLine,
+    best_dialect,
+    header_names,
+    is_complete,
+    is_numbering,
+    text_lines,
+)
 from vdbtool.formats.text.totals import TOTAL
 
 _MOST_TITLES = 20
@@ -80,6 +87,8 @@ def _read(stream: Stream, question: _Question, options: ReadOptions) -> Iterator
             if _is_row(line.text, header):
                 lines.skip_to(line.number)
                 reader = _Rows(stream, line.text, before, header, question)
+                if header is None:
+                    _doubt_numbering(stream, lines.peek(), question)
                 lines.comments = Comments(options.comments, reader.is_complete)
                 yield from (rows for block in lines.take() for rows in reader.read(block))
                 return
@@ -101,6 +110,17 @@ def _is_row(text: str, header: list[str] | None) -> bool:
     if header and (numbers >= 3 or (numbers and len(cells) == len(header))):
         return True
     return bool(count_numbers(cells[:1], Dialect(LOOSE))) or 2 * numbers >= len(cells) > 2
+
+
+def _doubt_numbering(stream: Stream, block: Block, question: _Question) -> None:
+    """Warn if the first row may be the header of pandas. ``0,1,2`` is also a likely voxel, so that
+    takes a second row that has come already, with a fraction in every cell."""
+    first, *rest = (Dialect(LOOSE).split(text) for _, text in islice(block.numbered(), 2))
+    is_ray = question.columns == RAY_COLUMNS
+    has_fractions = any(row and all("." in cell for cell in row) for row in rest)
+    if is_numbering(first) and len(first) == len(question.columns) and (is_ray or has_fractions):
+        read_as = f"line {block.first_line:,} was read as a {'ray' if is_ray else 'position'}"
+        stream.warn(f"{read_as}; remove it if it is a header")
 
 
 class _Rows:
