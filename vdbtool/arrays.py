@@ -86,6 +86,12 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
     return starts
 
 
+def joined_ranges(firsts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
+    """The int64 numbers of many ranges, one range after another."""
+    starts = starts_of(lengths)
+    return (firsts - starts[:-1]).repeat(lengths) + np.arange(starts[-1])
+
+
 def pack_bits(slots: np.ndarray) -> np.ndarray:
     """Rows of booleans as masks of uint64 words."""
     return np.packbits(slots, axis=1, bitorder="little").view(np.uint64)

@@ -6,7 +6,7 @@ for a closed sheet, and fills nothing under an open one, such as the ground.
 
 import numpy as np
 
-from vdbtool.arrays import starts_of
+from vdbtool.arrays import joined_ranges
 from vdbtool.grid.access import TILE_DEPTHS, Depth
 from vdbtool.grid.layout import LEAF
 from vdbtool.kernels.balls import SizeCheck
@@ -44,9 +44,8 @@ def _cut(
     """Gaps, as their first voxels and the z where they end, cut at each multiple of ``span``."""
     firsts = lows[:, 2] // span
     counts = (highs - 1) // span - firsts + 1
-    starts = starts_of(counts)
-    check_size(_GAP_BYTES * int(starts[-1]))
-    bottoms = ((firsts - starts[:-1]).repeat(counts) + np.arange(starts[-1])) * span
+    check_size(_GAP_BYTES * int(counts.sum(dtype=np.int64)))
+    bottoms = joined_ranges(firsts, counts) * span
     lows = lows.repeat(counts, axis=0)
     lows[:, 2] = np.maximum(lows[:, 2], bottoms)
     return lows, np.minimum(highs.repeat(counts), bottoms + span)

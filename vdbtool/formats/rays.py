@@ -15,7 +15,7 @@ from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.positions import refuse_other_axes
 from vdbtool.formats.text.reader import open_table, own_names
 from vdbtool.formats.text.sample import ColumnSample
-from vdbtool.formats.text.sniff import TextLayout, is_numbering
+from vdbtool.formats.text.sniff import TextLayout, is_numbering, warn_of_numbering
 from vdbtool.wording import counted, printable
 
 _REMEDY = f"{WHAT_A_RAY_IS}; `columns=` can say which columns those are"
@@ -62,7 +62,7 @@ def _text_columns(stream: Stream, layout: TextLayout, sample: ColumnSample) -> l
 def _headless_columns(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[str]:
     refuse_other_axes(stream, layout.before)
     if layout.rows and is_numbering(layout.rows[0]):
-        stream.warn(f"line {layout.first_line:,} was read as a ray; remove it if it is a header")
+        warn_of_numbering(stream, layout.first_line, "ray")
     width = sample.width if layout.width else len(RAY_COLUMNS)  # the parser names a bad line
     return [*_unnamed(stream, width, f"the rows from line {layout.first_line:,} have")]
 
@@ -114,4 +114,4 @@ def _with_origin_as_xyz(stream: Stream, own: Sequence[str]) -> list[str]:
 
 
 def _lacking(part: str, found: Sequence[str]) -> str:
-    return f"rays have no {part} (found {', '.join(found[:12])}{', ...' * (len(found) > 12)})"
+    return f"rays have no {part} (found {names.listed(found)})"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vdbtool.arrays import Array, to_host
+from vdbtool.arrays import Array, joined_ranges, to_host
 from vdbtool.errors import warn
 from vdbtool.grid.access import LEVELS, Depth
 from vdbtool.kernels.walk import Walk
@@ -54,8 +54,7 @@ def _cover_lines(
     for batch in np.array_split(np.arange(len(counts)), 1 + counts.sum() // _STEPS):
         count = counts[batch]
         start, edge = (rows[batch].T.repeat(count, axis=1) for rows in (starts, edges))
-        steps = np.arange(count.sum()) - (count.cumsum() - count).repeat(count)
-        x = np.ceil(start[0] - 0.5).clip(0) + steps
+        x = np.ceil(start[0] - 0.5).clip(0) + joined_ranges(0, count)
         along = (x + 0.5 - start[0]) / edge[0]
         y, z = start[1:] + along * edge[1:]
         for offset in range(line_width + 1):

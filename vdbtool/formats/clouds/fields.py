@@ -100,7 +100,7 @@ def _position(stream: Stream, reader: FieldReader) -> _Attribute:
     if not fields:
         present = {names.key(name) for name in reader.fields}
         missing = ", ".join(axis for axis in "xyz" if axis not in present)
-        found = ", ".join(list(reader.fields)[:12]) + ", ..." * (len(reader.fields) > 12)
+        found = names.listed([*reader.fields])
         remedy = "name the fields in order with `columns=`, such as x,y,z"
         raise stream.fault(f"points have no {missing} (found {found or 'no fields'})", remedy)
     narrow = all(reader.fields[name] in (np.float16, np.float32) for name in fields)

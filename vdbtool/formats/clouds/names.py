@@ -107,6 +107,11 @@ def components(name: str, count: int) -> list[str]:
     return [SKIP if name == SKIP else f"{name}_{index}" for index in range(count)]
 
 
+def listed(fields: Sequence[str]) -> str:
+    """The first of a file's names, for an error that says what was found."""
+    return ", ".join(fields[:12]) + ", ..." * (len(fields) > 12)
+
+
 def parse_columns(given: Iterable[str]) -> tuple[str, ...]:
     """The names in ``--columns x,y,z,_,intensity``."""
     names = tuple(name.strip() for name in given)

@@ -28,6 +28,7 @@ from vdbtool.formats.text.sniff import (
     is_complete,
     is_numbering,
     text_lines,
+    warn_of_numbering,
 )
 from vdbtool.formats.text.totals import TOTAL
 
@@ -119,8 +120,7 @@ def _doubt_numbering(stream: Stream, block: Block, question: _Question) -> None:
     is_ray = question.columns == RAY_COLUMNS
     has_fractions = any(row and all("." in cell for cell in row) for row in rest)
     if is_numbering(first) and len(first) == len(question.columns) and (is_ray or has_fractions):
-        read_as = f"line {block.first_line:,} was read as a {'ray' if is_ray else 'position'}"
-        stream.warn(f"{read_as}; remove it if it is a header")
+        warn_of_numbering(stream, block.first_line, "ray" if is_ray else "position")
 
 
 class _Rows:

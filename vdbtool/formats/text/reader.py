@@ -20,7 +20,7 @@ from vdbtool.formats.text.ragged import RowTails, evened
 from vdbtool.formats.text.rows import RowParser, RowReader, next_row
 from vdbtool.formats.text.sample import ColumnSample, reach
 from vdbtool.formats.text.sheets import SheetLines
-from vdbtool.formats.text.sniff import TextLayout, is_numbering, sniff
+from vdbtool.formats.text.sniff import TextLayout, is_numbering, sniff, warn_of_numbering
 from vdbtool.formats.text.totals import refusing_sums
 
 
@@ -146,7 +146,7 @@ def own_names(stream: Stream, layout: TextLayout, sample: ColumnSample) -> list[
     _refuse_ambiguity(stream, layout, sample, used[:3])
     first, *rest = layout.rows
     if is_numbering(first) and rest and all(cell and not cell.isdecimal() for cell in rest[0]):
-        stream.warn(f"line {layout.first_line:,} was read as a point; remove it if it is a header")
+        warn_of_numbering(stream, layout.first_line, "point")
     numeric = [index for index in used if not sample.is_text(index)]
     guessed = dict(zip(numeric, guess_names(stream, sample.values[:, numeric]), strict=True))
     unknown = {index: f"text_{index + 1}" for index in used}

@@ -10,6 +10,7 @@ from itertools import dropwhile, islice
 from typing import NamedTuple
 
 from vdbtool.formats.clouds import names
+from vdbtool.formats.stream import Stream
 from vdbtool.formats.text.comments import Comments
 from vdbtool.formats.text.dialect import CONTROL_BYTE, Dialect, count_numbers, looks_numeric
 from vdbtool.formats.text.lines import Block, decode, whole_number
@@ -196,3 +197,7 @@ def _is_foreign_header(cells: list[str], dialect: Dialect, width: int) -> bool:
 def is_numbering(cells: list[str]) -> bool:
     """Whether a row is 0, 1, 2 and so on, which is how pandas heads columns that have no names."""
     return len(cells) >= 3 and cells == [str(number) for number in range(len(cells))]
+
+
+def warn_of_numbering(stream: Stream, line: int, noun: str) -> None:
+    stream.warn(f"line {line:,} was read as a {noun}; remove it if it is a header")

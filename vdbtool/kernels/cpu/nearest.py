@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from vdbtool.arrays import Array, run_heads, starts_of, unpack_bits
+from vdbtool.arrays import Array, joined_ranges, run_heads, unpack_bits
 from vdbtool.grid.buffer import GridBuffer
 from vdbtool.grid.layout import LEAF, TILE_SHIFT
 from vdbtool.grid.values import read_field
@@ -103,8 +103,7 @@ class _Search:
             self._search_cells(rows[is_cell], boxes[nodes[is_cell]], leaves[nodes[is_cell]])
         rows, nodes = rows[~is_cell], nodes[~is_cell] - len(leaves)
         counts = starts[nodes + 1] - starts[nodes]
-        places = starts_of(counts)
-        children = (starts[nodes] - places[:-1]).repeat(counts) + np.arange(places[-1])
+        children = joined_ranges(starts[nodes], counts)
         return rows.repeat(counts), children, boxes.take(children, 0)
 
     def _search_cells(self, rows: Array, boxes: Array, leaves: Array) -> None:
