@@ -30,6 +30,15 @@ def grid(tmp_path):
     return save(index, tmp_path / "index.nvdb")
 
 
+@pytest.fixture
+def compiled(cli, grid, device):
+    """The kernels, whose first use says on stderr that they are being compiled."""
+    if device != "cpu":
+        for command, question in ASKED.items():
+            assert cli(command, grid, question, "--device", device).returncode == 0
+
+
+@pytest.mark.usefixtures("compiled")
 def test_rays_as_text(cli, grid, device):
     rays = "-3.25,0,0,4,0,0", "0,0,0,0,1,0", "5,0.125,0,-1,0,0", "2,0,0.125,0,0,1"
     assert rows(cli("raycast", grid, *rays, "--device", device)) == [
@@ -41,6 +50,7 @@ def test_rays_as_text(cli, grid, device):
     ]
 
 
+@pytest.mark.usefixtures("compiled")
 def test_nearest_as_json(cli, grid, device):
     options = "--json", "--max-distance", 5, "--device", device
     far, found, tie = objects(cli("nearest", grid, *options, stdin=b"9 0 0\n2,3,-4\n.5 0 0\n"))
@@ -136,6 +146,7 @@ def test_errors_are_one_line(cli_here, grid, tmp_path, arguments, code, cause):
 
 
 @each_command
+@pytest.mark.usefixtures("compiled")
 def test_a_large_batch_is_answered_as_the_library_answers(cli, grid, tmp_path, command, device):
     """It is more than one batch. Where there is a GPU, ``auto`` moves to it on the way."""
     width = ASKED[command].count(",") + 1
